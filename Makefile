@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+DEMO := examples/speech
+
+.PHONY: demo test test-tools test-models lint generate bench fuzz
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --upgrade pip
+	$(PIP) --editable '.[torch,nnef,coreml,testing]' --group dev
+	$(BIN)/python -m compileall -q remodeler
+	touch $@
+
+# A dependency group that only some targets need.
+.venv/.group-%: $(READY)
+	$(PIP) --group $*
+	touch $@
+
+demo: $(READY)
+	$(BIN)/remodeler init $(DEMO)/model.py:build -o build/demo/shapes.yaml
+	$(BIN)/remodeler check $(DEMO)/shapes.yaml
+	$(BIN)/remodeler inspect $(DEMO)/shapes.lock.json -c $(DEMO)/shapes.yaml --diff
+	$(BIN)/remodeler export $(DEMO)/model.py:build -c $(DEMO)/shapes.yaml --to onnx -o build/demo/onnx
+	$(BIN)/remodeler export $(DEMO)/model.py:build -c $(DEMO)/shapes.yaml --to nnef -o build/demo/nnef
+
+test: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+test-tools: $(READY)
+	$(BIN)/pytest -q -m tools
+
+test-models: .venv/.group-models
+	$(BIN)/pytest -q -m models
+
+lint: .venv/.group-models
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: $(READY)
+	$(BIN)/python -m scripts.generate
+
+# One of benchmarks/, as in `make bench NAME=wrapper`.
+bench: .venv/.group-models .venv/.group-bench
+	$(BIN)/python -m benchmarks.$(NAME)
+
+fuzz: .venv/.group-fuzz
+	mkdir -p build
+	$(BIN)/python -m scripts.fuzz -max_total_time=120 -timeout=5 -artifact_prefix=build/
