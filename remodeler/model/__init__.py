@@ -1,0 +1,1 @@
+"""Frozen, typed values. Nothing here imports the rest of the package."""

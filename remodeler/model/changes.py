@@ -1,0 +1,246 @@
+"""What changed between two sets of signatures, and whether a caller would break."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, product
+from math import gcd, inf
+
+from remodeler.model.contract import Contract, sizes_text
+from remodeler.model.dims import Dim, bounds, evaluate, name_of, never_below, substitute, symbols_of
+from remodeler.model.frozen import Frozen
+from remodeler.model.scope import AXIS_SIZE
+from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
+from remodeler.model.sizes import SymbolRange
+from remodeler.model.spelling import listing, quoted
+
+_MOST_COMBINATIONS = 100_000
+
+
+class Change(Frozen):
+    subnet: str
+    code: str
+    breaking: bool
+    message: str
+
+
+_Found = tuple[str, bool, str]  # a change's code, whether it breaks, and its message
+
+
+def changes_between(old: Iterable[SubnetSignature], new: Iterable[SubnetSignature]) -> list[Change]:
+    """A change breaks unless every call of the old contract still works, with the same results."""
+    before, after = {s.name: s for s in old}, {s.name: s for s in new}
+    changes = []
+    for name in before | after:
+        if name not in after:
+            found: Iterable[_Found] = [("subnet-removed", True, "the subnet is removed")]
+        elif name not in before:
+            found = [("subnet-added", False, "the subnet is new")]
+        else:
+            found = _Pair(before[name], after[name]).changes()
+        changes += [Change(subnet=name, code=c, breaking=b, message=m) for c, b, m in found]
+    return changes
+
+
+class _Pair:
+    def __init__(self, old: SubnetSignature, new: SubnetSignature) -> None:
+        self.old, self.new = old, new
+        self.was, self.now = Contract(old), Contract(new)
+        self.intervals = {n: (r.least, r.greatest) for n, r in self.was.ranges.items()}
+        self.inputs = _matched(old.inputs, new.inputs)
+        self.outputs = _matched(old.outputs, new.outputs)
+        # Each new symbol, as the size that it has in a call made by the old contract.
+        self.meaning: dict[str, Dim] = {}
+        olds = {b.name: a for a, b in self.inputs if len(a.shape) == len(b.shape)}
+        for name, input, axis, formula in self.now.readings.values():
+            size = olds[input].shape[axis] if input in olds else None
+            if size is not None and symbols_of(formula) <= {AXIS_SIZE, *self.meaning}:
+                self.meaning[name] = substitute(formula, {**self.meaning, AXIS_SIZE: size})
+        for (
+            a,
+            b,
+        ) in self.inputs:  # where the first input that has a symbol is new, or of another rank
+            for size, dim in zip(a.shape, b.shape, strict=False) if b.name in olds else ():
+                if size is not None and (own := name_of(dim)):
+                    self.meaning.setdefault(own, size)
+
+    def changes(self) -> Iterator[_Found]:
+        yield from _tensor_changes("input", self.old.inputs, self.new.inputs, self.inputs)
+        yield from _tensor_changes("output", self.old.outputs, self.new.outputs, self.outputs)
+        for side, pairs in (("input", self.inputs), ("output", self.outputs)):
+            for a, b in pairs:
+                if len(a.shape) == len(b.shape):
+                    yield from self._axis_changes(side, a, b)
+        yield from self._range_changes()
+        yield from self._row_changes()
+        yield from self._extension_changes()
+
+    def _in_old_terms(self, dim: Dim | None) -> Dim | None:
+        if dim is None:
+            return None
+        try:
+            return substitute(dim, self.meaning, self.intervals)
+        except ZeroDivisionError:
+            return None
+
+    def _same(self, old: Dim, new: Dim | None) -> bool:
+        meant = self._in_old_terms(new)
+        return meant is not None and bounds(meant - old, self.intervals) == (0, 0)
+
+    def _axis_changes(self, side: str, a: TensorSignature, b: TensorSignature) -> Iterator[_Found]:
+        for axis, (old, new) in enumerate(zip(a.shape, b.shape, strict=True)):
+            where = f"axis {axis} of {side} {quoted(b.name)}"
+            told = f"{where} was {_dim_text(old)} and is {_dim_text(new)}"
+            if old is None or new is None:
+                if old is not new:  # an input that takes any size is wider; an output is vaguer
+                    yield "dim-changed", (new is None) == (side == "output"), told
+            elif self._same(old, new):
+                if side == "input" and isinstance(old, int) != isinstance(new, int):
+                    yield "axis-dynamic" if isinstance(old, int) else "axis-static", False, told
+            elif side == "input" and isinstance(new, int) and not isinstance(old, int):
+                yield "axis-static", True, told
+            elif side == "input" and name_of(old) and (other := name_of(self._in_old_terms(new))):
+                yield "symbols-merged", True, f"{listing([other, old])} must now be equal: {told}"
+            else:
+                yield "dim-changed", True, told
+
+    def _range_changes(self) -> Iterator[_Found]:
+        heirs: dict[str, list[str]] = {}
+        for name, size in self.meaning.items():
+            now, was = self.now.ranges[name], self._sizes_of(size)
+            if old := name_of(size):
+                heirs.setdefault(old, []).append(name)
+            told = f"{quoted(name)} was {was} and is {now}"
+            if not now.covers(was):
+                yield "range-narrowed", True, told
+            elif not was.covers(now) and not isinstance(size, int):
+                yield "range-widened", False, told
+            if old and was.default != now.default:
+                defaults = ["not set" if d is None else d for d in (was.default, now.default)]
+                yield (
+                    "default-changed",
+                    False,
+                    f"the default of {quoted(name)} was {defaults[0]} and is {defaults[1]}",
+                )
+        for old, names in heirs.items():
+            if len(names) > 1:
+                yield (
+                    "symbols-split",
+                    False,
+                    f"{quoted(old)} is now {listing(names)}, which may differ",
+                )
+            elif names != [old]:
+                yield "symbol-renamed", False, f"{quoted(old)} is now {quoted(names[0])}"
+
+    def _sizes_of(self, dim: Dim) -> SymbolRange:
+        if name := name_of(dim):
+            return self.was.ranges[name]
+        low, high = bounds(dim, self.intervals)
+        if low == high:
+            return SymbolRange(values=(max(int(low), 0),))
+        step = 0 if isinstance(dim, int) else gcd(*(scale for _, scale in dim.terms))
+        return SymbolRange.model_construct(
+            min=int(max(low, 0)), max=None if high == inf else int(high), multiple_of=step
+        )
+
+    def _row_changes(self) -> Iterator[_Found]:
+        """Ranges speak of each symbol alone; these are the combinations."""
+        rows, old_rows = self.now.rows, self.was.rows
+        if not rows or not rows[0].keys() <= self.meaning.keys():
+            if old_rows and not rows:
+                yield "enumeration-changed", False, "sizes are no longer enumerated"
+            return
+        offered = {frozenset(row.items()) for row in rows}
+        used = set()
+        for sizes in self._old_combinations(
+            {s for n in rows[0] for s in symbols_of(self.meaning[n])}
+        ):
+            row = {name: evaluate(self.meaning[name], sizes) for name in rows[0]}
+            if frozenset(row.items()) not in offered:
+                yield "enumeration-changed", True, f"{sizes_text(row)} is no longer allowed"
+                return
+            used.add(frozenset(row.items()))
+        if added := [sizes_text(row) for row in rows if frozenset(row.items()) not in used]:
+            yield "enumeration-changed", False, f"{listing(added)} may now be used too"
+
+    def _old_combinations(self, names: set[str]) -> Iterator[dict[str, int]]:
+        """Of a range, one size more than the new contract has rows is enough to find a gap."""
+        rows = self.was.rows or ({},)
+        free = sorted(names - rows[0].keys())
+        choices = [
+            r.values
+            or range(
+                r.least, int(min(r.greatest, r.least + r.step * len(self.now.rows))) + 1, r.step
+            )
+            for r in map(self.was.ranges.__getitem__, free)
+        ]
+        every = (
+            {**row, **dict(zip(free, c, strict=True))} for row in rows for c in product(*choices)
+        )
+        return (s for s in islice(every, _MOST_COMBINATIONS) if self.was.objection(s) is None)
+
+    def _extension_changes(self) -> Iterator[_Found]:
+        known = [margin for a in self.was.assertions.values() for margin in a.margins]
+        for text in self.new.extensions:
+            margins = self.now.assertions[text].margins if text in self.now.assertions else ()
+            meant = [self._in_old_terms(margin) for margin in margins]
+            implied = all(
+                m is not None and any(never_below(m, k, self.intervals) for k in (0, *known))
+                for m in meant
+            )
+            if not implied:
+                yield "assertion-added", True, f"{quoted(text)} must now hold"
+            elif text not in self.old.extensions:
+                yield "extension-changed", False, f"the extension {quoted(text)} is new"
+        for text in self.old.extensions:
+            if text not in self.new.extensions:
+                yield "extension-changed", False, f"the extension {quoted(text)} is removed"
+
+
+_Pairs = list[tuple[TensorSignature, TensorSignature]]
+
+
+def _matched(old: Sequence[TensorSignature], new: Sequence[TensorSignature]) -> _Pairs:
+    """By name; and where a name is gone and a new one stands in its place, by position."""
+    by_name, old_names = {t.name: t for t in new}, {t.name for t in old}
+    pairs = []
+    for i, tensor in enumerate(old):
+        if tensor.name in by_name:
+            pairs.append((tensor, by_name[tensor.name]))
+        elif i < len(new) and new[i].name not in old_names:
+            pairs.append((tensor, new[i]))
+    return pairs
+
+
+def _tensor_changes(
+    side: str, old: Sequence[TensorSignature], new: Sequence[TensorSignature], pairs: _Pairs
+) -> Iterator[_Found]:
+    stayed, continued = {a.name for a, _ in pairs}, {b.name for _, b in pairs}
+    for tensor in old:
+        if tensor.name not in stayed:
+            yield f"{side}-removed", True, f"{side} {quoted(tensor.name)} is removed"
+    last = max((i for i, tensor in enumerate(new) if tensor.name in continued), default=-1)
+    for i, tensor in enumerate(new):
+        if tensor.name not in continued:
+            shifts = side == "output" and i < last
+            where = ", and moves those after it" if shifts else ""
+            yield (
+                f"{side}-added",
+                side == "input" or shifts,
+                f"{side} {quoted(tensor.name)} is new{where}",
+            )
+    order = [tensor.name for tensor in new if tensor.name in continued]
+    if order != [b.name for _, b in pairs]:
+        yield f"{side}s-reordered", True, f"the {side}s are now in the order {listing(order)}"
+    for a, b in pairs:
+        if a.name != b.name:
+            yield f"{side}-renamed", True, f"{side} {quoted(a.name)} is now {quoted(b.name)}"
+        if a.dtype != b.dtype:
+            yield "dtype-changed", True, f"{side} {quoted(b.name)} was {a.dtype} and is {b.dtype}"
+        if len(a.shape) != len(b.shape):
+            shapes = f"was {shape_text(a.shape)} and is {shape_text(b.shape)}"
+            yield "rank-changed", True, f"{side} {quoted(b.name)} {shapes}"
+
+
+def _dim_text(dim: Dim | None) -> str:
+    return "unknown" if dim is None else quoted(dim)

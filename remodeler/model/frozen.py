@@ -1,0 +1,37 @@
+"""The base of every value: it cannot be changed, and neither can the mappings in it."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, NoReturn, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Frozen(BaseModel):
+    # Deferred, so that a run builds validators only for the models that it uses.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class FrozenDict(dict[K, V]):
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("this mapping belongs to a frozen value; change a copy")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenDict, (dict(self),)
+
+
+def _freeze(mapping: dict[K, V]) -> dict[K, V]:
+    return FrozenDict(mapping)
+
+
+Map = Annotated[dict[K, V], AfterValidator(_freeze)]
+EMPTY: dict[Any, Any] = FrozenDict()

@@ -1,0 +1,28 @@
+"""Symbols for axes that a model names badly or not at all, and advice on subnets' names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container
+
+
+def as_symbol(text: str) -> str:
+    """Any text as a symbol: `batch size` is `BATCH_SIZE`."""
+    return re.sub(r"[^A-Za-z0-9_]|^(?=[0-9])", "_", text.strip()).upper() or "_"
+
+
+def axis_symbol(input: str, kind: str, taken: Container[str]) -> str:
+    """`INPUT__KIND`, made longer where two inputs would be spelt alike."""
+    stem = as_symbol(input[:200])
+    while f"{stem}__{kind}" in taken:
+        stem += "_"
+    return f"{stem}__{kind}"
+
+
+def split_advice(name: str, subnets: Container[str]) -> str | None:
+    """For a subnet that is missing by a flag of the NeMo provider, and not by a misspelling."""
+    if name in ("decoder", "joint") and "decoder_joint" in subnets:
+        return "it has `decoder_joint`, which --split-joint-decoder splits in a NeMo model"
+    if name == "decoder_joint" and "decoder" in subnets and "joint" in subnets:
+        return "it has `decoder` and `joint`, as a NeMo model has with --split-joint-decoder"
+    return None

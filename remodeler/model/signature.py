@@ -1,0 +1,168 @@
+"""What a subnet takes and gives, and the file that stores it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from enum import StrEnum
+from typing import Literal, NamedTuple, Self, TypeAlias, TypeVar
+
+from pydantic import Field, PrivateAttr, ValidationError, model_validator
+
+from remodeler.model.assertion import parse_assertion
+from remodeler.model.dims import Dim, symbols_of
+from remodeler.model.errors import RemodelerError
+from remodeler.model.fields import DimField, DType, Extension, Name, Size, SubnetName, Symbol
+from remodeler.model.frozen import EMPTY, Frozen, Map
+from remodeler.model.sizes import SymbolRange
+from remodeler.model.spelling import listing, quoted
+
+FORMAT_VERSION = 1
+
+T = TypeVar("T")
+Shape: TypeAlias = tuple[Dim | None, ...]
+
+
+class Stage(StrEnum):
+    """How much of a plan a signature shows."""
+
+    RAW = "raw"
+    COLLAPSED = "collapsed"
+    BOUND = "bound"
+    FINAL = "final"
+
+
+def shape_text(shape: Iterable[object]) -> str:
+    return f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
+
+
+def without_axes(shape: Iterable[T], axes: Collection[int]) -> tuple[T, ...]:
+    return tuple(dim for axis, dim in enumerate(shape) if axis not in axes)
+
+
+def symbols_in(shapes: Iterable[Shape]) -> list[str]:
+    """Every symbol of the shapes, once, in the order of their first use."""
+    names = (name for shape in shapes for dim in shape for name in sorted(symbols_of(dim)))
+    return list(dict.fromkeys(names))
+
+
+class TensorSignature(Frozen):
+    """One input or output."""
+
+    name: Name = Field(description="The tensor's name.", examples=["audio"])
+    dtype: DType = Field(description="Its type, as NumPy spells it.", examples=["float32"])
+    shape: tuple[DimField | None, ...] = Field(
+        description="Sizes, symbols, or expressions over the subnet's input symbols; "
+        "null where a dim is not known.",
+        examples=[["BATCH", 80, "(TIME + 7)//8"]],
+    )
+    artifact_name: Name | None = Field(
+        default=None,
+        description="Its name in the artifact, where that format cannot spell `name`.",
+        examples=["input_0"],
+    )
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {shape_text(self.shape)}"
+
+
+class Origin(NamedTuple):
+    """The RAW signature behind a later one, and the RAW name of each of its tensors."""
+
+    raw: SubnetSignature
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+class SubnetSignature(Frozen):
+    """The inputs and outputs of one subnet, in order."""
+
+    name: SubnetName = Field(description="The subnet's name.", examples=["encoder"])
+    stage: Stage = Field(
+        default=Stage.RAW,
+        description="How much of a registry has been applied.",
+        examples=["final"],
+    )
+    inputs: tuple[TensorSignature, ...] = Field(description="The inputs, in order.", examples=[[]])
+    outputs: tuple[TensorSignature, ...] = Field(
+        description="The outputs, in order.", examples=[[]]
+    )
+    extensions: tuple[Extension, ...] = Field(
+        default=(),
+        description="Statements for an NNEF header.",
+        examples=[["tract_assert TIME<=39993"]],
+    )
+    symbols: Map[Symbol, SymbolRange] = Field(
+        default=EMPTY,
+        description="The sizes that symbols may take. One that is left out is 1 or more.",
+        examples=[{"TIME": {"min": 9, "max": 3000}}],
+    )
+    enumerated_sizes: tuple[Map[Symbol, Size], ...] = Field(
+        default=(),
+        description="The allowed combinations of sizes; the first is the default.",
+        examples=[[{"H": 224, "W": 224}, {"H": 480, "W": 640}]],
+    )
+    _origin: Origin | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for side, tensors in (("input", self.inputs), ("output", self.outputs)):
+            _refuse_repeats(f"{side}s of {quoted(self.name)}", (t.name for t in tensors))
+        assertions = filter(None, map(parse_assertion, self.extensions))
+        used = {*symbols_in(t.shape for t in self.outputs), *self.symbols}
+        used.update(*self.enumerated_sizes, *(symbols_of(a.margin) for a in assertions))
+        if strays := sorted(used.difference(self.input_symbols)):
+            raise ValueError(f"no input of {quoted(self.name)} has {listing(strays)}")
+        if empty := [name for name, sizes in self.symbols.items() if sizes.is_empty]:
+            raise ValueError(f"no size is left for {listing(empty)} in {quoted(self.name)}")
+        if len({frozenset(row) for row in self.enumerated_sizes}) > 1:
+            raise ValueError(f"the enumerated sizes of {quoted(self.name)} name different symbols")
+        return self
+
+    @property
+    def input_symbols(self) -> list[str]:
+        return symbols_in(tensor.shape for tensor in self.inputs)
+
+    @property
+    def origin(self) -> Origin | None:
+        """Where a plan led here from. It is not stored, and plays no part in equality."""
+        return self._origin
+
+    def with_origin(self, origin: Origin) -> Self:
+        copy = self.model_copy()
+        copy._origin = origin
+        return copy
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SubnetSignature) and self.__dict__ == other.__dict__
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.inputs, self.outputs))
+
+
+class SignatureFile(Frozen):
+    """A model's signatures, as in a lock, a contract or the JSON of `inspect`."""
+
+    version: Literal[1] = Field(description="The version of this format.", examples=[1])
+    subnets: tuple[SubnetSignature, ...] = Field(
+        description="One signature for each subnet.", examples=[[]]
+    )
+
+    @model_validator(mode="after")
+    def _has_distinct_subnets(self) -> Self:
+        _refuse_repeats("subnets", (subnet.name for subnet in self.subnets))
+        return self
+
+
+def checked_signature(fields: Mapping[str, object]) -> SubnetSignature:
+    """For a provider, whose user should read what is wrong and not pydantic's report."""
+    try:
+        return SubnetSignature.model_validate(fields)
+    except ValidationError as invalid:
+        problem = invalid.errors()[0]
+        raise RemodelerError(str(problem.get("ctx", {}).get("error", problem["msg"]))) from None
+
+
+def _refuse_repeats(what: str, names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"two {what} are named {quoted(repeated[0])}")

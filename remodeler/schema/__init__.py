@@ -1,0 +1,1 @@
+"""The files: reading with positions, writing, the starter, and JSON Schema generation."""

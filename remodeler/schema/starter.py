@@ -1,0 +1,91 @@
+"""The registry that a user starts from: it states the model as it is, and changes nothing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from remodeler.model.dims import name_of
+from remodeler.model.registry import Registry
+from remodeler.model.scope import is_batch_name
+from remodeler.model.signature import SubnetSignature, TensorSignature
+from remodeler.schema.writing import block_lines, flow_text, key_line, registry_data
+
+_HEADER = """\
+# The model's IO boundary. As written it changes nothing: edit it, then run `remodeler check`.
+# Every key is optional, and tensors always go by their names in the model. On an input:
+#   collapse_dims: [SYMBOL]                 drop the axis; the model gets it back with size 1
+#   eval_symbols: {SYMBOL: 100}             make the axis static
+#   bind_scalar_to_dim_size: input.SYMBOL   drop the input; fill it with that axis's size
+#   constant: 1                             drop the input; fill it with this
+#   rename: name                            its name at the boundary
+#   dtype: int32                            its type at the boundary"""
+
+
+def dump_registry_from_signatures(signatures: Iterable[SubnetSignature]) -> Registry:
+    """The starter registry: every input's shape, and every output kept."""
+    return Registry.model_validate({"subnets": {s.name: _block(s) for s in signatures}})
+
+
+def _block(signature: SubnetSignature) -> dict[str, Any]:
+    block: dict[str, Any] = {"inputs": {t.name: _input_block(t) for t in signature.inputs}}
+    if signature.outputs:
+        block["outputs_keep"] = [tensor.name for tensor in signature.outputs]
+    if signature.extensions:
+        block["extensions"] = signature.extensions
+    return block
+
+
+def _input_block(tensor: TensorSignature) -> dict[str, Any]:
+    claim = {} if None in tensor.shape else {"original_shape": tensor.shape}
+    return {**claim, "collapse_dims": ()}
+
+
+def starter_text(signatures: Sequence[SubnetSignature], schema: str, *, as_json: bool) -> str:
+    """The starter, pointing at the editor's schema. As YAML, comments show the other keys."""
+    data = registry_data(dump_registry_from_signatures(signatures))
+    url = f"./{quote(schema)}"
+    if as_json:
+        return json.dumps({"$schema": url, **data}, indent=2, ensure_ascii=False) + "\n"
+    lines = [f"# yaml-language-server: $schema={url}", _HEADER]
+    for signature in signatures:
+        lines += ["", key_line(signature.name, ""), *_subnet_lines(signature, data[signature.name])]
+    return "\n".join(lines) + "\n"
+
+
+def _subnet_lines(signature: SubnetSignature, block: dict[str, Any]) -> Iterator[str]:
+    yield "  inputs:" if signature.inputs else "  inputs: {}"
+    suggested = set()  # a second length, such as a cache's, measures something else
+    for tensor in signature.inputs:
+        yield f"{key_line(tensor.name, '    ')}  # {tensor.dtype}"
+        yield from block_lines(block["inputs"][tensor.name], "      ")
+        if (target := _likely_binding(signature, tensor)) and target not in suggested:
+            suggested.add(target)
+            yield f"      # bind_scalar_to_dim_size: {flow_text(target)}"
+    yield from block_lines({k: v for k, v in block.items() if k != "inputs"}, "  ")
+    if signature.outputs:
+        yield "  # outputs:  # each takes collapse_dims (axis indices), rename and dtype"
+    for tensor in signature.outputs:
+        yield f"  #   {flow_text(tensor.name)}: {{}}  # {tensor}"
+    batches = [name for name in signature.input_symbols if is_batch_name(name)]
+    if len(batches) > 1:
+        yield f"  # renamed_symbols: {flow_text({'BATCH': [n for n in batches if n != 'BATCH']})}"
+    if others := [name for name in signature.input_symbols if name not in batches]:
+        yield "  # symbols:  # each takes min, max, multiple_of and default, or values and default"
+    for name in others:
+        known = signature.symbols.get(name)
+        sizes = known.model_dump(exclude_none=True) if known else {"min": 1}
+        yield f"  #   {flow_text(name)}: {flow_text(sizes)}"
+
+
+def _likely_binding(signature: SubnetSignature, tensor: TensorSignature) -> str | None:
+    """For what looks like a length: the last dynamic axis of the nearest input before it."""
+    if "len" not in tensor.name.lower() or len(tensor.shape) > 1 or "int" not in tensor.dtype:
+        return None
+    for other in reversed(signature.inputs[: signature.inputs.index(tensor)]):
+        for name in map(name_of, reversed(other.shape)):
+            if name and not is_batch_name(name):
+                return f"{other.name}.{name}"
+    return None

@@ -1,0 +1,131 @@
+"""YAML to a tree, from the parser's events alone: nothing is constructed and no scalar retyped."""
+
+from __future__ import annotations
+
+import re
+
+import yaml
+
+from remodeler.model.diagnostic import error
+from remodeler.model.spelling import quoted
+from remodeler.schema.tree import (
+    MAX_BYTES,
+    MERGE_CONFLICT,
+    Fault,
+    Node,
+    TreeBuilder,
+    Unreadable,
+    too_deep,
+)
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
+_MERGE = "\ud800<<"  # no file can hold this key, so a quoted "<<" stays an ordinary one
+
+
+def read_yaml(text: str) -> TreeBuilder:
+    if found := _FORBIDDEN.search(text):
+        message = f"the control character U+{ord(found[0]):04X} is not allowed in YAML"
+        raise Unreadable("syntax", found.start(), message)
+    # libyaml refuses a tab on a line that is blank or a comment, where it means nothing.
+    text = (
+        re.sub(r"(?m)^[ \t]+(?=[#\r\n]|\Z)", lambda m: " " * len(m[0]), text)
+        if "\t" in text
+        else text
+    )
+    builder = _YamlBuilder()
+    try:
+        for event in yaml.parse(text, Loader=_LOADER):
+            builder.take(event)
+    except yaml.MarkedYAMLError as problem:
+        raise _syntax_error(text, problem) from None
+    except (yaml.YAMLError, UnicodeError) as problem:
+        raise Unreadable("syntax", 0, f"this is not valid YAML: {quoted(problem)}") from None
+    return builder
+
+
+class _YamlBuilder(TreeBuilder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.anchors: dict[str, Node] = {}
+        self.documents = 0
+        self.repeated_text = 0
+
+    def take(self, event: yaml.Event) -> None:
+        start, end = event.start_mark.index, event.end_mark.index  # type: ignore[union-attr]
+        if isinstance(event, yaml.ScalarEvent):
+            node = Node(event.value, start, end, not event.style)
+            if node.bare and event.value == "<<" and self.expects_key():
+                node.value = _MERGE
+            self.add(node)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            node = Node({} if isinstance(event, yaml.MappingStartEvent) else [], start, end)
+            self.begin(node)
+        else:
+            if isinstance(event, yaml.CollectionEndEvent):
+                self.merge(self.end(end))
+            elif isinstance(event, yaml.AliasEvent):
+                self.repeat(self.anchored(event.anchor or "", start))
+            elif isinstance(event, yaml.DocumentStartEvent):
+                self.documents += 1
+                if self.documents > 1:
+                    message = "a second YAML document begins here"
+                    raise Unreadable("syntax", start, message, "keep all subnets in one document")
+            return
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        if event.tag:
+            message = f"tags are not allowed, and this value has {quoted(event.tag)}"
+            self.faults.append(Fault(error("yaml-tag", (), message, "remove the tag"), node))
+
+    def expects_key(self) -> bool:
+        return self.key is None and bool(self.open) and isinstance(self.open[-1].value, dict)
+
+    def anchored(self, name: str, offset: int) -> Node:
+        if name not in self.anchors:
+            raise Unreadable("syntax", offset, f"no anchor {quoted(name)} stands before this alias")
+        if self.anchors[name] in self.open:
+            raise Unreadable("syntax", offset, f"the anchor {quoted(name)} contains itself")
+        return self.anchors[name]
+
+    def repeat(self, node: Node) -> None:
+        """Copy what an alias names, so that it counts against the limits like any other text."""
+        node.shared = True
+        if isinstance(node.value, str):
+            self.repeated_text += len(node.value)
+            if self.repeated_text > MAX_BYTES:
+                message = f"aliases expand the file past the limit of {MAX_BYTES >> 20} MiB"
+                raise Unreadable("limit-exceeded", node.start, message)
+            self.add(Node(node.value, node.start, node.end, node.bare, shared=True))
+            return
+        self.begin(Node(type(node.value)(), node.start, node.end, shared=True))
+        for child in node.value.values() if isinstance(node.value, dict) else node.value:
+            if child.key:
+                self.repeat(child.key)
+            self.repeat(child)
+        self.end(node.end)
+
+    def merge(self, node: Node) -> None:
+        if not isinstance(node.value, dict) or _MERGE not in node.value:
+            return
+        merged = node.value.pop(_MERGE)
+        for source in merged.value if isinstance(merged.value, list) else [merged]:
+            if not isinstance(source.value, dict):
+                raise Unreadable("syntax", source.start, "`<<` merges mappings, and this is none")
+            for name, child in source.value.items():
+                node.value.setdefault(name, child)
+
+
+def _syntax_error(text: str, problem: yaml.MarkedYAMLError) -> Unreadable:
+    offset = problem.problem_mark.index if problem.problem_mark else 0
+    line_start = max(text.rfind("\n", 0, offset), text.rfind("\r", 0, offset)) + 1
+    indent = re.compile(r"[ \t]*").match(text, line_start)
+    if indent and "\t" in indent[0]:
+        at = line_start + indent[0].index("\t")
+        return Unreadable("syntax", at, "this line is indented with a tab", "indent with spaces")
+    if conflict := re.search(r"(?m)^<{7} ", text):
+        return Unreadable("syntax", conflict.start(), MERGE_CONFLICT)
+    if "nesting depth" in (problem.problem or ""):  # the scanner reads ahead of the events
+        return too_deep(offset)
+    context = f" {problem.context}" if problem.context else ""
+    return Unreadable("syntax", offset, f"this is not valid YAML: {problem.problem}{context}")
