@@ -1,0 +1,1 @@
+"""Pure functions: registry -> plan, and plan -> signature, example, module."""

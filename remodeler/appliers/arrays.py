@@ -1,0 +1,79 @@
+"""A plan, applied to arrays: the example at the boundary, and what verification compares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from remodeler.appliers.examples import Array, Examples
+from remodeler.model.dims import evaluate, name_of
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.spelling import quoted
+from remodeler.model.trials import Sizes
+
+
+def raw_sizes(plan: SubnetPlan, sizes: Mapping[str, int]) -> Sizes:
+    return {name: evaluate(dim, sizes) for name, dim in plan.sizes.items()}
+
+
+def final_sizes(plan: SubnetPlan, sizes: Mapping[str, int]) -> Sizes:
+    """Sizes by RAW symbol, under their FINAL names. Of symbols made one, the first counts."""
+    found: Sizes = {}
+    for raw, dim in plan.sizes.items():
+        if raw in sizes and (name := name_of(dim)):
+            found.setdefault(name, sizes[raw])
+    return found
+
+
+def example_at_boundary(plan: SubnetPlan, examples: Examples, sizes: Sizes) -> list[Array]:
+    pinned = [name for name, dim in plan.sizes.items() if isinstance(dim, int)]
+    return at_boundary(plan, examples.resized(raw_sizes(plan, sizes), padded=pinned))
+
+
+def trial_inputs(
+    plan: SubnetPlan, examples: Examples, sizes: Sizes
+) -> Iterator[tuple[list[Array], list[Array]]]:
+    """Sets of inputs to try in turn, each as the boundary takes it and as the model gets it."""
+    for raw in examples.candidates(raw_sizes(plan, sizes)):
+        boundary = at_boundary(plan, raw)
+        yield boundary, at_model(plan, boundary, sizes)
+
+
+def contrary_inputs(
+    plan: SubnetPlan, examples: Examples, sizes: Sizes, name: str
+) -> tuple[list[Array], list[Array]]:
+    boundary = at_boundary(plan, examples.contrary(raw_sizes(plan, sizes), name))
+    return boundary, at_model(plan, boundary, sizes)
+
+
+def made_up_settings(plan: SubnetPlan, examples: Examples) -> list[str]:
+    """A note for each setting that runs had to guess, since a model may branch on it."""
+    return [
+        f"{quoted(own.inner.name)} was given the made-up value {array.tolist()}; "
+        "`--input` or `constant` gives it a real one"
+        for own, array in zip(plan.inputs, examples.arrays, strict=True)
+        if own.slot is not None and own.inner.name in examples.made_up
+    ]
+
+
+def at_boundary(plan: SubnetPlan, raw: Sequence[Array]) -> list[Array]:
+    return [
+        array.squeeze(own.collapsed).astype(plan.final.inputs[own.slot].dtype)
+        for own, array in zip(plan.inputs, raw, strict=True)
+        if own.slot is not None
+    ]
+
+
+def at_model(plan: SubnetPlan, boundary: Sequence[Array], sizes: Sizes) -> list[Array]:
+    """What the model is meant to get for these inputs."""
+    arrays = []
+    for own in plan.inputs:
+        if own.slot is not None:
+            array = np.expand_dims(boundary[own.slot], own.collapsed)
+        else:
+            fill = own.constant if own.bound is None else evaluate(own.bound, sizes)
+            shape = [evaluate(dim or 0, sizes) for dim in own.inner.shape]
+            array = np.broadcast_to(np.array(fill), shape)
+        arrays.append(array.astype(own.inner.dtype))
+    return arrays

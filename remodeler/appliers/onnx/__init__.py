@@ -1,0 +1,1 @@
+"""A plan, applied to an ONNX graph."""

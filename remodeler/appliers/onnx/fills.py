@@ -1,0 +1,122 @@
+"""Making, inside the graph, an input that has left the boundary."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from remodeler.appliers.onnx.nodes import Nodes
+from remodeler.model.dims import Dim, name_of, never_below
+from remodeler.model.dims.expr import Call, terms_of
+from remodeler.model.plan import InputPlan, SubnetPlan
+from remodeler.model.scope import AXIS_SIZE
+from remodeler.model.signature import Shape
+
+_LARGEST_STORED = 1024  # elements; a larger constant is cheaper as a node than in the file
+
+
+class Fills:
+    """`inner` names each of the model's inputs, as its own nodes read it."""
+
+    def __init__(self, nodes: Nodes, plan: SubnetPlan, inner: Sequence[str]) -> None:
+        self.nodes, self.plan = nodes, plan
+        self.readings = {reading.symbol: reading for reading in plan.readings}
+        pairs = [
+            (name, own)
+            for name, own in zip(inner, plan.inputs, strict=True)
+            if own.slot is not None
+        ]
+        # Values whose shapes are there to be read: at the boundary, and with their axes put back.
+        self.shapes: dict[str, Shape] = {t.name: t.shape for t in plan.final.inputs}
+        self.shapes |= {name: own.inner.shape for name, own in pairs}
+
+    def make(self, own: InputPlan, output: str) -> None:
+        shape, dtype = [dim or 0 for dim in own.inner.shape], own.inner.dtype
+        static = [dim for dim in shape if isinstance(dim, int)]
+        is_small = len(static) == len(shape) and prod(static) <= _LARGEST_STORED
+        value: Any = own.constant if own.bound is None else own.bound
+        if own.bound is not None and not isinstance(value, int):
+            self._bound(value, shape, static if is_small else None, dtype, output)
+        elif is_small:
+            self.nodes.constant(np.broadcast_to(np.array(value, dtype), static), dtype, output)
+        elif np.size(value) == 1:
+            fill = numpy_helper.from_array(np.array(value, dtype).reshape(1))
+            self.nodes.add("ConstantOfShape", self._shape(shape), value=fill, output=output)
+        else:
+            self.nodes.add(
+                "Expand", self.nodes.constant(value, dtype), self._shape(shape), output=output
+            )
+
+    def _bound(
+        self, size: Dim, shape: list[Dim], static: list[int] | None, dtype: str, output: str
+    ) -> None:
+        reading = self.readings[str(size)]
+        source = self.plan.final.inputs[reading.slot].name
+        last = output if dtype == "int64" else None
+        if static is None:
+            value = self.nodes.add("Expand", self._size(size), self._shape(shape), output=last)
+        else:
+            value = self._axis(source, reading.axis, static, last)
+        if last is None:
+            self.nodes.cast(value, dtype, output)
+
+    def _axis(
+        self, value: str, axis: int, shape: Sequence[int] = (1,), output: str | None = None
+    ) -> str:
+        """A tensor of that shape, full of the size of one axis."""
+        if list(shape) == [1] and len(self.shapes[value]) == 1:
+            return self.nodes.add("Shape", value, output=output)
+        if list(shape) == [1] and self.nodes.opset >= 15:
+            return self.nodes.add("Shape", value, start=axis, end=axis + 1, output=output)
+        indices = self.nodes.constant(np.full(shape, axis))
+        return self.nodes.add("Gather", self.nodes.add("Shape", value), indices, output=output)
+
+    def _shape(self, dims: list[Dim]) -> str:
+        if all(isinstance(dim, int) for dim in dims):
+            return self.nodes.constant(dims)
+        if twin := next((name for name, shape in self.shapes.items() if list(shape) == dims), None):
+            return self.nodes.add("Shape", twin)
+        if len(dims) == 1:
+            return self._size(dims[0])
+        for name, shape in self.shapes.items():
+            if all(dim in shape for dim in dims):
+                indices = self.nodes.constant([shape.index(dim) for dim in dims])
+                return self.nodes.add("Gather", self.nodes.add("Shape", name), indices)
+        return self.nodes.add("Concat", *map(self._size, dims), axis=0)
+
+    def _size(self, dim: Dim, axis_size: str = "") -> str:
+        """The dim's value, in a tensor of shape [1]."""
+        if isinstance(dim, int):
+            return self.nodes.constant([dim])
+        for name, shape in self.shapes.items():
+            if dim in shape and not name_of(dim):
+                return self._axis(name, shape.index(dim))
+        terms = []
+        for monomial, scale in terms_of(dim):
+            factors = [self._factor(factor, axis_size) for factor in monomial]
+            if scale != 1 or not factors:
+                factors.append(self._size(scale))
+            terms.append(self._folded("Mul", factors))
+        return self._folded("Add", terms)
+
+    def _factor(self, factor: str, axis_size: str) -> str:
+        if factor == AXIS_SIZE:
+            return axis_size
+        if not isinstance(factor, Call):
+            reading = self.readings[factor]
+            source = self.plan.final.inputs[reading.slot].name
+            return self._size(reading.formula, self._axis(source, reading.axis))
+        values = [self._size(arg, axis_size) for arg in factor.args]
+        if factor.op == "//" and not never_below(factor.args[0], 0):  # `Div` rounds towards zero
+            values[0] = self.nodes.add("Sub", values[0], self.nodes.add("Mod", *values))
+        return self._folded(
+            {"//": "Div", "%": "Mod", "min": "Min", "max": "Max"}[factor.op], values
+        )
+
+    def _folded(self, op: str, values: list[str]) -> str:
+        return reduce(lambda a, b: self.nodes.add(op, a, b), values)

@@ -1,0 +1,151 @@
+"""A model with a plan's boundary. Weights are never looked at, so they need not be loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from remodeler.appliers.onnx.fills import Fills
+from remodeler.appliers.onnx.naming import Names, rename
+from remodeler.appliers.onnx.nodes import Nodes, element_type
+from remodeler.appliers.onnx.pruning import keep_outputs
+from remodeler.model.contract import Contract
+from remodeler.model.errors import RemodelerError
+from remodeler.model.plan import SubnetPlan, TensorPlan
+from remodeler.model.signature import SubnetSignature, TensorSignature
+from remodeler.onnxfile.protos import GraphProto, ModelProto, ValueInfoProto
+from remodeler.onnxfile.walk import all_graphs, initializer_names
+from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
+from remodeler.shapes.infer import infer_shapes
+from remodeler.shapes.registry import canonical_domain
+from remodeler.shapes.typeprotos import write_type
+from remodeler.shapes.values import Tensor
+from remodeler.shapes.write import write_shapes
+
+_OLDEST_OPSET = 9  # the first with ConstantOfShape
+_PLAIN_INITIALIZERS = 4  # before this IR version, each had to be an input too
+
+
+def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = True) -> ModelProto:
+    """A changed copy. Raises `ShapeConflictError` where the graph cannot run under the plan."""
+    model = ModelProto()
+    model.CopyFrom(source)
+    graph, final = model.graph, plan.final
+    keep_outputs(model, [own.inner.name for _, own in plan.kept])
+    _erase_shapes(graph)
+    names = Names(graph, (tensor.name for tensor in (*final.inputs, *final.outputs)))
+    inner = _inner_names(plan, names)
+    rename(graph, {old: new for old, new in inner.items() if old != new})
+
+    opset = next((e.version for e in model.opset_import if not canonical_domain(e.domain)), None)
+    head, tail = Nodes(names, opset or 13), Nodes(names, opset or 13)
+    _lead_in(head, plan, [inner[own.inner.name] for own in plan.inputs])
+    for (_, own), outer in zip(plan.kept, final.outputs, strict=True):
+        _lead_out(tail, own, inner[own.inner.name], outer)
+    if head.nodes or tail.nodes:
+        _require_opset(model, opset)
+    if constants := head.constants + tail.constants:
+        graph.initializer.extend(constants)
+        model.ir_version = max(model.ir_version, _PLAIN_INITIALIZERS)
+    for position, node in enumerate(head.nodes):
+        graph.node.insert(position, node)
+    graph.node.extend(tail.nodes)
+
+    _replace_boundary(graph, plan, inner)
+    shapes = {t.name: [dim or 0 for dim in t.shape] for t in final.inputs}
+    ranges = {name: (r.least, r.greatest) for name, r in Contract(final).ranges.items()}
+    inference = infer_shapes(model, shapes, ranges)
+    if inner_shapes:
+        write_shapes(model, inference)
+        _declare(graph.input, final.inputs)
+        _declare(graph.output, final.outputs)
+    _store_contract(model, final)
+    return model
+
+
+def _inner_names(plan: SubnetPlan, names: Names) -> dict[str, str]:
+    """What the values that touch the boundary, or stand in its way, are called from now on."""
+    final = plan.final
+    inputs = [(own, final.inputs[own.slot]) for own in plan.inputs if own.slot is not None]
+    outputs = [(own, outer) for (_, own), outer in zip(plan.kept, final.outputs, strict=True)]
+    inner: dict[str, str] = {}
+    for own, outer in (*inputs, *outputs):
+        if not own.collapsed and own.inner.dtype == outer.dtype:  # it needs no node
+            inner.setdefault(own.inner.name, outer.name)
+    for _, outer in (*inputs, *outputs):
+        if outer.name in names.existing and outer.name not in inner:
+            inner[outer.name] = names.fresh(f"{outer.name}/inner")
+    return {own.inner.name: own.inner.name for own in (*plan.inputs, *plan.outputs)} | inner
+
+
+def _lead_in(nodes: Nodes, plan: SubnetPlan, inner: Sequence[str]) -> None:
+    for own, name in zip(plan.inputs, inner, strict=True):
+        if own.slot is None:
+            continue
+        value, dtype = plan.final.inputs[own.slot].name, plan.final.inputs[own.slot].dtype
+        if dtype != own.inner.dtype:
+            value = nodes.cast(value, own.inner.dtype, None if own.collapsed else name)
+        if own.collapsed:
+            nodes.with_axes("Unsqueeze", value, own.collapsed, name)
+    fills = Fills(nodes, plan, inner)
+    for own, name in zip(plan.inputs, inner, strict=True):
+        if own.slot is None:
+            fills.make(own, name)
+
+
+def _lead_out(nodes: Nodes, own: TensorPlan, value: str, outer: TensorSignature) -> None:
+    casts = outer.dtype != own.inner.dtype
+    if own.collapsed:
+        value = nodes.with_axes("Squeeze", value, own.collapsed, None if casts else outer.name)
+    if casts:
+        nodes.cast(value, outer.dtype, outer.name)
+    elif value != outer.name:  # it is an input too, and has that name
+        nodes.add("Identity", value, output=outer.name)
+
+
+def _require_opset(model: ModelProto, opset: int | None) -> None:
+    if opset is None:
+        model.opset_import.add(domain="", version=13)
+    elif opset < _OLDEST_OPSET:
+        raise RemodelerError(
+            f"the model has opset {opset}, and a new boundary needs {_OLDEST_OPSET} or later: "
+            "convert it with `onnx.version_converter`"
+        )
+
+
+def _erase_shapes(main: GraphProto) -> None:
+    for graph in all_graphs(main):
+        graph.ClearField("value_info")
+        for info in (*graph.input, *graph.output) if graph is not main else ():
+            kind = info.type
+            while (case := kind.WhichOneof("value")) in ("sequence_type", "optional_type"):
+                kind = getattr(kind, case).elem_type
+            if kind.HasField("tensor_type"):
+                kind.tensor_type.ClearField("shape")
+
+
+def _replace_boundary(graph: GraphProto, plan: SubnetPlan, inner: dict[str, str]) -> None:
+    """The old entries are carried over, for their doc strings and metadata."""
+    stored = set(initializer_names(graph)) - {inner[own.inner.name] for own in plan.inputs}
+    defaults = [info for info in graph.input if info.name in stored]
+    staying = [own for own in plan.inputs if own.slot is not None]
+    for side, owners, tensors, rest in (
+        (graph.input, staying, plan.final.inputs, defaults),
+        (graph.output, [own for _, own in plan.kept], plan.final.outputs, []),
+    ):
+        old = {info.name: info for info in side}
+        infos = [old[inner[own.inner.name]] for own in owners]
+        _declare(infos, tensors)
+        copies = [ValueInfoProto.FromString(info.SerializeToString()) for info in (*infos, *rest)]
+        del side[:]
+        side.extend(copies)
+
+
+def _declare(infos: Iterable[ValueInfoProto], tensors: Iterable[TensorSignature]) -> None:
+    for info, tensor in zip(infos, tensors, strict=False):
+        info.name = tensor.name
+        write_type(info.type, Tensor(element_type(tensor.dtype), tensor.shape), str)
+
+
+def _store_contract(model: ModelProto, final: SubnetSignature) -> None:
+    earlier = next((entry for entry in model.metadata_props if entry.key == CONTRACT_KEY), None)
+    (earlier or model.metadata_props.add(key=CONTRACT_KEY)).value = signatures_text([final])

@@ -1,0 +1,53 @@
+"""The few nodes that a boundary needs, spelt for the model's own opset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from remodeler.appliers.onnx.naming import Names
+from remodeler.onnxfile.protos import NodeProto, TensorProto
+
+
+def element_type(dtype: str) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class Nodes:
+    """Collects new nodes and constants. Asked for the same one twice, it makes it once."""
+
+    def __init__(self, names: Names, opset: int) -> None:
+        self.names, self.opset = names, opset
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._made: dict[object, str] = {}
+
+    def add(self, op: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
+        key = (op, inputs, repr(attributes))
+        if output is None and key in self._made:
+            return self._made[key]
+        name = self.names.fresh(f"remodeler/{op}")
+        self._made[key] = output = output or self.names.fresh(f"{name}_output")
+        self.nodes.append(helper.make_node(op, inputs, [output], name, **attributes))
+        return output
+
+    def constant(self, values: Any, dtype: str = "int64", output: str | None = None) -> str:
+        array = np.array(values, dtype)
+        key = (dtype, array.shape, array.tobytes())
+        if output is None and key in self._made:
+            return self._made[key]
+        self._made[key] = output = output or self.names.fresh("remodeler/constant")
+        self.constants.append(numpy_helper.from_array(array, output))
+        return output
+
+    def cast(self, value: str, dtype: str, output: str | None = None) -> str:
+        return self.add("Cast", value, to=element_type(dtype), output=output)
+
+    def with_axes(self, op: str, value: str, axes: Sequence[int], output: str | None = None) -> str:
+        """Squeeze or Unsqueeze."""
+        if self.opset < 13:
+            return self.add(op, value, axes=list(axes), output=output)
+        return self.add(op, value, self.constant(axes), output=output)

@@ -1,0 +1,1 @@
+"""A plan, applied to a PyTorch module."""

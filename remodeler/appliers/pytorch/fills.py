@@ -1,0 +1,51 @@
+"""The tensor that a model gets for an input that has left the boundary."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from remodeler.appliers.pytorch.tensors import torch_dtype
+from remodeler.model.dims import evaluate
+from remodeler.model.plan import InputPlan
+from remodeler.model.trials import Sizes
+
+
+class Fill:
+    """`like` is the slot whose device it follows; `buffer` is where a list's values are kept."""
+
+    def __init__(
+        self, plan: InputPlan, device: torch.device, like: int | None, buffer: str
+    ) -> None:
+        self.device, self.like = device, like
+        self.dtype = torch_dtype(plan.inner.dtype)
+        self.shape = [dim or 0 for dim in plan.inner.shape]
+        self.static_shape = self.shape if all(isinstance(d, int) for d in self.shape) else None
+        self.bound = plan.bound
+        # TorchScript cannot trace a fill with `True`.
+        self.constant = int(plan.constant) if isinstance(plan.constant, bool) else plan.constant
+        self.buffer = buffer if isinstance(plan.constant, tuple) else None
+
+    def __call__(
+        self, owner: torch.nn.Module, inputs: Sequence[torch.Tensor], sizes: Sizes, is_traced: bool
+    ) -> torch.Tensor:
+        device = self.device if self.like is None else inputs[self.like].device
+        shape: list[int] = self.static_shape or [evaluate(dim, sizes) for dim in self.shape]  # type: ignore[assignment]
+        if self.buffer:
+            values: torch.Tensor = getattr(owner, self.buffer).to(device)
+            return (values if self.static_shape else values.expand(shape)).clone()
+        value: Any = self.constant if self.bound is None else evaluate(self.bound, sizes)
+        if is_traced and self.bound is not None:
+            # The one spelling that every tracer and converter keeps dynamic.
+            filled: torch.Tensor = torch.zeros(shape, dtype=self.dtype, device=device) + value
+            return filled.to(self.dtype)
+        return torch.full(shape, value, dtype=self.dtype, device=device)
+
+
+def constant_tensor(plan: InputPlan, device: torch.device) -> torch.Tensor:
+    """A list's values, broadcast already where the input's shape is static."""
+    values = torch.tensor(plan.constant, dtype=torch_dtype(plan.inner.dtype), device=device)
+    sizes = [dim for dim in plan.inner.shape if isinstance(dim, int)]
+    return values.expand(sizes).contiguous() if len(sizes) == len(plan.inner.shape) else values

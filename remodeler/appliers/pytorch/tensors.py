@@ -1,0 +1,38 @@
+"""Between torch's tensors and dtypes, and NumPy's."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from remodeler.appliers.examples import Array
+
+META = torch.device("meta")
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def torch_dtype(name: str) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, name)
+    return dtype
+
+
+def to_array(tensor: torch.Tensor) -> Array:
+    """A copy of the values. A meta tensor has none, and gives zeros that take no memory."""
+    dtype = np.dtype(dtype_name(tensor.dtype))
+    if tensor.is_meta:
+        return np.broadcast_to(np.zeros((), dtype), tuple(tensor.shape))
+    if dtype.kind not in "biufc" or dtype.isbuiltin != 1:  # torch and NumPy share no such type
+        tensor = tensor.float()
+    return np.array(tensor.numpy(force=True), dtype)
+
+
+def to_tensor(array: Array, device: torch.device) -> torch.Tensor:
+    """A copy, since a model may change its inputs in place."""
+    dtype = torch_dtype(array.dtype.name)
+    if device.type == "meta":
+        return torch.empty(array.shape, dtype=dtype, device=device)
+    shared = array.dtype if array.dtype.isbuiltin == 1 else np.dtype(np.float32)
+    return torch.from_numpy(np.array(array, shared, order="C")).to(device, dtype)

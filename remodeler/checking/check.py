@@ -1,0 +1,136 @@
+"""`check`: every finding about one registry, with no exception and no model loaded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from remodeler.checking.files import REGISTRY_SUFFIXES, lock_of
+from remodeler.model.diagnostic import Diagnostic
+from remodeler.model.errors import RegistryError, RemodelerError
+from remodeler.model.registry import Registry
+from remodeler.model.signature import SubnetSignature
+from remodeler.model.spelling import listing
+from remodeler.schema.document import Document, read_document
+from remodeler.schema.signature_file import load_signatures
+from remodeler.schema.source import Source
+from remodeler.validators.targets import rules_for
+from remodeler.validators.validate import Rule, require_raw, validate
+
+if TYPE_CHECKING:
+    from remodeler.checking.team_schema import TeamSchema
+
+# With one of these, the registry was not checked in full, and the fault is not in it.
+COULD_NOT_RUN = ("unreadable-file", "damaged-lock", "newer-lock")
+
+
+@dataclass(frozen=True)
+class Checker:
+    """What a registry is held against."""
+
+    signatures: Sequence[SubnetSignature] | None = None
+    passed_over: Collection[str] = ()
+    team_schema: TeamSchema | None = None
+    try_on_model: Callable[[Registry], Iterable[Diagnostic]] | None = None
+    target_rules: Sequence[Rule] = ()
+
+    def findings(self, document: Document) -> list[Diagnostic]:
+        found = validate(
+            document.registry,
+            self.signatures,
+            unread=document.unread,
+            passed_over=self.passed_over,
+            target_rules=self.target_rules,
+        )
+        if self.team_schema and not document.faults:
+            found += self.team_schema.findings(document.registry)
+        return found
+
+    def report(self, given: Source | Mapping[Any, Any]) -> list[Diagnostic]:
+        document = read_document(given)
+        found = self.findings(document)
+        is_valid = not any(
+            each.is_error for each in (*found, *(f.diagnostic for f in document.faults))
+        )
+        if is_valid and self.try_on_model:
+            found += self.try_on_model(document.registry)
+        return document.report(found)
+
+
+def check(
+    registry: str | os.PathLike[str] | Mapping[Any, Any] | Registry,
+    signatures: str | os.PathLike[str] | Iterable[SubnetSignature] | None = None,
+    *,
+    target: str | None = None,
+    **options: str,
+) -> list[Diagnostic]:
+    """Every error and warning, in the order of the file. Bad input raises nothing.
+
+    `registry` is a path, YAML or JSON text, or a mapping. A string is a path where it is one line
+    that names a file or ends in `.yaml`, `.yml` or `.json`. `signatures` are a lock's path or
+    discovered ones; for a path, they default to the lock beside it. `target` adds that runtime's
+    rules, and `options` are its own; one that does not exist raises `RemodelerError`.
+    """
+    if options and target is None:
+        raise RemodelerError(f"{listing(options)} can only be given with a `target`")
+    rules = () if target is None else rules_for(target, **options)
+    path = _as_path(registry)
+    if signatures is None and path is not None and has_lock(path):
+        signatures = lock_of(path)
+    known, found = raw_signatures(signatures)
+    if isinstance(registry, Registry):
+        return found + validate(registry, known, target_rules=rules)
+    try:
+        if path is not None:
+            given: Source | Mapping[Any, Any] = Source.read(path)
+        elif isinstance(registry, str):
+            given = Source.decode(registry.encode(errors="surrogatepass"))
+        else:
+            given = registry  # type: ignore[assignment]  # the reader reports what is no mapping
+    except RegistryError as refusal:
+        return [*found, *refusal.diagnostics]
+    return found + Checker(known, target_rules=rules).report(given)
+
+
+def has_lock(registry: Path) -> bool:
+    return bool(registry.name) and os.path.lexists(lock_of(registry))
+
+
+def raw_signatures(
+    given: str | os.PathLike[str] | Iterable[SubnetSignature] | None,
+) -> tuple[list[SubnetSignature] | None, list[Diagnostic]]:
+    """The signatures, or else why they cannot be used."""
+    if given is None:
+        return None, []
+    file = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    try:
+        return require_raw(
+            load_signatures(given) if isinstance(given, str | os.PathLike) else given
+        ), []
+    except RegistryError as refusal:
+        return None, list(refusal.diagnostics)
+    except RemodelerError as error:
+        help = "write the lock with `remodeler lock MODEL`"
+        start = 1 if file else None
+        return None, [
+            Diagnostic(
+                file=file,
+                line=start,
+                column=start,
+                code="damaged-lock",
+                message=str(error),
+                help=help,
+            )
+        ]
+
+
+def _as_path(registry: object) -> Path | None:
+    if isinstance(registry, os.PathLike):
+        return Path(registry)
+    if not isinstance(registry, str) or not registry.isprintable():
+        return None
+    looks_like_one = registry.lower().endswith(REGISTRY_SUFFIXES) and ": " not in registry
+    return Path(registry) if looks_like_one or os.path.isfile(registry) else None  # noqa: PTH113

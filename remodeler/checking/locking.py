@@ -1,0 +1,102 @@
+"""`init` and `lock`: the files that stand for a model, so that it need not be loaded again."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from remodeler.checking.files import REGISTRY_SUFFIXES, is_lock, lock_of, schema_of
+from remodeler.model.changes import changes_between
+from remodeler.model.diagnostic import Diagnostic
+from remodeler.model.errors import RegistryError, RemodelerError
+from remodeler.model.signature import SubnetSignature
+from remodeler.model.spelling import quoted
+from remodeler.schema.atomic import write_text
+from remodeler.schema.json_schema import json_schema, schema_text
+from remodeler.schema.signature_file import load_signatures, merged, signatures_text
+from remodeler.schema.source import Source
+from remodeler.schema.starter import starter_text
+from remodeler.schema.writing import is_json
+
+
+def require_registry_name(registry: Path) -> None:
+    if registry.suffix.lower() not in REGISTRY_SUFFIXES or is_lock(registry) or registry.is_dir():
+        raise RemodelerError(f"{registry} is no registry's name, such as shapes.yaml")
+
+
+def starter_for(registry: Path, signatures: Sequence[SubnetSignature]) -> str:
+    return starter_text(signatures, schema_of(registry).name, as_json=is_json(registry))
+
+
+def is_edited(registry: Path, signatures: Sequence[SubnetSignature]) -> bool:
+    """Whether the file is anything but the starter of these signatures, or of its own lock."""
+    if not registry.exists():
+        return False
+    starters = [starter_for(registry, signatures), ""]
+    with suppress(RegistryError):
+        starters.append(starter_for(registry, load_signatures(lock_of(registry))))
+    try:
+        return (Source.read(registry).text or "").replace("\r\n", "\n") not in starters
+    except RegistryError:
+        return True
+
+
+def signatures_to_lock(
+    registry: Path, found: Sequence[SubnetSignature], passed_over: Collection[str]
+) -> list[SubnetSignature]:
+    """With some subnets passed over, their part of the lock stays as it is."""
+    lock = lock_of(registry)
+    try:
+        old = load_signatures(lock) if lock.exists() else []
+    except RegistryError as refusal:
+        # A damaged lock is replaced. One from a newer release may hold more than this one knows.
+        if passed_over or refusal.diagnostics[0].code == "newer-lock":
+            raise
+        old = []
+    if not passed_over:
+        return list(found)
+    names = {*passed_over, *(signature.name for signature in found)}
+    return merged((signature for signature in old if signature.name in names), found)
+
+
+def write_lock(registry: Path, signatures: Sequence[SubnetSignature]) -> list[Path]:
+    texts = {
+        lock_of(registry): signatures_text(signatures),
+        schema_of(registry): schema_text(json_schema(signatures)),
+    }
+    for path, text in texts.items():
+        write_text(path, text)
+    return list(texts)
+
+
+def stale_lock(
+    lock: Path,
+    locked: Sequence[SubnetSignature],
+    found: Sequence[SubnetSignature],
+    passed_over: Collection[str],
+) -> list[Diagnostic]:
+    """An error for each way in which the model is no longer what its lock says."""
+    changes = changes_between([s for s in locked if s.name not in passed_over], found)
+    told = [f"in {quoted(change.subnet)}, {change.message}" for change in changes]
+    by_name = {signature.name: signature for signature in locked}
+    if not told:  # what no caller would notice
+        told = [f"{quoted(s.name)} is written differently" for s in found if s != by_name[s.name]]
+    return [_stale(lock, f"the lock is stale: {text}") for text in told]
+
+
+def stale_schema(registry: Path, signatures: Sequence[SubnetSignature]) -> list[Diagnostic]:
+    """A schema that is not kept in the repository is no drift."""
+    path = schema_of(registry)
+    with suppress(OSError, ValueError, RecursionError):
+        if not path.exists() or json.loads(path.read_bytes()) == json_schema(signatures):
+            return []
+    return [_stale(path, "the editor's schema is stale")]
+
+
+def _stale(path: Path, message: str) -> Diagnostic:
+    help = "refresh it with `remodeler lock MODEL`"
+    return Diagnostic(
+        file=str(path), line=1, column=1, code="stale-lock", message=message, help=help
+    )

@@ -1,0 +1,57 @@
+"""From the registry that a command was given to a plan that is known to fit the model."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from remodeler.model.errors import RegistryError
+from remodeler.model.plan import Plan
+from remodeler.model.registry import Registry
+from remodeler.model.signature import SubnetSignature
+from remodeler.schema.document import Document, read_document
+from remodeler.schema.source import Source
+from remodeler.schema.tree import Node
+from remodeler.validators.validate import Rule, require_raw, validate
+
+_log = logging.getLogger(__name__)
+
+
+class PendingPlan:
+    """Made before the model is loaded, so that a file which cannot be parsed fails at once."""
+
+    def __init__(self, config: str | os.PathLike[str] | Registry | Plan | None) -> None:
+        if isinstance(config, str | os.PathLike):
+            self.document = read_document(Source.read(Path(config)))
+        else:
+            registry = config.registry if isinstance(config, Plan) else config or Registry()
+            self.document = Document(Source(None), Node({}, 0, 0), registry)
+        if self.document.faults and not self.document.registry.subnets:
+            raise RegistryError(self.document.report())
+
+    def settle(
+        self,
+        signatures: Sequence[SubnetSignature],
+        passed_over: Collection[str] = (),
+        target_rules: Sequence[Rule] = (),
+    ) -> Plan:
+        """The plan for these subnets. Raises `RegistryError`, and logs the warnings."""
+        registry, unread = self.document.registry, self.document.unread
+        findings = validate(
+            registry,
+            require_raw(signatures),
+            unread=unread,
+            passed_over=passed_over,
+            target_rules=target_rules,
+        )
+        found = self.document.report(findings)
+        if any(diagnostic.is_error for diagnostic in found):
+            raise RegistryError(found)
+        for diagnostic in found:
+            _log.warning("%s", diagnostic)
+        wanted = {
+            name: block for name, block in registry.subnets.items() if name not in passed_over
+        }
+        return Plan(registry=Registry(subnets=wanted))

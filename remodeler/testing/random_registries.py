@@ -1,0 +1,154 @@
+"""Random registries that are valid by construction, with no help from the validators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from hypothesis import strategies as st
+
+from remodeler.model.assertion import asserted_symbols
+from remodeler.model.dims import Dim, bounds, name_of, substitute, symbol, symbols_of
+from remodeler.model.dtypes import CASTABLE
+from remodeler.model.registry import Registry
+from remodeler.model.signature import SubnetSignature, TensorSignature
+from remodeler.testing.random_signatures import DTYPES
+
+
+@st.composite
+def registries(draw: st.DrawFn, signatures: Iterable[SubnetSignature]) -> Registry:
+    """A registry that fits these RAW signatures, and may use every key."""
+    return Registry.model_validate({"subnets": {s.name: _Block(draw, s).keys for s in signatures}})
+
+
+class _Block:
+    def __init__(self, draw: st.DrawFn, signature: SubnetSignature) -> None:
+        self.draw, self.signature = draw, signature
+        self.inputs: dict[str, dict[str, Any]] = {tensor.name: {} for tensor in signature.inputs}
+        self.keys: dict[str, Any] = {"inputs": self.inputs}
+        self.free = self._free_symbols()
+        self.target = {name: name for name in signature.input_symbols}
+        self.fixed: dict[str, int] = {}
+        self._alias()
+        self._fix()
+        self._fill()
+        self._outputs()
+        self._limit()
+        for i, tensor in enumerate(signature.inputs):
+            block = self.inputs[tensor.name]
+            if None not in tensor.shape and self._chance(3):
+                block["original_shape"] = tensor.shape
+            if self._stays(tensor):
+                self._restyle(block, tensor, f"input #{i}")
+
+    def _chance(self, one_in: int) -> bool:
+        return self.draw(st.integers(1, one_in)) == one_in
+
+    def _some(self, items: list[Any]) -> list[Any]:
+        return self.draw(st.lists(st.sampled_from(items), unique=True)) if items else []
+
+    def _free_symbols(self) -> list[str]:
+        """Those that the model says nothing of, and that no size can make a dim negative."""
+        signature = self.signature
+        bound = {*signature.symbols, *(name for row in signature.enumerated_sizes for name in row)}
+        bound.update(*map(asserted_symbols, signature.extensions))
+        for dim in (dim for tensor in signature.inputs for dim in tensor.shape if not name_of(dim)):
+            bound.update(symbols_of(dim))
+        for dim in (dim for tensor in signature.outputs for dim in tensor.shape if dim is not None):
+            if bounds(dim)[0] < 0:
+                bound.update(symbols_of(dim))
+        return [name for name in signature.input_symbols if name not in bound]
+
+    def _planned(self, dim: Dim | None) -> Dim | None:
+        sizes = {raw: self.fixed.get(name, symbol(name)) for raw, name in self.target.items()}
+        return None if dim is None else substitute(dim, sizes)
+
+    def _stays(self, tensor: TensorSignature) -> bool:
+        return not self.inputs[tensor.name].keys() & {"constant", "bind_scalar_to_dim_size"}
+
+    def _spelt(self, name: str) -> str:
+        return self.draw(st.sampled_from([name, self.target[name]]))
+
+    def _alias(self) -> None:
+        if sources := self._some(self.free):
+            target = self.draw(st.sampled_from([sources[0], "JOINED_", "JOINED__BATCH"]))
+            self.keys["renamed_symbols"] = {target: sources}
+            self.target |= dict.fromkeys(sources, target)
+
+    def _fix(self) -> None:
+        for name in dict.fromkeys(self.target[each] for each in self._some(self.free)):
+            collapses = self._chance(2)
+            self.fixed[name] = 1 if collapses else self.draw(st.integers(1, 4))
+            uses = [
+                (self.inputs[tensor.name], raw)
+                for tensor in self.signature.inputs
+                for raw in dict.fromkeys(map(name_of, tensor.shape))
+                if raw and self.target[raw] == name
+            ]
+            for block, raw in (uses[0], *(use for use in uses[1:] if not self._chance(4))):
+                if collapses:
+                    block.setdefault("collapse_dims", []).append(self._spelt(raw))
+                else:
+                    block.setdefault("eval_symbols", {})[self._spelt(raw)] = self.fixed[name]
+
+    def _fill(self) -> None:
+        # The first input stays, so whatever it gives is there for the others.
+        for first in self.signature.inputs[:1]:
+            given = {self._planned(dim) for dim in first.shape}
+            axes = [name for name in map(name_of, first.shape) if name]
+            for tensor in self.signature.inputs[1:]:
+                shape = [self._planned(dim) for dim in tensor.shape]
+                is_sized = all(isinstance(d, int) or (name_of(d) and d in given) for d in shape)
+                if not is_sized or tensor.dtype not in DTYPES or self._chance(3):
+                    continue
+                block = self.inputs[tensor.name]
+                if axes and sum(dim != 1 for dim in shape) <= 1 and not self._chance(3):
+                    prefix = self.draw(st.sampled_from(["", f"{self.signature.name}."]))
+                    axis = self._spelt(self.draw(st.sampled_from(axes)))
+                    block["bind_scalar_to_dim_size"] = f"{prefix}{first.name}.{axis}"
+                elif shape and isinstance(shape[-1], int) and 0 < shape[-1] < 9 and self._chance(2):
+                    block["constant"] = list(range(shape[-1]))
+                else:
+                    block["constant"] = self.draw(st.sampled_from([0, 1, 7, True]))
+
+    def _outputs(self) -> None:
+        outputs = {tensor.name: tensor for tensor in self.signature.outputs}
+        if kept := self._some(list(outputs)):
+            self.keys["outputs_keep"] = kept
+        self.keys["outputs"] = {}
+        for i, name in enumerate(kept or outputs):
+            block = self.keys["outputs"][name] = {}
+            shape = outputs[name].shape
+            if self._chance(3):
+                ones = self._some(
+                    [axis for axis, dim in enumerate(shape) if self._planned(dim) == 1]
+                )
+                block["collapse_dims"] = [axis - len(shape) * self._chance(2) for axis in ones]
+            self._restyle(block, outputs[name], f"output #{i}")
+
+    def _restyle(self, block: dict[str, Any], tensor: TensorSignature, name: str) -> None:
+        if self._chance(4):
+            block["rename"] = name
+        if tensor.dtype in CASTABLE and self._chance(4):
+            block["dtype"] = self.draw(st.sampled_from(DTYPES))
+
+    def _limit(self) -> None:
+        names = dict.fromkeys(self.target[each] for each in self._some(self.free))
+        for name in (name for name in names if name not in self.fixed):
+            low = self.draw(st.integers(1, 3))
+            match self.draw(st.integers(0, 4)):
+                case 0:
+                    sizes: dict[str, Any] = {"min": low, "max": low + 20, "default": low + 2}
+                case 1:
+                    sizes = {"values": [low + 2, low]}
+                case 2:
+                    sizes = {"multiple_of": low + 1}
+                case 3 if not self.signature.enumerated_sizes:
+                    rows = self.keys.setdefault("enumerated_sizes", [{}, {}])
+                    rows[0][name], rows[1][name] = low, low + 3
+                    continue
+                case _:
+                    asserted = self.keys.setdefault("extensions", list(self.signature.extensions))
+                    asserted.append(f"tract_assert {name}<={low + 10}")
+                    continue
+            self.keys.setdefault("symbols", {})[name] = sizes

@@ -1,0 +1,80 @@
+"""Random signatures, and sizes that a signature admits."""
+
+from __future__ import annotations
+
+from hypothesis import strategies as st
+
+from remodeler.model.contract import Contract
+from remodeler.model.dims import Dim, maximum, minimum, symbol
+from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
+
+DTYPES = ("float32", "float64", "int32", "int64")
+
+_SYMBOLS = ("BATCH", "X__BATCH", "Y__BATCH", "TIME", "SEQ", "H", "NO", "NULL")
+# Some that YAML would retype, or that look like markup, a path or a short form.
+_AWKWARD = (
+    "12",
+    "010",
+    "on",
+    "null",
+    "1e3",
+    "past.0.key",
+    "x_0",
+    "a b",
+    "[b]",
+    "é",
+    "%s",
+    "a\n#b",
+    "<<",
+)
+
+names = st.sampled_from(("x", "y", "audio", "length", "mask", "states_1", *_AWKWARD))
+
+
+@st.composite
+def _dims(draw: st.DrawFn, symbols: list[str]) -> Dim | None:
+    if not symbols or draw(st.integers(0, 4)) == 0:
+        return draw(st.sampled_from([1, 2, 5, None]))
+    a, b = (symbol(draw(st.sampled_from(symbols))) for _ in range(2))
+    forms = [a, a, a, a + b, a * b, (a + 7) // 8, 2 * a + 1, a % 4, maximum(a, b), minimum(a, 3)]
+    return draw(st.sampled_from(forms))
+
+
+@st.composite
+def _subnets(draw: st.DrawFn, name: str) -> SubnetSignature:
+    def tensors(dims: st.SearchStrategy[Dim | None]) -> tuple[TensorSignature, ...]:
+        return tuple(
+            TensorSignature(
+                name=each,
+                dtype=draw(st.sampled_from(DTYPES)),
+                shape=tuple(draw(st.lists(dims, max_size=3))),
+            )
+            for each in draw(st.lists(names, min_size=1, max_size=4, unique=True))
+        )
+
+    pool = draw(st.lists(st.sampled_from(_SYMBOLS), min_size=1, max_size=4, unique=True))
+    choices: list[Dim | None] = [*map(symbol, pool * 2), 1, 3]
+    inputs = tensors(st.sampled_from(choices))
+    outputs = tensors(_dims(symbols_in(tensor.shape for tensor in inputs)))
+    return SubnetSignature(name=name, inputs=inputs, outputs=outputs)
+
+
+def signatures(max_subnets: int = 3) -> st.SearchStrategy[list[SubnetSignature]]:
+    """The RAW signatures of a random model, awkward names included."""
+    subnet_names = st.sampled_from(("encoder", "model", "x", "no", "7", "my net"))
+    return st.lists(subnet_names, min_size=1, max_size=max_subnets, unique=True).flatmap(
+        lambda chosen: st.tuples(*map(_subnets, chosen)).map(list)
+    )
+
+
+@st.composite
+def sizes(draw: st.DrawFn, signature: SubnetSignature) -> dict[str, int]:
+    """A small size for each symbol, within the signature's ranges, enumerations and assertions."""
+    contract = Contract(signature)
+    each = {
+        name: st.integers(allowed.least, allowed.least + 6 * allowed.step).map(allowed.nearest)
+        for name, allowed in contract.ranges.items()
+    }
+    rows = st.sampled_from(contract.rows or ({},))
+    combined = st.tuples(st.fixed_dictionaries(each), rows).map(lambda pair: pair[0] | pair[1])
+    return draw(combined.filter(lambda found: contract.objection(found) is None))

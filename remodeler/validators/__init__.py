@@ -1,0 +1,1 @@
+"""Pure rules: (registry, signatures) -> diagnostics."""

@@ -1,0 +1,108 @@
+"""What a rule looks at: one subnet's scope and limits, and which parts of them to distrust.
+
+A fault leaves a hole in the plan. Rules ask here before they report what that hole could explain.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from remodeler.model.diagnostic import Diagnostic, KeyPath, unknown_word
+from remodeler.model.limits import Limits
+from remodeler.model.scope import Scope
+from remodeler.model.signature import symbols_in
+from remodeler.model.spelling import Vocabulary, quoted
+
+_SIZE_KEYS = ("collapse_dims", "eval_symbols", "bind_scalar_to_dim_size")
+
+
+class Subject:
+    def __init__(self, scope: Scope, unread: Collection[KeyPath]) -> None:
+        self.scope, self.limits = scope, Limits(scope)
+        self.unread = {path[1:] for path in unread}
+        self._above_unread = {path[:end] for path in self.unread for end in range(len(path) + 1)}
+
+    def is_unread(self, *path: str) -> bool:
+        """Whether the reader had to drop this part of the block, or something in or around it."""
+        around = any(path[:end] in self.unread for end in range(len(path)))
+        return around or path in self._above_unread
+
+    @cached_property
+    def input_words(self) -> Vocabulary:
+        scope = self.scope
+        return Vocabulary(scope.inputs if scope.signature else scope.rules.inputs, "inputs")
+
+    @cached_property
+    def symbol_words(self) -> Vocabulary:
+        scope = self.scope
+        aliases = [name for pair in scope.targets.items() for name in pair]
+        return Vocabulary([*scope.raw_symbols, *filter(self.knows, aliases)], "symbols")
+
+    def knows(self, name: str) -> bool:
+        return self.scope.alias(name) in self.scope.symbols
+
+    @cached_property
+    def _broken_aliases(self) -> set[str]:
+        scope = self.scope
+        real, broken = set(scope.raw_symbols), set()
+        for target, sources in scope.rules.renamed_symbols.items():
+            is_source = scope.alias(target) != target
+            stray = scope.signature and not real.issuperset(set(sources) - {target})
+            if is_source or stray or any(scope.alias(source) != target for source in sources):
+                broken.update([target, scope.alias(target), *sources])
+        return broken
+
+    def is_excused(self, name: str) -> bool:
+        """Whether a fault in `renamed_symbols` may be why this symbol does not resolve."""
+        return name in self._broken_aliases or self.is_unread("renamed_symbols", name)
+
+    def is_in_doubt(self, names: Iterable[str]) -> bool:
+        """Whether a fault elsewhere may be why one of these symbols has no size."""
+        return self._all_in_doubt or not self._doubtful.isdisjoint(names)
+
+    @cached_property
+    def _all_in_doubt(self) -> bool:
+        scope = self.scope
+        unplaced = (block for name, block in scope.rules.inputs.items() if name not in scope.inputs)
+        return (
+            bool(self._broken_aliases)
+            or self.is_unread("renamed_symbols")
+            or any((key,) in self.unread for key in ("inputs", *_SIZE_KEYS))
+            or any(block.collapse_dims or block.eval_symbols for block in unplaced)
+        )
+
+    @cached_property
+    def _doubtful(self) -> set[str]:
+        scope = self.scope
+        inputs = {f.input for f in scope.written_fixings() if not scope.resolves(f)}
+        inputs.update(
+            name for name, binding in scope.bindings.items() if not scope.axes_of(*binding)
+        )
+        inputs.update(n for n in scope.inputs for k in _SIZE_KEYS if self.is_unread("inputs", n, k))
+        return set(map(scope.canonical, symbols_in(scope.shapes.get(name, ()) for name in inputs)))
+
+    def unknown_on_input(
+        self, input: str, name: str, path: KeyPath, *, on_key: bool = False
+    ) -> Diagnostic:
+        scope = self.scope
+        own = symbols_in([scope.raw_shapes[input]])
+        known = Vocabulary([*own, *map(scope.alias, own)], "symbols of this input")
+        message = f"input {quoted(input)} has no dynamic axis {quoted(name)}"
+        found = unknown_word("unknown-symbol", path, message, name, known, on_key=on_key)
+        if name in known:
+            help = "it is only a part of a dim of this input, and no axis by itself"
+            return found.model_copy(update={"help": help, "fix": None})
+        # Another input's symbol is spelt right, so the slip may as well be the input.
+        return found.model_copy(update={"fix": None}) if self.knows(name) else found
+
+    def unconfirmed(self, found: Diagnostic) -> Diagnostic:
+        """With no lock, an unlisted input may explain a name: only a plain typo is an error."""
+        if self.scope.signature:
+            return found
+        if found.fix:
+            typed, meant = (word.rpartition("__")[0] for word in found.fix)
+            if not typed or typed == meant:
+                return found
+        help = "with no lock, only the inputs listed here are known: run `remodeler lock MODEL`"
+        return found.model_copy(update={"severity": "warning", "help": help, "fix": None})

@@ -1,0 +1,182 @@
+"""The boundary that a runtime will see, and the line of the registry behind each part of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from remodeler.model.assertion import respell
+from remodeler.model.contract import Contract
+from remodeler.model.diagnostic import KeyPath
+from remodeler.model.dims import symbol, symbols_of
+from remodeler.model.signature import (
+    Shape,
+    SubnetSignature,
+    TensorSignature,
+    symbols_in,
+    without_axes,
+)
+from remodeler.model.spelling import quoted
+from remodeler.validators.subject import Subject
+from remodeler.validators.validate import RULES
+
+_SUBNET_SIZE_KEYS = ("renamed_symbols", "enumerated_sizes", "extensions")
+_INPUT_SIZE_KEYS = ("collapse_dims", "eval_symbols", "bind_scalar_to_dim_size", "constant")
+
+
+class Port(NamedTuple):
+    """An input or output that remains. With no lock, its dtype and shape may be unknown."""
+
+    side: str  # `inputs` or `outputs`
+    raw_name: str
+    name: str
+    dtype: str | None
+    shape: Shape | None
+
+
+class Boundary:
+    """It leaves out what another error puts in doubt, so no rule need ask."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.scope, self.limits = subject, subject.scope, subject.limits
+        found = (each for rule in RULES for each in rule(subject) if each.is_error)
+        self._faults = [path[1:] for f in found for path in (f.path, f.clashes_with) if path]
+
+    def label(self, port: Port) -> str:
+        return f"{port.side[:-1]} {quoted(port.raw_name)} of {quoted(self.scope.name)}"
+
+    def path(self, port: Port, key: str) -> KeyPath:
+        """Where the key is not written, the document shows the nearest block that is."""
+        return self.scope.path(port.side, port.raw_name, key)
+
+    def ports(self, key: str) -> list[Port]:
+        """The tensors that surely remain, and whose `key` surely says what was meant."""
+        sides = [] if self._is_faulty("outputs_keep") else self._outputs
+        return [
+            port
+            for port in (*self._inputs, *sides)
+            if port.side not in self._sides_with_strays
+            and not self._is_faulty(port.side, port.raw_name, key)
+            and not any(self._is_faulty(port.side, port.raw_name, k) for k in _INPUT_SIZE_KEYS)
+        ]
+
+    @cached_property
+    def contract(self) -> Contract:
+        """The inputs' sizes, by the inputs' RAW names."""
+        scope, limits = self.scope, self.limits
+        shapes = {port.raw_name: port.shape or () for port in self._inputs}
+        rows = [row for row in limits.remaining_rows() if row]
+        if scope.signature is None:
+            # These are on some input, and which one plays no part in the rules.
+            placed = {*symbols_in(shapes.values()), *scope.fixed}
+            stated = dict.fromkeys([*limits.ranges, *(rows[0] if rows else ())])
+            shapes["…"] = tuple(symbol(name) for name in stated if name not in placed)
+        if not self.is_sure(()):
+            shapes = {}
+        inputs = (TensorSignature.model_construct(name=n, shape=s) for n, s in shapes.items())
+        return Contract(
+            SubnetSignature.model_construct(
+                name=scope.name,
+                inputs=tuple(inputs),
+                outputs=(),
+                symbols=limits.ranges,
+                enumerated_sizes=tuple(rows) if shapes else (),
+                extensions=tuple(respell(c.text, scope.size_of) for c in limits.claims if shapes),
+            )
+        )
+
+    def is_sure(self, names: Iterable[str]) -> bool:
+        """Whether no error elsewhere may be why these symbols have the sizes that they have."""
+        return self._doubtful is not None and self._doubtful.isdisjoint(names)
+
+    def symbol_path(self, name: str) -> KeyPath:
+        """Where the symbol's sizes are stated, or failing that, where it is met."""
+        return self._symbol_paths.get(name, self.scope.path("symbols"))
+
+    @cached_property
+    def _symbol_paths(self) -> dict[str, KeyPath]:
+        scope = self.scope
+        stated = [(name, scope.path("symbols", name)) for name in scope.rules.symbols]
+        listed = [
+            (name, scope.path("enumerated_sizes"))
+            for row in scope.rules.enumerated_sizes
+            for name in row
+        ]
+        met = [
+            (name, scope.path("inputs", input, "original_shape", axis))
+            for input in scope.staying
+            if input in scope.rules.inputs
+            for axis, dim in enumerate(scope.shapes.get(input, ()))
+            for name in symbols_of(dim)
+        ]
+        return {scope.canonical(name): path for name, path in reversed([*stated, *listed, *met])}
+
+    @cached_property
+    def _doubtful(self) -> set[str] | None:
+        """The symbols whose own range is faulty. None where a fault may reach any symbol."""
+        scope, subject = self.scope, self.subject
+        names = {*scope.raw_symbols, *scope.targets.values()}
+        if scope.signature is None:
+            names.update(scope.rules.symbols)
+        paths = [*self._faults, *subject.unread]
+        faults = {path[:2] for path in paths if path[:1] == ("symbols",)}
+        if (
+            faults - {("symbols", name) for name in names}
+            or "inputs" in self._sides_with_strays
+            or any(self._is_faulty(key) for key in _SUBNET_SIZE_KEYS)
+            or any(
+                self._is_faulty("inputs", name, key)
+                for name in {*scope.inputs, *scope.rules.inputs}
+                for key in ("original_shape", *_INPUT_SIZE_KEYS)
+            )
+        ):
+            return None
+        return {scope.canonical(str(path[1])) for path in faults}
+
+    def _is_faulty(self, *path: str) -> bool:
+        return path in self._faulty_blocks or self.subject.is_unread(*path)
+
+    @cached_property
+    def _faulty_blocks(self) -> set[KeyPath]:
+        return {path[:end] for path in self._faults for end in range(1, len(path) + 1)}
+
+    @cached_property
+    def _sides_with_strays(self) -> set[str]:
+        """A block for a tensor that is not there may be meant for any on its side."""
+        scope = self.scope
+        strays = {
+            "inputs": scope.rules.inputs.keys() - scope.inputs.keys(),
+            "outputs": scope.rules.outputs.keys() - scope.outputs.keys(),
+        }
+        return {side for side, names in strays.items() if names and scope.signature}
+
+    @cached_property
+    def _inputs(self) -> list[Port]:
+        scope, ports = self.scope, []
+        for raw, name in scope.input_names.items():
+            own = scope.inputs[raw].dtype if raw in scope.inputs else None
+            shape = self._outer(scope.raw_shapes.get(raw), scope.collapsed_input_axes(raw))
+            ports.append(Port("inputs", raw, name, scope.input_rules(raw).dtype or own, shape))
+        return ports
+
+    @cached_property
+    def _outputs(self) -> list[Port]:
+        scope, ports = self.scope, []
+        for raw, name in scope.output_names.items():
+            own, shape = scope.outputs.get(raw), None
+            if own and self.is_sure(()) and not self._is_faulty("outputs", raw, "collapse_dims"):
+                shape = self._outer(own.shape, scope.collapsed_output_axes(own))
+            dtype = scope.output_rules(raw).dtype or (own.dtype if own else None)
+            ports.append(Port("outputs", raw, name, dtype, shape))
+        return ports
+
+    def _outer(self, shape: Shape | None, collapsed: tuple[int, ...]) -> Shape | None:
+        if shape is None:
+            return None
+        return without_axes(map(self.limits.simplified, shape), collapsed)
+
+
+@lru_cache(maxsize=1)  # a target's rules run one after another on the same subject
+def boundary_of(subject: Subject) -> Boundary:
+    return Boundary(subject)

@@ -1,0 +1,68 @@
+"""Triton takes any size on a dynamic axis, but it batches only up to a stated maximum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from math import inf
+
+from remodeler.model.diagnostic import Diagnostic, error, warning
+from remodeler.model.dims import name_of
+from remodeler.model.signature import Shape, symbols_in
+from remodeler.model.spelling import quoted
+from remodeler.validators.subject import Subject
+from remodeler.validators.targets import common
+from remodeler.validators.targets.boundary import boundary_of
+from remodeler.validators.validate import Rule
+
+DATA_TYPES = {
+    "bool": "TYPE_BOOL",
+    **{
+        f"{kind}{n}": f"TYPE_{kind.upper()}{n}" for kind in ("int", "uint") for n in (8, 16, 32, 64)
+    },
+    **{f"float{bits}": f"TYPE_FP{bits}" for bits in (16, 32, 64)},
+    "bfloat16": "TYPE_BF16",
+    **dict.fromkeys(("object", "str", "string"), "TYPE_STRING"),
+}
+
+
+def rules() -> Iterator[Rule]:
+    yield partial(common.unsupported_dtype, runtime="Triton", dtypes=DATA_TYPES)
+    yield empty_axis
+    yield unbounded_batch
+
+
+def empty_axis(subject: Subject) -> Iterator[Diagnostic]:
+    boundary = boundary_of(subject)
+    for port in boundary.ports("eval_symbols") if boundary.is_sure(()) else ():
+        if port.shape and 0 in port.shape:
+            message = (
+                f"axis {port.shape.index(0)} of {boundary.label(port)} is always empty, "
+                "and Triton's `dims` cannot be 0"
+            )
+            help = "take it off the boundary with `constant` or `outputs_keep`"
+            yield error("unsupported-shape", boundary.path(port, "eval_symbols"), message, help)
+
+
+def leading_symbol(shapes: Sequence[Shape]) -> str | None:
+    """The symbol that is the first axis of every shape, and has no part in any other axis."""
+    firsts = {name_of(shape[0]) if shape else None for shape in shapes}
+    name = firsts.pop() if len(firsts) == 1 else None
+    return None if name in symbols_in(shape[1:] for shape in shapes) else name
+
+
+def unbounded_batch(subject: Subject) -> Iterator[Diagnostic]:
+    boundary, scope = boundary_of(subject), subject.scope
+    ports = boundary.ports("collapse_dims")
+    if scope.signature is None or len(ports) < len(scope.staying) + len(scope.kept):
+        return
+    name = leading_symbol([port.shape or () for port in ports])
+    if name is None or name not in scope.batch_symbols or not boundary.is_sure([name]):
+        return
+    if boundary.contract.ranges[name].greatest == inf:
+        message = (
+            f"{quoted(name)} of {quoted(scope.name)} has no maximum, "
+            "so Triton will not batch its requests"
+        )
+        help = f"{common.how_to_bound(subject, name)}; that becomes `max_batch_size`"
+        yield warning("unbounded-batch", boundary.symbol_path(name), message, help, on_key=True)

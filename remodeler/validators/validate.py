@@ -1,0 +1,119 @@
+"""Runs every rule over every subnet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+
+from remodeler.model.diagnostic import Diagnostic, KeyPath, unknown_word
+from remodeler.model.errors import RegistryError, RemodelerError
+from remodeler.model.naming import split_advice
+from remodeler.model.registry import Registry, SubnetRules
+from remodeler.model.scope import Scope
+from remodeler.model.signature import Stage, SubnetSignature
+from remodeler.model.spelling import Vocabulary, quoted
+from remodeler.validators import (
+    claims,
+    enumerations,
+    extensions,
+    fills,
+    names,
+    outputs,
+    ranges,
+    symbols,
+)
+from remodeler.validators.subject import Subject
+
+Rule = Callable[[Subject], Iterator[Diagnostic]]
+
+RULES: tuple[Rule, ...] = (
+    names.unknown_input,
+    names.unknown_output,
+    names.output_kept_twice,
+    names.empty_outputs_keep,
+    names.name_clash,
+    names.no_effect,
+    claims.stale_shape,
+    claims.doubtful_cast,
+    symbols.unknown_symbol_on_input,
+    symbols.unknown_symbol_in_subnet,
+    symbols.unknown_alias_source,
+    symbols.alias_clash,
+    symbols.size_clash,
+    symbols.partial_collapse,
+    symbols.impossible_size,
+    fills.bound_and_constant,
+    fills.bad_binding,
+    fills.unsized_input,
+    fills.bad_constant,
+    outputs.bad_output_axis,
+    outputs.output_axis_not_one,
+    ranges.invalid_range,
+    ranges.range_clash,
+    ranges.two_ranges,
+    ranges.size_outside_range,
+    ranges.beyond_the_model,
+    enumerations.uneven_rows,
+    enumerations.row_outside_range,
+    enumerations.row_breaks_assertion,
+    enumerations.no_row_left,
+    enumerations.two_defaults,
+    extensions.malformed_assertion,
+    extensions.false_assertion,
+)
+
+
+def validate(
+    registry: Registry,
+    signatures: Iterable[SubnetSignature] | None,
+    *,
+    unread: Iterable[KeyPath] = (),
+    passed_over: Collection[str] = (),
+    target_rules: Sequence[Rule] = (),
+) -> list[Diagnostic]:
+    """Every finding. With no signatures, the registry is held against its own claims.
+
+    `unread` is what the reader had to drop; `passed_over` names subnets that exist, but whose
+    signatures were not asked for; `target_rules` are those of one runtime.
+    """
+    known = {signature.name: signature for signature in signatures or ()}
+    subnets = Vocabulary([*known, *passed_over], "subnets")
+    holes: dict[str | int, list[KeyPath]] = {}
+    for path in filter(None, unread):
+        holes.setdefault(path[0], []).append(path)
+    found: list[Diagnostic] = []
+    for name in dict.fromkeys([*registry.subnets, *known]):
+        if name in passed_over:
+            continue
+        if signatures is not None and name not in known:
+            message = f"the model has no subnet {quoted(name)}"
+            error = unknown_word("unknown-subnet", (name,), message, name, subnets, on_key=True)
+            if advice := split_advice(name, subnets):
+                error = error.model_copy(update={"help": advice, "fix": None})
+            found.append(error)
+            continue
+        scope = Scope(name, registry.subnets.get(name) or SubnetRules(), known.get(name))
+        subject = Subject(scope, holes.get(name, ()))
+        for rule in (*RULES, *target_rules):
+            found.extend(rule(subject))
+    return found
+
+
+def validate_registry_against_signatures(
+    signatures: Iterable[SubnetSignature], registry: Registry
+) -> list[Diagnostic]:
+    """Returns the warnings. Where there is an error, raises `RegistryError` with all findings."""
+    found = validate(registry, require_raw(signatures))
+    if any(diagnostic.is_error for diagnostic in found):
+        raise RegistryError(found)
+    return found
+
+
+def require_raw(signatures: Iterable[SubnetSignature]) -> list[SubnetSignature]:
+    listed = list(signatures)
+    for signature in listed:
+        if signature.stage is not Stage.RAW:
+            raise RemodelerError(
+                f"the signature of {quoted(signature.name)} is at stage {signature.stage}, as in a "
+                "contract; a registry applies to the raw one, as in a lock"
+            )
+    return listed

@@ -1,0 +1,51 @@
+"""What registries of NeMo models need from the rules and the starter, with no NeMo."""
+
+import pytest
+
+import remodeler as rm
+from remodeler.providers.opening import chosen
+from remodeler.schema.starter import starter_text
+from tests.support import registry, signature
+
+
+@pytest.mark.parametrize(
+    ("shape", "claim", "is_fine"),
+    [
+        ("[B, 80, T]", "[B, X__CHANNEL, T]", True),
+        ("[B, 80, T]", "[B, Y__CHANNEL, T]", False),
+        ("[B, 80, T]", "[B, X__TIME, T]", False),
+        ("[B, T, 80]", "[B, T, X__CHANNEL]", False),
+        ("[B, C, T]", "[B, X__CHANNEL, T]", False),
+    ],
+)
+def test_a_static_feature_axis_may_be_claimed_by_name(shape, claim, is_fine):
+    written = registry(f"net: {{inputs: {{x: {{original_shape: {claim}}}}}}}")
+    signatures = [signature(f"x: {shape}")]
+    if is_fine:
+        rm.validate_registry_against_signatures(signatures, written)
+        assert (
+            rm.remodel_signatures(signatures, "final", rm.plan_from_registry(written))[0].inputs
+            == signatures[0].inputs
+        )
+    else:
+        with pytest.raises(rm.RegistryError, match="stale-shape"):
+            rm.validate_registry_against_signatures(signatures, written)
+
+
+def test_the_starter_does_not_offer_to_bind_the_length_of_a_cache():
+    inputs = "x: [BATCH, T], length:int64: [BATCH], cache: [BATCH, 6], cache_len:int64: [BATCH]"
+    lines = starter_text([signature(inputs)], "schema.json", as_json=False).splitlines()
+    [offer] = [i for i, line in enumerate(lines) if "# bind_scalar_to_dim_size: x.T" in line]
+    assert lines[offer - 3].startswith("    length:")
+
+
+@pytest.mark.parametrize(
+    ("subnets", "name"), [(["decoder_joint"], "joint"), (["decoder", "joint"], "decoder_joint")]
+)
+def test_a_subnet_of_the_other_layout_points_to_the_flag(subnets, name):
+    signatures = [signature("x: [B]", name=each) for each in subnets]
+    with pytest.raises(rm.RegistryError) as raised:
+        rm.validate_registry_against_signatures(signatures, registry(f"{name}: {{}}"))
+    assert "--split-joint-decoder" in raised.value.diagnostics[0].help
+    with pytest.raises(rm.RemodelerError, match="--split-joint-decoder"):
+        chosen(subnets, [name])

@@ -1,0 +1,121 @@
+import json
+
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import remodeler as rm
+from remodeler.model.signature import symbols_in
+from remodeler.schema.starter import starter_text
+from remodeler.schema.writing import block_lines, registry_data
+from remodeler.testing import registries, signatures
+from tests.support import registry as parsed
+
+models_with_registries = signatures().flatmap(lambda s: st.tuples(st.just(s), registries(s)))
+
+
+@given(signatures(), st.booleans())
+def test_the_starter_validates_and_changes_nothing(model, as_json):
+    text = starter_text(model, "shapes.schema.json", as_json=as_json)
+    assert rm.check(text, model) == rm.check(text) == []
+    starter = rm.dump_registry_from_signatures(model)
+    assert (
+        rm.Registry(subnets=dict(list(json.loads(text).items())[1:])) if as_json else parsed(text)
+    ) == starter
+    finals = rm.remodel_signatures(model, rm.Stage.FINAL, rm.plan_from_registry(starter))
+    for raw, final in zip(model, finals, strict=True):
+        assert final.inputs == raw.inputs
+        taken = {tensor.name for tensor in raw.inputs}
+        due = [(t.name + "_out" * (t.name in taken), t.dtype, t.shape) for t in raw.outputs]
+        assert [(t.name, t.dtype, t.shape) for t in final.outputs] == due
+
+
+@given(models_with_registries)
+def test_a_registry_that_is_valid_by_construction_gets_no_error(pair):
+    model, registry = pair
+    assert [d for d in rm.check(registry, model) + rm.check(registry) if d.is_error] == []
+
+
+@st.composite
+def arbitrary_blocks(draw, subnet):
+    """Real names in any combination, so that many are invalid in ways that no one thought of."""
+    symbols = st.sampled_from([*subnet.input_symbols, "NEW"])
+    inputs, outputs = (
+        st.sampled_from([t.name for t in side]) for side in (subnet.inputs, subnet.outputs)
+    )
+    size = st.integers(0, 4)
+
+    def some(**keys):
+        return st.lists(st.sampled_from(list(keys)), max_size=2, unique=True).flatmap(
+            lambda chosen: st.fixed_dictionaries({key: keys[key] for key in chosen})
+        )
+
+    def few(keys, values):
+        return st.dictionaries(keys, values, max_size=2)
+
+    comparison = st.builds(
+        "tract_assert {}{}{}".format,
+        symbols,
+        st.sampled_from(["<=", "==", ">", "%2=="]),
+        size | symbols,
+    )
+    input = some(
+        collapse_dims=st.lists(symbols, max_size=2),
+        eval_symbols=few(symbols, size),
+        bind_scalar_to_dim_size=st.builds("{}.{}".format, inputs, symbols),
+        constant=size,
+        rename=inputs | outputs,
+    )
+    output = some(collapse_dims=st.lists(st.integers(-2, 2), max_size=2), rename=inputs | outputs)
+    extras = some(
+        outputs=few(outputs, output),
+        outputs_keep=st.lists(outputs, max_size=2),
+        renamed_symbols=few(symbols, st.lists(symbols, max_size=2)),
+        symbols=few(
+            symbols, some(min=size, max=size, default=size, multiple_of=size, values=st.lists(size))
+        ),
+        enumerated_sizes=st.lists(few(symbols, size), max_size=2),
+        extensions=st.lists(comparison, max_size=2),
+    )
+    return {"inputs": draw(few(inputs, input)), **draw(extras)}
+
+
+@given(signatures(max_subnets=1), st.data())
+def test_whatever_validates_also_applies(model, data):
+    registry = rm.Registry(subnets={model[0].name: data.draw(arbitrary_blocks(model[0]))})
+    is_valid = not any(d.is_error for d in rm.check(registry, model))
+    rm.check(registry)
+    assume(is_valid)
+    for stage in rm.Stage:
+        (found,) = rm.remodel_signatures(model, stage, rm.plan_from_registry(registry))
+        assert set(symbols_in(t.shape for t in found.outputs)) <= set(found.input_symbols)
+    names = [tensor.name for tensor in (*found.inputs, *found.outputs)]
+    assert len(set(names)) == len(names)
+
+
+MARK = "ZZ9"
+FAULTS = {
+    "unknown-input": lambda block, s: block["inputs"].update({MARK: {}}),
+    "unknown-output": lambda block, s: block["outputs"].update({MARK: {}}),
+    "unknown-key": lambda block, s: block["inputs"][s.inputs[0].name].update({MARK: 1}),
+    "unknown-symbol": lambda block, s: block["inputs"][s.inputs[-1].name].update(
+        collapse_dims=[*block["inputs"][s.inputs[-1].name].get("collapse_dims", []), MARK]
+    ),
+    "invalid-value": lambda block, s: block["inputs"][s.inputs[0].name].update(
+        eval_symbols={MARK: 1.5}
+    ),
+    "stale-shape": lambda block, s: block["inputs"][s.inputs[0].name].update(
+        original_shape=[MARK] * 5
+    ),
+    "malformed-assertion": lambda block, s: block.update(extensions=[f"tract_assert {MARK} <"]),
+}
+
+
+@given(models_with_registries, st.sampled_from(list(FAULTS)))
+def test_one_injected_fault_gives_its_diagnostic_on_its_line(pair, code):
+    model, registry = pair
+    data = registry_data(registry)
+    FAULTS[code](data[model[-1].name], model[-1])
+    lines = list(block_lines(data))
+    (line,) = [number for number, text in enumerate(lines, 1) if MARK in text]
+    errors = [(d.code, d.line) for d in rm.check("\n".join(lines), model) if d.is_error]
+    assert errors == [(code, line)]
