@@ -1,0 +1,1 @@
+"""ONNX files, opened and saved without loading their weights."""

@@ -1,0 +1,167 @@
+"""A node as its rule sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from remodeler.model.dims import Dim
+from remodeler.onnxfile.protos import AttributeProto
+from remodeler.shapes.dtypes import UNDEFINED
+from remodeler.shapes.errors import Conflict, Undecidable
+from remodeler.shapes.steps import Body, Step, ordered_steps
+from remodeler.shapes.symbols import Origin
+from remodeler.shapes.values import Element, Elements, Shape, Tensor, Value
+
+if TYPE_CHECKING:
+    from remodeler.shapes.scope import Scope
+
+RUN_TIME = "it depends on values that are known only at run time"
+
+_REQUIRED: Any = object()
+_READERS: dict[int, Callable[[AttributeProto], Any]] = {
+    AttributeProto.INT: lambda a: a.i,
+    AttributeProto.INTS: lambda a: a.ints[:],
+    AttributeProto.FLOAT: lambda a: a.f,
+    AttributeProto.FLOATS: lambda a: a.floats[:],
+    AttributeProto.STRING: lambda a: a.s.decode(errors="replace"),
+    AttributeProto.STRINGS: lambda a: [text.decode(errors="replace") for text in a.strings],
+    AttributeProto.TENSOR: lambda a: a.t,
+    AttributeProto.SPARSE_TENSOR: lambda a: a.sparse_tensor,
+    AttributeProto.GRAPH: lambda a: a.g,
+    AttributeProto.TYPE_PROTO: lambda a: a.tp,
+}
+
+
+class Node:
+    """Users' rules may rely on `shape`, `dtype`, `ints`, `attribute` and `output`."""
+
+    __slots__ = ("_attributes", "facts", "inputs", "scope", "step")
+
+    def __init__(self, scope: Scope, step: Step, inputs: list[Value | None]) -> None:
+        self.scope = scope
+        self.facts = scope.facts
+        self.step = step
+        self.inputs = inputs
+        self._attributes: dict[str, AttributeProto] | None = None
+
+    def shape(self, index: int, rank: int | None = None) -> Shape:
+        """The shape of an input, of this rank if one is given. An unknown rank ends the rule."""
+        shape = self.tensor(index).shape
+        if shape is None:
+            reason = f"the rank of `{self.step.inputs[index]}` is unknown"
+            if rank is None:
+                raise Undecidable(reason)
+            key = self.inputs[index]
+            return tuple(self.fresh(reason, key=(key, axis)) for axis in range(rank))
+        if rank is not None and len(shape) != rank:
+            raise Conflict(f"input {index} must have rank {rank}, but has rank {len(shape)}")
+        return shape
+
+    def dtype(self, index: int) -> int:
+        """The element type of an input, as in `onnx.TensorProto`."""
+        return self.tensor(index).dtype
+
+    def ints(self, index: int) -> list[int] | None:
+        """The contents of an input, if they are constant integers."""
+        elements = self.tensor(index).elements
+        if elements is None:
+            return None
+        simplify = self.facts.simplify
+        numbers = [simplify(e) if isinstance(e, Dim) else e for e in elements]
+        return numbers if all(isinstance(n, int) for n in numbers) else None  # type: ignore[return-value]
+
+    def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
+        """The attribute as a Python value. One without a default must be there."""
+        found = self.attributes.get(name)
+        if found is not None:
+            return _READERS[found.type](found)
+        if default is _REQUIRED:
+            raise Conflict(f"the attribute `{name}` is missing")
+        return default
+
+    def output(self, shape: Iterable[Dim | None] | None, dtype: int | None = None) -> Tensor:
+        """A result, by default of the first input's type. None is an unknown dim or rank."""
+        dims = None if shape is None else tuple(shape)
+        return Tensor(self.dtype(0) if dtype is None else dtype, dims)
+
+    @property
+    def attributes(self) -> dict[str, AttributeProto]:
+        if self._attributes is None:
+            self._attributes = {a.name: a for a in self.step.proto.attribute[:]}
+            if self.scope.arguments is not None:
+                self._attributes = _bound(self._attributes, self.scope.arguments)
+        return self._attributes
+
+    @property
+    def opset(self) -> int:
+        return self.scope.opset(self.step.domain)
+
+    def body(self, attribute: str) -> Body:
+        if attribute in self.step.bodies:
+            return self.step.bodies[attribute]
+        graph = self.attribute(attribute)  # one that a function's caller gave
+        return Body(graph, ordered_steps(graph.node))
+
+    def has(self, index: int) -> bool:
+        return index < len(self.inputs) and self.inputs[index] is not None
+
+    def value(self, index: int) -> Value:
+        value = self.inputs[index] if index < len(self.inputs) else None
+        if value is None:
+            raise Conflict(f"input {index} is missing")
+        return value
+
+    def tensor(self, index: int) -> Tensor:
+        if index < len(self.inputs) and isinstance(value := self.inputs[index], Tensor):
+            return value
+        self.value(index)
+        return Tensor(UNDEFINED, None)
+
+    def tensors(self) -> list[Tensor]:
+        return [self.tensor(index) for index in range(len(self.inputs))]
+
+    def elements(self, index: int, attribute: str = "") -> Elements:
+        """The contents of an input, or of the attribute that older opsets have in its place."""
+        if attribute and not self.has(index):
+            return tuple(self.attribute(attribute))
+        elements = self.tensor(index).elements
+        if elements is None:
+            raise Undecidable(f"the length of `{self.step.inputs[index]}` is not a constant")
+        return elements
+
+    def scalar(self, index: int) -> Element | None:
+        elements = self.tensor(index).elements
+        return elements[0] if elements and len(elements) == 1 else None
+
+    def size(self, element: Element | None) -> Dim:
+        """The element as a size. The same unknown number always gets the same symbol."""
+        if not isinstance(element, Dim):
+            return self.fresh(RUN_TIME, key=element)
+        self.facts.require_at_least(element, 0)
+        return element
+
+    def axis(self, axis: int, rank: int) -> int:
+        """The axis, counted from the front."""
+        if not -rank <= axis < rank:
+            raise Conflict(f"axis {axis} is out of range for rank {rank}")
+        return axis % rank
+
+    def fresh(self, reason: str = RUN_TIME, key: Hashable = None) -> Dim:
+        """A symbol for a size that is not known. Equal keys stand for equal sizes."""
+        origin = Origin(self.label(), reason)
+        return self.facts.symbols.fresh(self.step.op_type.lower(), origin, key)
+
+    def label(self) -> str:
+        return self.step.label() + self.scope.place
+
+
+def _bound(
+    attributes: dict[str, AttributeProto], arguments: dict[str, AttributeProto]
+) -> dict[str, AttributeProto]:
+    """Within a function, an attribute may refer to one of the call's."""
+    return {
+        name: arguments[attribute.ref_attr_name] if attribute.ref_attr_name else attribute
+        for name, attribute in attributes.items()
+        if not attribute.ref_attr_name or attribute.ref_attr_name in arguments
+    }

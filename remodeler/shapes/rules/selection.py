@@ -1,0 +1,71 @@
+"""Ops whose data decides how much they return."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from remodeler.model.dims import Dim
+from remodeler.shapes.dtypes import INT64
+from remodeler.shapes.node import Node
+from remodeler.shapes.registry import shape_rule
+from remodeler.shapes.values import Tensor, product
+
+
+def _count_nonzero(node: Node, tensor: Tensor) -> Dim:
+    elements = tensor.elements
+    if elements is not None and all(isinstance(element, int | float) for element in elements):
+        return sum(element != 0 for element in elements)
+    most = None if tensor.shape is None else product(tensor.shape)
+    return _count(node, "how many elements are not zero", ("nonzero", tensor), most)
+
+
+def _count(node: Node, what: str, key: Hashable, most: Dim | None) -> Dim:
+    count = node.fresh(f"it depends on the data: {what}", key)
+    if isinstance(most, int):
+        node.facts.narrow(most - count)
+    return count
+
+
+@shape_rule("NonZero")
+def _non_zero(node: Node) -> Tensor:
+    data = node.tensor(0)
+    # For a scalar, the specification gives no row and onnxruntime gives one.
+    rows = len(data.shape) if data.shape else None
+    return Tensor(INT64, (rows, _count_nonzero(node, data)))
+
+
+@shape_rule("Compress")
+def _compress(node: Node) -> Tensor:
+    axis, mask = node.attribute("axis", None), node.tensor(1)
+    dims = [product(node.shape(0))] if axis is None else list(node.shape(0))
+    axis = node.axis(axis or 0, len(dims))
+    if mask.shape and node.facts.at_least(dims[axis], mask.shape[0]):
+        dims[axis] = _count_nonzero(node, mask)
+    else:  # the part of the mask beyond the axis does not count
+        dims[axis] = _count(node, "how many elements the mask keeps", None, dims[axis])
+    return node.output(dims)
+
+
+@shape_rule("Unique")
+def _unique(node: Node) -> list[Tensor]:
+    axis = node.attribute("axis", None)
+    dims = [product(node.shape(0))] if axis is None else list(node.shape(0))
+    key, axis = ("unique", node.tensor(0), axis), node.axis(axis or 0, len(dims))
+    total, count = dims[axis], _count(node, "how many elements differ", key, dims[axis])
+    dims[axis] = count
+    return [node.output(dims), *(Tensor(INT64, (size,)) for size in (count, total, count))]
+
+
+@shape_rule("TopK")
+def _top_k(node: Node) -> list[Tensor]:
+    dims = list(node.shape(0))
+    axis = node.axis(node.attribute("axis", -1), len(dims))
+    count = node.size(node.scalar(1) if node.has(1) else node.attribute("k"))
+    node.facts.require_at_least(dims[axis], count, f"axis {axis}")
+    dims[axis] = count
+    return [node.output(dims), node.output(dims, INT64)]
+
+
+@shape_rule("NonMaxSuppression")
+def _non_max_suppression(node: Node) -> Tensor:
+    return Tensor(INT64, (_count(node, "how many boxes are kept", None, None), 3))
