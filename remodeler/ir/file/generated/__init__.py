@@ -1,0 +1,1 @@
+"""What flatc makes of schemas/ir.fbs. `python scripts/ir_bindings.py` writes it again."""

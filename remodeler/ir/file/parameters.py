@@ -1,0 +1,84 @@
+"""How each field of an op is stored. Its table in the schema has the same names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import fields
+from enum import Enum, auto
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+
+from remodeler.ir import ops
+from remodeler.ir.dtypes import DTYPES
+from remodeler.ir.file.generated import ir_generated as schema
+from remodeler.ir.graph import Graph, Layout, Shape
+from remodeler.model.dims import Dim, parse_dim
+
+
+class Kind(Enum):
+    SCALAR = auto()
+    MEMBER = auto()  # of an enum
+    INTEGERS = auto()
+    FLOATS = auto()
+    DIM = auto()
+    DIMS = auto()
+    ACTIVATION = auto()
+    GRAPH = auto()
+
+
+class Field(NamedTuple):
+    name: str
+    accessor: str  # as flatc spells the name
+    type: Any
+    kind: Kind
+    members: tuple[str, ...]  # by their numbers
+
+
+_KINDS: dict[Any, Kind] = {
+    bool: Kind.SCALAR,
+    int: Kind.SCALAR,
+    float: Kind.SCALAR,
+    tuple[int, ...]: Kind.INTEGERS,
+    tuple[float, ...]: Kind.FLOATS,
+    Dim: Kind.DIM,
+    Shape: Kind.DIMS,
+    ops.Activation | None: Kind.ACTIVATION,
+    Graph: Kind.GRAPH,
+}
+
+
+@cache
+def _enums() -> list[dict[str, int]]:
+    classes = (each for each in vars(schema).values() if isinstance(each, type))
+    return [{k.lower(): v for k, v in vars(each).items() if k.isupper()} for each in classes]
+
+
+def _numbered(names: Iterable[str]) -> tuple[str, ...]:
+    """The names, in the order of the schema's enum that has just these."""
+    wanted = set(names)
+    (numbers,) = (enum for enum in _enums() if enum.keys() == wanted)
+    return tuple(sorted(wanted, key=numbers.__getitem__))
+
+
+def _fields(op: type[ops.Op]) -> tuple[Field, ...]:
+    hints, found = get_type_hints(op), []
+    for name in (field.name for field in fields(op)):
+        accessor, hint = name.title().replace("_", ""), hints[name]
+        if name == "dtype":
+            found.append(Field(name, accessor, hint, Kind.MEMBER, DATA_TYPES))
+        elif get_origin(hint) is Literal:
+            found.append(Field(name, accessor, hint, Kind.MEMBER, _numbered(get_args(hint))))
+        else:
+            found.append(Field(name, accessor, hint, _KINDS[hint], ()))
+    return tuple(found)
+
+
+DATA_TYPES = _numbered(DTYPES)
+LAYOUTS = tuple(map(Layout, _numbered(Layout)))
+FIELDS = {op: _fields(op) for op in ops.OPS}
+TAGS: dict[type[ops.Op], int] = {op: getattr(schema.Parameters, op.__name__) for op in ops.OPS}
+
+
+@lru_cache(maxsize=4096)
+def read_dim(text: str) -> Dim:
+    return int(text) if text.removeprefix("-").isdecimal() else parse_dim(text)

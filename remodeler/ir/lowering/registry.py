@@ -1,0 +1,72 @@
+"""The rule for each ONNX op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+
+from remodeler.ir.graph import Tensor
+from remodeler.model.dims import Dim
+
+if TYPE_CHECKING:
+    from remodeler.ir.lowering.source import Source
+
+# A later revision of an op may mean something else, so the rules claim no opset past this one.
+LATEST_OPSET = 29
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A tensor, cut along an axis into a sequence whose length depends on the sizes."""
+
+    whole: Tensor
+    axis: int
+    size: int  # of each part but the last
+    keeps_axis: bool
+
+    @property
+    def count(self) -> Dim:
+        return (self.whole.shape[self.axis] + self.size - 1) // self.size
+
+
+# Any other ONNX sequence is a list, whose length is known while lowering.
+Value: TypeAlias = Tensor | list[Tensor] | Parts
+Rule: TypeAlias = Callable[["Source"], Tensor | Sequence[Value]]
+# A back end's own rules, by domain and op type. They go before the built-in ones.
+ExtraRules: TypeAlias = Mapping[tuple[str, str], Rule]
+_RuleT = TypeVar("_RuleT", bound=Rule)
+
+
+class Entry(NamedTuple):
+    rule: Rule
+    since: int
+    limits: str  # what the rule refuses, for the documentation
+
+    @property
+    def family(self) -> str:
+        return self.rule.__module__.rpartition(".")[2]
+
+
+_entries: dict[str, Entry] = {}
+
+
+def lowers(*op_types: str, since: int = 1, limits: str = "") -> Callable[[_RuleT], _RuleT]:
+    """Register a rule. It gives one tensor, or a value for each output of the node."""
+
+    def register(rule: _RuleT) -> _RuleT:
+        _entries.update(dict.fromkeys(op_types, Entry(rule, since, limits)))
+        return rule
+
+    return register
+
+
+@cache
+def entries() -> dict[str, Entry]:
+    rules = import_module("remodeler.ir.lowering.rules")
+    for family in iter_modules(rules.__path__):
+        import_module(f"{rules.__name__}.{family.name}")
+    return _entries

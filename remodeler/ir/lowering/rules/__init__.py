@@ -1,0 +1,1 @@
+"""The lowering rules, a file for each family. The registry imports them all."""

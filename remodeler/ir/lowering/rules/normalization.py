@@ -1,0 +1,116 @@
+"""Normalisations. Those that take their statistics from the input share one op."""
+
+from __future__ import annotations
+
+from remodeler.ir import ops
+from remodeler.ir.graph import Tensor
+from remodeler.ir.lowering.errors import Unsupported
+from remodeler.ir.lowering.registry import lowers
+from remodeler.ir.lowering.source import Source
+from remodeler.ir.ops.base import volume
+
+
+def _per_channel(node: Source, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+    build = node.build
+    scale, bias = (build.along(build.cast(v, x.dtype), 1, x.rank) for v in (scale, bias))
+    return build.add(build.mul(x, scale), bias)
+
+
+@lowers("BatchNormalization", since=7, limits="training mode")
+def _batch_norm(node: Source) -> Tensor:
+    if node.attribute("training_mode", 0) or any(node.step.outputs[1:]):
+        raise Unsupported("it is in training mode")
+    node.choice("spatial", 1)
+    build = node.build
+    scale, bias, mean, variance = (build.cast(v, "float64") for v in node.tensors(1))
+    deviation = build.unary("sqrt", build.add(variance, node.attribute("epsilon", 1e-5)))
+    factor = build.div(scale, deviation)
+    return _per_channel(node, node[0], factor, build.sub(bias, build.mul(mean, factor)))
+
+
+@lowers("LayerNormalization")
+def _layer_norm(node: Source) -> list[Tensor]:
+    build, x, affine = node.build, node[0], node.tensors(1)
+    op = ops.LayerNorm(node.axis(node.attribute("axis", -1)), node.attribute("epsilon", 1e-5))
+    if all(tensor.shape == x.shape[op.axis :] for tensor in affine):
+        y = build.emit(op, x, *affine)
+    else:
+        y = build.mul(build.emit(op, x), node[1])
+        y = build.add(y, node[2]) if node.has(2) else y
+    if not (node.gives(1) or node.gives(2)):
+        return [y]
+    node.choice("stash_type", 1)
+    wide, axes = build.cast(x, "float32"), range(op.axis, x.rank)
+    mean = build.reduce("mean", wide, axes)
+    return [y, mean, build.div(1, _root_mean_square(node, build.sub(wide, mean), axes))]
+
+
+def _root_mean_square(node: Source, x: Tensor, axes: range) -> Tensor:
+    build = node.build
+    mean = build.reduce("mean", build.mul(x, x), axes)
+    return build.unary("sqrt", build.add(mean, node.attribute("epsilon", 1e-5)))
+
+
+@lowers("RMSNormalization")
+def _rms_norm(node: Source) -> Tensor:
+    build, x = node.build, node.build.widened(node[0])
+    axes = range(node.axis(node.attribute("axis", -1)), x.rank)
+    y = build.cast(build.div(x, _root_mean_square(node, x, axes)), node[0].dtype)
+    return build.mul(build.cast(y, node[1].dtype), node[1])
+
+
+@lowers("InstanceNormalization")
+def _instance_norm(node: Source) -> Tensor:
+    y = node.build.emit(ops.LayerNorm(2, node.attribute("epsilon", 1e-5)), node[0])
+    return _per_channel(node, y, node[1], node[2])
+
+
+@lowers("GroupNormalization")
+def _group_norm(node: Source) -> Tensor:
+    build, x, groups = node.build, node[0], node.attribute("num_groups")
+    grouped = build.reshape(x, (x.shape[0], groups, x.shape[1] // groups * volume(x.shape[2:])))
+    y = build.emit(ops.LayerNorm(2, node.attribute("epsilon", 1e-5)), grouped)
+    if node.opset < 21:  # its scale and bias are for each group
+        return build.reshape(_per_channel(node, y, node[1], node[2]), x.shape)
+    return _per_channel(node, build.reshape(y, x.shape), node[1], node[2])
+
+
+@lowers("MeanVarianceNormalization")
+def _mean_variance_norm(node: Source) -> Tensor:
+    build, axes = node.build, [node.axis(axis) for axis in node.attribute("axes", (0, 2, 3))]
+    x = build.widened(node[0])
+    centred = build.sub(x, build.reduce("mean", x, axes))
+    deviation = build.unary("sqrt", build.reduce("mean", build.mul(centred, centred), axes))
+    y = build.div(centred, build.add(deviation, node.attribute("epsilon", 1e-9)))
+    return build.cast(y, node[0].dtype)
+
+
+@lowers("LpNormalization")
+def _lp_norm(node: Source) -> Tensor:
+    build, x = node.build, node.build.widened(node[0])
+    axes = [node.axis(node.attribute("axis", -1))]
+    if node.choice("p", 2, 1) == 1:
+        norm = build.reduce("sum", build.unary("abs", x), axes)
+    else:
+        norm = build.unary("sqrt", build.reduce("sum", build.mul(x, x), axes))
+    y = build.select(build.binary("equal", norm, 0), 0, build.div(x, norm))
+    return build.cast(y, node[0].dtype)
+
+
+@lowers("LRN")
+def _local_response_norm(node: Source) -> Tensor:
+    build, x, size = node.build, node.build.widened(node[0]), node.attribute("size")
+    squares = build.reshape(build.mul(x, x), (x.shape[0], 1, x.shape[1], volume(x.shape[2:])))
+    squares = build.pad(squares, (0, 0, (size - 1) // 2, 0), (0, 0, size // 2, 0))
+    pool = ops.Pool(
+        function="mean",
+        window=(size, 1),
+        strides=(1, 1),
+        dilations=(1, 1),
+        before=(0, 0),
+        after=(0, 0),
+    )
+    mean = build.reshape(build.emit(pool, squares), x.shape)
+    base = build.add(build.mul(mean, node.attribute("alpha", 1e-4)), node.attribute("bias", 1.0))
+    y = build.div(x, build.binary("pow", base, node.attribute("beta", 0.75)))
+    return build.cast(y, node[0].dtype)
