@@ -1,0 +1,1 @@
+"""Running a model to find the sizes that it really takes."""

@@ -1,0 +1,143 @@
+"""Runs a source at chosen sizes, within a budget of time and memory."""
+
+from __future__ import annotations
+
+import logging
+import re
+import time
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from remodeler.appliers.arrays import final_sizes, raw_sizes, trial_inputs
+from remodeler.backends.backend import Source
+from remodeler.model.contract import Contract, sizes_text
+from remodeler.model.dims import evaluate
+from remodeler.model.errors import CannotCompare, cause_of
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.spelling import quoted
+from remodeler.model.trials import Sizes, Trials
+
+_log = logging.getLogger(__name__)
+
+_SMALL = 64  # up to here, the cost of a run says more about overheads than about its sizes
+
+
+class Budget(NamedTuple):
+    seconds: float = 60
+    mebibytes: float = 2048
+
+
+class OverBudget(Exception):
+    """The run was not made, since it would probably cost more than is left."""
+
+
+class _Cost(NamedTuple):
+    sizes: Sizes
+    seconds: float
+    mebibytes: float
+
+
+class Runner:
+    """Sizes are by FINAL symbol. The plan's pins and fills hold, and its ranges do not."""
+
+    def __init__(self, plan: SubnetPlan, source: Source, budget: Budget) -> None:
+        self.plan, self.source, self.budget = plan, source, budget
+        self.runs = 0
+        self._causes: dict[tuple[int, ...], str | None] = {}
+        self._costs: list[_Cost] = []
+        self._deadline = float("inf")
+        self._resident = 0.0
+        example = final_sizes(plan, source.examples.sizes)
+        open_ended = plan.final.model_copy(
+            update={"symbols": {}, "enumerated_sizes": (), "extensions": ()}
+        )
+        # The declared default is the likeliest size to run, and the declared range may be wrong.
+        # A size of 1 hides equal symbols, but it is all that a frozen batch takes.
+        for floor, contract in product((2, 1), (plan.final, open_ended)):
+            self.trials = Trials(Contract(contract), example, self._run)
+            if (base := self.trials.start(floor)) is not None:
+                break
+        else:
+            sizes, cause = self.trials.refused[0]
+            raise CannotCompare(
+                f"{quoted(plan.raw.name)} runs at no size that was tried, such as "
+                f"{sizes_text(sizes)} ({cause})"
+            )
+        self.base = base
+        self._costs.clear()  # the first run also loaded the model
+        self._resident = _mebibytes("VmRSS")
+        self._deadline = time.monotonic() + budget.seconds
+        self._run(base)
+
+    def refusal(self, changes: Sizes) -> str | None:
+        """Why the model does not run with these symbols changed; None if it does."""
+        sizes = self.trials.completed(self.base | changes)
+        key = tuple(sizes.values())
+        if key not in self._causes:
+            if not self._is_affordable(sizes):
+                raise OverBudget
+            self._causes[key] = self._run(sizes)
+        return self._causes[key]
+
+    def objection(self, changes: Sizes) -> str | None:
+        """What can be told without a run."""
+        sizes = self.trials.completed(self.base | changes)
+        return self.source.objection(raw_sizes(self.plan, sizes))
+
+    def _run(self, sizes: Sizes) -> str | None:
+        _log.info("running %s at %s", quoted(self.plan.raw.name), sizes_text(sizes))
+        if any(evaluate(dim or 0, sizes) < 0 for t in self.plan.final.inputs for dim in t.shape):
+            return "an input would have a negative size"
+        self.runs += 1
+        cause = None
+        for _, inputs in trial_inputs(self.plan, self.source.examples, sizes):
+            _reset_peak()
+            start = time.monotonic()
+            try:
+                self.source.run(inputs)
+            except CannotCompare:
+                raise
+            except Exception as error:
+                cause = cause_of(error)
+                if isinstance(error, MemoryError) or re.search("(?i)allocat|out of memory", cause):
+                    raise OverBudget from None  # that is the machine's limit, and not the model's
+            else:
+                used = _mebibytes("VmHWM") - self._resident
+                self._costs.append(_Cost(sizes, time.monotonic() - start, used))
+                return None
+        return cause
+
+    def _is_affordable(self, sizes: Sizes) -> bool:
+        """Judged by the runs so far. A growing size counts by its square, as in attention."""
+        left = self._deadline - time.monotonic()
+        if left <= 0 or self.trials.elements(sizes) * 8 * 4 > self.budget.mebibytes * 2**20:
+            return False
+        for cost in self._costs:
+            growth = 1.0
+            for name, size in sizes.items():
+                ratio = max(size / max(cost.sizes[name], 1), 1)
+                growth *= ratio if size <= _SMALL else ratio**2
+            if (
+                cost.seconds * growth <= left
+                and max(cost.mebibytes, 1) * growth <= self.budget.mebibytes
+            ):
+                return True
+        return False
+
+
+# Linux tells a process its peak memory, and lets it start the count again. Elsewhere the budget of
+# memory is held by the size of the inputs, and by how far sizes may grow from run to run.
+
+
+def _mebibytes(field: str) -> float:
+    with suppress(OSError):
+        if found := re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text()):
+            return int(found[1]) / 1024
+    return 0.0
+
+
+def _reset_peak() -> None:
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")

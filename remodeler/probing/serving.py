@@ -1,0 +1,132 @@
+"""`check --model`: whether the model runs at the sizes that a registry promises."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from math import inf
+
+from remodeler.appliers.arrays import final_sizes
+from remodeler.appliers.binding import bind
+from remodeler.backends.backend import Source
+from remodeler.model.contract import Contract, sizes_text
+from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
+from remodeler.model.errors import CannotCompare
+from remodeler.model.limits import Limits
+from remodeler.model.plan import Plan, SubnetPlan
+from remodeler.model.registry import Registry, SubnetRules
+from remodeler.model.scope import Scope
+from remodeler.model.signature import SubnetSignature
+from remodeler.model.spelling import quoted
+from remodeler.model.trials import Sizes, spread
+from remodeler.probing.runner import Budget, OverBudget, Runner
+
+_log = logging.getLogger(__name__)
+
+_HELP = "`remodeler probe MODEL` prints the sizes that it takes"
+
+
+def unserved(
+    registry: Registry, signatures: list[SubnetSignature], sources: Mapping[str, object]
+) -> Iterator[Diagnostic]:
+    """For a valid registry."""
+    for raw in signatures:
+        rules, source = registry.subnets.get(raw.name) or SubnetRules(), sources[raw.name]
+        limits = Limits(Scope(raw.name, rules, raw))
+        if not (limits.ranges or limits.rows or limits.scope.fixed):
+            continue
+        if not isinstance(source, Source):
+            _log.warning(
+                "%s cannot be run from here, so its ranges were not tried", quoted(raw.name)
+            )
+            continue
+        plan = bind(Plan(registry=Registry(subnets={raw.name: rules})), [raw])[raw.name]
+        try:
+            runner = Runner(plan, source, Budget())
+        except CannotCompare as refusal:
+            yield _never_runs(limits.scope, raw, source, str(refusal))
+        else:
+            yield from _Promises(plan, limits, runner).broken()
+
+
+def _never_runs(scope: Scope, raw: SubnetSignature, source: Source, cause: str) -> Diagnostic:
+    """A pin is to blame only where the model runs without the registry."""
+    fixings = sorted((found[0] for found in scope.fixings.values()), key=lambda f: f.is_collapse)
+    with suppress(CannotCompare):
+        if fixings and (free := Runner(bind(None, [raw])[raw.name], source, Budget())):
+            pins = {
+                n: {n: scope.fixed[m]}
+                for n in scope.raw_symbols
+                if (m := scope.canonical(n)) in scope.fixed
+            }
+            objected = {scope.canonical(n) for n, pin in pins.items() if free.objection(pin)}
+            blamed = next((f for f in fixings if scope.alias(f.symbol) in objected), fixings[0])
+            return error(
+                "unserved-size", blamed.path, f"with {sizes_text(scope.fixed)}, {cause}", _HELP
+            )
+    return warning("untried-size", scope.path(), f"no size was tried: {cause}", _HELP, on_key=True)
+
+
+class _Promises:
+    def __init__(self, plan: SubnetPlan, limits: Limits, runner: Runner) -> None:
+        self.plan, self.limits, self.runner = plan, limits, runner
+        self.contract = Contract(plan.final)
+
+    def broken(self) -> Iterator[Diagnostic]:
+        scope, rows = self.limits.scope, self.contract.rows
+        written = [self.limits.canonical_row(row) for row in scope.rules.enumerated_sizes]
+        for row in (rows[i] for i in spread(range(len(rows)))):
+            place = next((i for i, each in enumerate(written) if row.items() <= each.items()), None)
+            if place is not None and (
+                found := self._try(row, scope.path("enumerated_sizes", place))
+            ):
+                yield found
+        for name in self.plan.final.symbols:
+            if not (rows and name in rows[0]):
+                findings = (self._try({name: size}, path) for size, path in self._sizes(name))
+                if found := next(filter(None, findings), None):
+                    yield found
+
+    def _sizes(self, name: str) -> Iterator[tuple[int, KeyPath]]:
+        """The sizes worth trying, each with the key that promises it."""
+        allowed = self.contract.ranges[name]
+        path = next((s.path for s in self.limits.statements[name] if s.path), None)
+        if path is None:
+            return  # the range is the model's own
+        if allowed.default is not None:
+            yield allowed.default, (*path, "default")
+        yield from ((size, (*path, "values")) for size in spread(allowed.values or ()))
+        if allowed.values is None:
+            yield allowed.least, (*path, "min")
+            hints = [final_sizes(self.plan, each).get(name) for each in self.runner.source.suspects]
+            base, step = self.runner.base[name], allowed.step
+            inner = [base + step, base + 2 * step, base - step, allowed.least + step]
+            yield from ((size, path) for size in inner if allowed.allows(size))
+            if allowed.greatest != inf:
+                yield int(allowed.greatest), (*path, "max")
+            yield from ((allowed.nearest(size), path) for size in hints if size and size > base)
+
+    def _try(self, sizes: Sizes, path: KeyPath) -> Diagnostic | None:
+        if self.contract.objection(sizes):
+            return None  # an assertion rules it out, so it is no promise
+        runner, cause = self.runner, None
+        # Symbols that are equal at the start may have to stay so, which is no fault of this range.
+        moved = {runner.base[name]: size for name, size in sizes.items()}
+        tied = {name: moved[size] for name, size in runner.base.items() if size in moved}
+        for changes in (sizes, tied | sizes):
+            try:
+                refusal = runner.refusal(changes)
+            except OverBudget:
+                refusal = runner.objection(changes)
+                if refusal is None:
+                    _log.warning(
+                        "%s is too large to try on %s",
+                        sizes_text(sizes),
+                        quoted(self.plan.raw.name),
+                    )
+            if refusal is None:
+                return None
+            cause = cause or runner.objection(changes) or refusal
+        message = f"the model does not run at {sizes_text(sizes)}: {cause}"
+        return error("unserved-size", path, message, _HELP)

@@ -1,0 +1,1 @@
+"""Discovery: from a model to its subnets and their signatures."""

@@ -1,0 +1,78 @@
+"""`file.py:factory` and `package.module:factory`: the only place where a user's code is named."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+import sysconfig
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from remodeler.extras import require
+from remodeler.model.errors import RemodelerError, cause_of
+from remodeler.model.spelling import Vocabulary, quoted
+
+
+def names_a_factory(spec: str) -> bool:
+    where, _, name = spec.rpartition(":")
+    is_module = where.endswith(".py") or all(part.isidentifier() for part in where.split("."))
+    return is_module and name.isidentifier()
+
+
+def call_factory(spec: str) -> object:
+    where, _, name = spec.rpartition(":")
+    try:
+        module = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
+        if not hasattr(module, name):
+            own = (
+                n
+                for n, v in vars(module).items()
+                if getattr(v, "__module__", "") == module.__name__
+            )
+            known = Vocabulary(own, "definitions there")
+            raise RemodelerError(
+                f"{where} has no {quoted(name)}: {known.advice(known.guess(name))}"
+            )
+        factory = getattr(module, name)
+        if not callable(factory):
+            raise RemodelerError(f"{spec} is a {type(factory).__name__}, where a function is due")
+        return factory()
+    except RemodelerError:
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "torch":
+            require("torch", f"loading {spec}")
+        raise RemodelerError(f"{spec} failed{_place_of(error)}: {cause_of(error)}") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise RemodelerError(f"there is no file {path}")
+    _search_first(path.resolve().parent)  # as `python file.py` would, for its own imports
+    name = f"_remodeler_model_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # Compiled here, since a cached file can outlive an edit made within the same second.
+    exec(compile(path.read_bytes(), spec.origin or path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _import_module(name: str) -> ModuleType:
+    _search_first(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _search_first(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def _place_of(error: BaseException) -> str:
+    """The last line of the user's own code that the error passed through."""
+    libraries = (*(sysconfig.get_path(kind) for kind in ("stdlib", "purelib")), __file__, "<")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    return f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""

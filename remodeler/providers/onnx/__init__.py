@@ -1,0 +1,1 @@
+"""Discovery for ONNX files."""

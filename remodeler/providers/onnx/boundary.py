@@ -1,0 +1,114 @@
+"""An ONNX graph's signature: its inputs as declared, and its outputs as inferred."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from onnx import helper
+
+from remodeler.model.dims import Dim, DimSyntaxError, parse_dim, substitute, symbol, symbols_of
+from remodeler.model.errors import RegistryError, RemodelerError
+from remodeler.model.naming import as_symbol, axis_symbol
+from remodeler.model.signature import Stage, SubnetSignature, TensorSignature, checked_signature
+from remodeler.model.spelling import quoted
+from remodeler.onnxfile.protos import ModelProto, ValueInfoProto
+from remodeler.onnxfile.walk import initializer_names
+from remodeler.schema.signature_file import CONTRACT_KEY, parse_signatures
+from remodeler.schema.source import Source
+from remodeler.shapes.infer import Inference
+from remodeler.shapes.typeprotos import Declared, declared_dims, describe_type
+from remodeler.shapes.values import Tensor
+
+
+def input_signature(name: str, model: ModelProto) -> SubnetSignature:
+    """With no outputs yet. A file that was exported from here brings its ranges along."""
+    stored = set(initializer_names(model.graph))
+    infos = [info for info in model.graph.input if info.name not in stored]
+    declared = [(info.name, _dtype(info, "input"), _dims(info)) for info in infos]
+    for contract in _stored_contracts(model):
+        spelt = [
+            (t.name, t.dtype, [d if isinstance(d, int) else str(d) for d in t.shape])
+            for t in contract.inputs
+        ]
+        if spelt == declared:
+            return checked_signature(
+                {**dict(contract), "name": name, "stage": Stage.RAW, "outputs": ()}
+            )
+    symbols = _named_symbols([dim for *_, dims in declared for dim in dims if isinstance(dim, str)])
+    taken = set(symbols.values())
+    has_batch = any(len(dims) > 1 and not isinstance(dims[0], int) for *_, dims in declared)
+    inputs = []
+    for input, dtype, dims in declared:
+        shape: list[Dim] = []
+        for axis, dim in enumerate(dims):
+            if dim is None:
+                is_batch = axis == 0 and (len(dims) > 1 or (has_batch and "int" in dtype))
+                taken.add(own := axis_symbol(input, "BATCH" if is_batch else f"DIM{axis}", taken))
+                shape.append(symbol(own))
+            else:
+                shape.append(dim if isinstance(dim, int) else _dim_of(dim, symbols))
+        inputs.append({"name": input, "dtype": dtype, "shape": shape})
+    return checked_signature({"name": name, "inputs": inputs, "outputs": ()})
+
+
+def output_signatures(
+    model: ModelProto, inference: Inference, rank_by_running: Callable[[int], int]
+) -> Iterator[TensorSignature]:
+    for position, info in enumerate(model.graph.output):
+        dtype, value = _dtype(info, "output"), inference.graph.values.get(info.name)
+        if isinstance(value, Tensor) and value.shape is not None:
+            shape = [None if inference.symbols.is_fresh(dim) else dim for dim in value.shape]
+        else:
+            shape = [None] * rank_by_running(position)
+        yield TensorSignature(name=info.name, dtype=dtype, shape=tuple(shape))
+
+
+def _stored_contracts(model: ModelProto) -> Iterator[SubnetSignature]:
+    for entry in model.metadata_props:
+        if entry.key == CONTRACT_KEY:
+            with suppress(RegistryError):  # the graph itself still says what it takes
+                yield from parse_signatures(Source(entry.value))
+
+
+def _named_symbols(spellings: list[str]) -> dict[str, str]:
+    """`batch` and `Batch` are two dims, so they must stay two symbols."""
+    symbols = {spelling: spelling for spelling in spellings if as_symbol(spelling) == spelling}
+    for spelling in spellings:
+        stem = name = as_symbol(spelling)
+        serial = 1
+        while spelling not in symbols and name in symbols.values():
+            serial += 1
+            name = f"{stem}_{serial}"
+        symbols.setdefault(spelling, name)
+    return symbols
+
+
+def _dim_of(spelling: str, symbols: dict[str, str]) -> Dim:
+    """`past + seq` is that sum, where both are dims of their own."""
+    with suppress(DimSyntaxError):
+        dim = parse_dim(spelling)
+        names = symbols_of(dim)
+        # Exporters have written `past + 1` on masks that are `past + seq` long.
+        is_offset = any(isinstance(dim - symbol(name), int) for name in names)
+        if names and names <= symbols.keys() and not is_offset:
+            return substitute(dim, {name: symbol(symbols[name]) for name in names})
+    return symbol(symbols[spelling])
+
+
+def _dtype(info: ValueInfoProto, side: str) -> str:
+    if not info.type.tensor_type.elem_type:
+        raise RemodelerError(
+            f"{side} {quoted(info.name)} is a {describe_type(info.type)}, and a boundary is made "
+            "of tensors with a type"
+        )
+    return helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type).name
+
+
+def _dims(info: ValueInfoProto) -> list[Declared]:
+    dims = declared_dims(info.type)
+    if dims is None:
+        raise RemodelerError(
+            f"input {quoted(info.name)} is declared without a shape, so its rank is unknown"
+        )
+    return dims

@@ -1,0 +1,98 @@
+"""An example for a model that comes with none: sizes that its graph allows, and likely values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from remodeler.appliers.examples import Array, Examples
+from remodeler.model.contract import Contract
+from remodeler.model.dims import evaluate, name_of, symbols_of
+from remodeler.model.scope import is_batch_name
+from remodeler.model.signature import SubnetSignature, TensorSignature
+from remodeler.model.trials import ROUND_SIZES, Sizes
+from remodeler.onnxfile.protos import GraphProto
+from remodeler.shapes.infer import Inference
+
+
+def table_sizes(graph: GraphProto) -> dict[str, int]:
+    """For each value that picks rows of a weight, how many rows there are."""
+    rows = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
+    return {
+        node.input[1]: rows[node.input[0]]
+        for node in graph.node
+        if node.op_type == "Gather"
+        and node.input[0] in rows
+        and not any(a.i for a in node.attribute)
+    }
+
+
+def guess_sizes(
+    signature: SubnetSignature, inference: Inference, objects: Callable[[Sizes], object]
+) -> Sizes:
+    """Round numbers, since a model that halves its input five times takes no others."""
+    contract = Contract(signature)
+    leading = {name_of(t.shape[0]) for t in signature.inputs if len(t.shape) > 1}
+    has_named_batch = any(map(is_batch_name, contract.ranges))
+    batches = {
+        n for n in contract.ranges if is_batch_name(n) or (n in leading and not has_named_batch)
+    }
+
+    def sizes_for(batch: int, length: int) -> Sizes:
+        sizes = {}
+        for name, allowed in contract.ranges.items():
+            low, high = inference.ranges.get(name, (0, float("inf")))
+            wish = max(batch if name in batches else length, int(low))
+            wish += -wish % inference.multiples.get(name, 1)
+            sizes[name] = allowed.nearest(
+                int(min(wish, high)) if allowed.default is None else allowed.default
+            )
+        for name, dim in inference.equalities.items():
+            if name in sizes and symbols_of(dim) <= sizes.keys():
+                sizes[name] = evaluate(dim, sizes)
+        return sizes
+
+    options = [sizes_for(batch, length) for batch, length in product((2, 1), ROUND_SIZES)]
+    return next((sizes for sizes in options if not objects(sizes)), options[0])
+
+
+def guess_examples(signature: SubnetSignature, sizes: Sizes, tables: Mapping[str, int]) -> Examples:
+    random = np.random.default_rng(0)
+    arrays = [
+        _values(tensor, sizes, tables.get(tensor.name), random) for tensor in signature.inputs
+    ]
+    for array, measured in zip(arrays, Examples(signature, arrays).measured, strict=True):
+        if measured:
+            array[...] = sizes[measured]
+    examples = Examples(signature, arrays)
+    unexplained = (t for t, m in zip(signature.inputs, examples.measured, strict=True) if not m)
+    examples.made_up = [t.name for t in unexplained if _is_setting(t) and t.name not in tables]
+    return examples
+
+
+def _is_setting(tensor: TensorSignature) -> bool:
+    sizes = [dim for dim in tensor.shape if isinstance(dim, int)]
+    return len(sizes) == len(tensor.shape) and prod(sizes) <= 4
+
+
+def _values(
+    tensor: TensorSignature, sizes: Sizes, rows: int | None, random: np.random.Generator
+) -> Array:
+    shape = [evaluate(dim or 0, sizes) for dim in tensor.shape]
+    dtype, name = np.dtype(tensor.dtype), tensor.name.lower()
+    is_setting = _is_setting(tensor)
+    if dtype.kind == "O":
+        return np.full(shape, "text", dtype)
+    if dtype.kind == "b" or "mask" in name or (dtype.kind in "iu" and "len" in name):
+        return np.ones(shape, dtype)
+    if dtype.kind not in "iu":  # a scale or a speed must not be negative
+        return np.array(np.ones(shape) if is_setting else random.standard_normal(shape) / 2, dtype)
+    if "pos" in name and shape:
+        return np.broadcast_to(np.arange(shape[-1]), shape).astype(dtype)
+    if is_setting and rows is None:
+        return np.ones(shape, dtype)
+    top = rows or (256 if dtype == np.uint8 else 2)
+    return np.array(random.integers(0, min(top, np.iinfo(dtype).max + 1), shape), dtype)

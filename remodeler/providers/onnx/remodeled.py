@@ -1,0 +1,35 @@
+"""An ONNX file with a new boundary, made when it is saved."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from remodeler.appliers.onnx.graph import remodel_graph
+from remodeler.appliers.remodeled import Remodeled
+from remodeler.model.errors import VerificationError
+from remodeler.model.plan import SubnetPlan
+from remodeler.onnxfile.file import open_model
+from remodeler.onnxfile.repacking import repack
+from remodeler.schema.atomic import refuse_to_replace
+from remodeler.shapes.errors import ShapeConflictError
+
+
+class RemodeledGraph(Remodeled):
+    def __init__(self, source: Path, plan: SubnetPlan) -> None:
+        self._source, self._plan = source, plan
+
+    def save(self, path: str | os.PathLike[str], *, inner_shapes: bool = True) -> None:
+        """Write it, unverified, with `PATH.data` beside it if the source has external weights."""
+        path = Path(path)
+        data = path.with_name(f"{path.name}.data")
+        with open_model(self._source) as file:
+            refuse_to_replace([path, data], [file.path, *file.weight_files])
+            try:
+                file.model = remodel_graph(file.model, self._plan, inner_shapes=inner_shapes)
+            except ShapeConflictError as error:
+                raise VerificationError(
+                    f"under this registry the graph cannot run: {error}"
+                ) from None
+            repack(file.model, self._source.parent, data)
+            file.save(path)

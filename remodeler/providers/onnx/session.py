@@ -1,0 +1,66 @@
+"""An ONNX file in onnxruntime, run on arrays in order."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from remodeler.appliers.examples import Array
+from remodeler.model.errors import RemodelerError
+
+_FAILED_NODE = re.compile(r"while running (\w+) node\. Name:'(.*?)'")
+_PREAMBLE = r"^.*Status Message: |/\S+:\d+ .*? was false\. |\w+\.(?:h|cc):\d+ \w+ "
+
+
+class Session:
+    def __init__(self, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # what goes wrong is raised as well
+        # The sizes keep changing, and an arena would hold on to the memory of the largest.
+        options.enable_cpu_mem_arena = False
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
+        self.inputs: list[str] = [each.name for each in inputs]
+        self.outputs: list[str] = [each.name for each in outputs]
+        self._has_bfloat16 = any("bfloat16" in each.type for each in (*inputs, *outputs))
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        try:
+            return self._run(dict(zip(self.inputs, arrays, strict=True)))
+        except Exception as error:
+            # The innermost node and its complaint, without the C++ source line that made it.
+            found = _FAILED_NODE.findall(str(error))
+            if not found:
+                raise
+            complaint = re.sub(_PREAMBLE, "", str(error).replace("\n", " "))
+            op, name = found[-1]
+            node = f"{op} node `{name}`" if name else f"an unnamed {op} node"
+            raise RemodelerError(f"{node}: {complaint[:300].strip()}") from error
+
+    def _run(self, feed: dict[str, Array]) -> list[Array]:
+        if not self._has_bfloat16:
+            return list(self._session.run(None, feed))
+        values = {name: _to_value(array) for name, array in feed.items()}
+        return [_to_array(value) for value in self._session.run_with_ort_values(None, values)]
+
+
+# onnxruntime knows no NumPy type for bfloat16, so such tensors cross as bare memory.
+
+
+def _to_value(array: Array) -> Any:
+    kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(np.array(array, order="C"), kind)
+
+
+def _to_array(value: Any) -> Array:
+    memory = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
+    return np.frombuffer(memory, dtype).reshape(value.shape())

@@ -1,0 +1,124 @@
+"""One ONNX file, ready to be asked for its signature and to be run at any size."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from remodeler.appliers.examples import Array, Examples
+from remodeler.model.dims import symbols_of
+from remodeler.model.errors import CannotCompare, RemodelerError, cause_of
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.signature import SubnetSignature, checked_signature
+from remodeler.model.spelling import quoted
+from remodeler.model.trials import Sizes
+from remodeler.onnxfile.file import open_model
+from remodeler.onnxfile.protos import ModelProto
+from remodeler.providers.onnx.boundary import input_signature, output_signatures
+from remodeler.providers.onnx.guessing import guess_examples, guess_sizes, table_sizes
+from remodeler.providers.onnx.remodeled import RemodeledGraph
+from remodeler.providers.onnx.session import Session
+from remodeler.shapes.infer import Inference, infer_shapes
+from remodeler.shapes.typeprotos import declared_dims
+
+_log = logging.getLogger(__name__)
+
+
+class _Graph(NamedTuple):
+    model: ModelProto  # without its weights
+    inputs: SubnetSignature
+    inference: Inference
+    files: list[Path]
+
+
+class OnnxSource:
+    def __init__(self, name: str, path: Path) -> None:
+        self.name, self.path = name, path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def _graph(self) -> _Graph:
+        _log.info("inferring the shapes of %s", quoted(self.name))
+        with open_model(self.path) as file:
+            try:
+                inputs = input_signature(self.name, file.model)
+                shapes = {t.name: [dim or 0 for dim in t.shape] for t in inputs.inputs}
+                inference = infer_shapes(file.model, shapes)
+            except RemodelerError as error:
+                raise RemodelerError(f"{self.path}: {error}") from None
+            return _Graph(file.model, inputs, inference, [self.path, *file.weight_files])
+
+    @cached_property
+    def signature(self) -> SubnetSignature:
+        graph = self._graph
+        try:
+            outputs = list(output_signatures(graph.model, graph.inference, self._rank_of))
+            return checked_signature({**dict(graph.inputs), "outputs": outputs})
+        except RemodelerError as error:
+            raise RemodelerError(f"{self.path}: {error}") from None
+
+    @property
+    def files(self) -> list[Path]:
+        return self._graph.files
+
+    @cached_property
+    def examples(self) -> Examples:
+        graph = self._graph
+        sizes = guess_sizes(graph.inputs, graph.inference, self.objection)
+        return guess_examples(graph.inputs, sizes, table_sizes(graph.model.graph))
+
+    @property
+    def suspects(self) -> list[Sizes]:
+        """Each side of the limits that the graph sets."""
+        ranges, names = self._graph.inference.ranges, self._graph.inputs.input_symbols
+        ends = [(name, *ranges[name]) for name in names if name in ranges]
+        found = [{name: int(low)} for name, low, _ in ends if low > 1]
+        return found + [
+            {name: int(high) + i} for name, _, high in ends if high < 2**24 for i in (0, 1)
+        ]
+
+    def objection(self, sizes: Sizes) -> str | None:
+        """Why the graph cannot run at these sizes, where that shows without running it."""
+        for constraint in self._graph.inference.constraints:
+            names = symbols_of(constraint.left) | symbols_of(constraint.right)
+            try:
+                if constraint.assumed or not names <= sizes.keys() or constraint.holds(sizes):
+                    continue
+            except ZeroDivisionError:
+                continue
+            return constraint.describe()
+        return None
+
+    def remodeled(self, plan: SubnetPlan) -> RemodeledGraph:
+        return RemodeledGraph(self.path, plan)
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        return self._session.run(arrays)
+
+    @cached_property
+    def _session(self) -> Session:
+        try:
+            return Session(self.path)
+        except Exception as error:
+            raise CannotCompare(
+                f"onnxruntime cannot load {self.path}: {cause_of(error)}"
+            ) from error
+
+    def _rank_of(self, position: int) -> int:
+        """Where inference knows nothing. What the file claims is the last resort."""
+        info = self._graph.model.graph.output[position]
+        try:
+            return self.run(self.examples.arrays)[position].ndim
+        except Exception as error:
+            if (claimed := declared_dims(info.type)) is None:
+                message = f"the rank of output {quoted(info.name)} is unknown: {cause_of(error)}"
+                raise RemodelerError(message) from error
+        _log.warning(
+            "the rank of output %s is as the file claims it, unconfirmed", quoted(info.name)
+        )
+        return len(claimed)

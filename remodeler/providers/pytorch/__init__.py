@@ -1,0 +1,1 @@
+"""Discovery for PyTorch modules and exported programs."""

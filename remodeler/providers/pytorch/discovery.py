@@ -1,0 +1,291 @@
+"""A module's signature. A trace proposes each output dim, and real runs must bear it out."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+
+from remodeler.appliers.examples import Array, Examples
+from remodeler.appliers.pytorch.tensors import dtype_name, to_array
+from remodeler.model.contract import Contract, sizes_text
+from remodeler.model.dims import Dim, maximum, name_of, solve, symbol, symbols_of
+from remodeler.model.errors import CannotCompare, ContractError, RemodelerError, cause_of
+from remodeler.model.signature import Shape, SubnetSignature, TensorSignature, checked_signature
+from remodeler.model.sizes import SymbolRange
+from remodeler.model.spelling import listing, quoted
+from remodeler.model.trials import Sizes, Trials
+from remodeler.providers.observed import Run, settle_dim
+from remodeler.providers.pytorch.axes import declared_axes, find_axes, named_axes
+from remodeler.providers.pytorch.symbolic import to_dim
+from remodeler.providers.pytorch.tracing import Axis, Trace, trace
+
+if TYPE_CHECKING:
+    from remodeler.providers.pytorch.source import TorchSource
+
+_log = logging.getLogger(__name__)
+
+_MOST_SUSPECTS = 16
+
+
+class Discovery(NamedTuple):
+    signature: SubnetSignature
+    examples: Examples
+    suspects: list[Sizes]
+    doubt: str | None
+
+
+def discover(source: TorchSource) -> Discovery:
+    arrays = [to_array(tensor) for tensor in source.call.tensors]
+    try:
+        results = source.results(arrays)
+    except RemodelerError:
+        raise
+    except Exception as error:
+        raise RemodelerError(f"the module fails on its own example: {cause_of(error)}") from error
+    names = _output_names(source.subnet.outputs, [name for name, _ in results])
+    inputs_only = _signature(source, _dynamic_axes(source, arrays), ())
+    examples = _examples(source, inputs_only, arrays)
+    shapes, proposal = _output_shapes(source, examples, [tensor for _, tensor in results])
+    outputs = [
+        {"name": name, "dtype": dtype_name(tensor.dtype), "shape": shape}
+        for name, (_, tensor), shape in zip(names, results, shapes, strict=True)
+    ]
+    signature = checked_signature({**dict(inputs_only), "outputs": outputs})
+    return Discovery(signature, examples, proposal.suspects, proposal.doubt)
+
+
+def _output_names(given: Sequence[str] | None, found: list[str]) -> list[str]:
+    if not found:
+        raise RemodelerError("the module returns no tensor")
+    names = found if given is None else [given] if isinstance(given, str) else list(given)
+    if len(names) != len(found):
+        raise RemodelerError(
+            f"`outputs` has {len(names)} names, but the module returns {len(found)} tensors: "
+            f"{listing(found)}"
+        )
+    return names
+
+
+def _signature(
+    source: TorchSource, axes: Mapping[Axis, Dim], outputs: Sequence[TensorSignature]
+) -> SubnetSignature:
+    tensors = source.call.tensors
+    inputs = [
+        {
+            "name": name,
+            "dtype": dtype_name(tensor.dtype),
+            "shape": [axes.get((i, axis), size) for axis, size in enumerate(tensor.shape)],
+        }
+        for i, (name, tensor) in enumerate(zip(source.call.names, tensors, strict=True))
+    ]
+    # An example with an empty axis, as of a new cache, shows that the axis may be empty.
+    empty = (name_of(dim) for (i, axis), dim in axes.items() if not tensors[i].shape[axis])
+    symbols = {name: SymbolRange(min=0) for name in empty if name} | {**source.declared.symbols}
+    declared = {"symbols": symbols, "extensions": source.declared.extensions}
+    return checked_signature(
+        {"name": source.name, "inputs": inputs, "outputs": outputs, **declared}
+    )
+
+
+def _examples(source: TorchSource, signature: SubnetSignature, arrays: list[Array]) -> Examples:
+    contract = Contract(signature)
+    if unread := [name for name in contract.ranges if name not in contract.readings]:
+        raise RemodelerError(f"no axis in `axes` gives the size of {listing(unread)} by itself")
+    try:
+        contract.check_shapes([array.shape for array in arrays])
+    except ContractError as error:
+        raise RemodelerError(f"the example does not agree with `axes`: {error}") from None
+    return Examples(signature, arrays, source.made_inputs if source.subnet.make_inputs else None)
+
+
+def _dynamic_axes(source: TorchSource, arrays: list[Array]) -> dict[Axis, Dim]:
+    names, shapes = source.call.names, [array.shape for array in arrays]
+    if source.subnet.axes is not None:
+        return declared_axes(source.subnet.axes, names, shapes)
+    # Every axis has a symbol of its own here, so that the example can be given any shape.
+    every = [(i, axis) for i, shape in enumerate(shapes) for axis in range(len(shape))]
+    own = named_axes([[axis] for axis in every], names, shapes)
+    examples = Examples(_signature(source, own, ()), arrays)
+
+    def changed(sizes: Mapping[Axis, int]) -> list[Array]:
+        return examples.resized(examples.sizes | {str(own[axis]): sizes[axis] for axis in sizes})
+
+    def runs(sizes: Mapping[Axis, int]) -> bool:
+        try:
+            source.results(changed(sizes))
+        except Exception:
+            return False
+        return True
+
+    def traced(sizes: Mapping[Axis, int]) -> Trace | None:
+        try:
+            return trace(source.flat, source.tensors(changed(sizes)), every)
+        except Exception:
+            return None
+
+    return named_axes(find_axes(shapes, runs, traced), names, shapes)
+
+
+def _output_shapes(
+    source: TorchSource, examples: Examples, results: list[torch.Tensor]
+) -> tuple[list[Shape], _Proposal]:
+    contract = Contract(examples.signature)
+    runs = [Run(examples.sizes, [tuple(tensor.shape) for tensor in results])]
+
+    def attempt(sizes: Sizes, choices: Sequence[list[Array]] = ()) -> str | None:
+        cause = None
+        for arrays in choices or examples.candidates(sizes):
+            try:
+                runs.append(Run(sizes, [tuple(t.shape) for _, t in source.results(arrays)]))
+            except Exception as error:
+                cause = cause_of(error)
+            else:
+                return None
+        return cause
+
+    trials = Trials(contract, examples.sizes, attempt)
+    start = trials.start(floor=2)
+    proposal = _propose(source, examples, start or examples.sizes, results)
+    if start is not None or trials.start() is not None:
+        # Just past a threshold, a formula can still agree by chance. Far past it, it cannot.
+        above = [s for s in proposal.suspects if all(s[n] > examples.sizes[n] for n in s)]
+        far = [{name: 2 * size + 1 for name, size in sizes.items()} for sizes in above]
+        trials.explore([*proposal.suspects, *far])
+        for ones in proposal.broadcasts:
+            sizes = (start or examples.sizes) | ones
+            if contract.objection(sizes) is None and attempt(sizes) is None:
+                proposal.suspects.append(ones)
+    for name in examples.steering:
+        attempt(examples.sizes, [examples.contrary(examples.sizes, name)])
+    runs += _runs_on_meta(source, examples, [examples.sizes | goal for goal in trials.too_large])
+    if stuck := trials.stuck():
+        cause = f": {trials.refused[-1].cause}" if trials.refused else ""
+        _log.warning("%s ran at one size only of %s%s", quoted(source.name), listing(stuck), cause)
+    usable = _same_layout(source.name, runs)
+    shapes_found = [
+        tuple(settle_dim(options, usable, output, axis) for axis, options in enumerate(shape))
+        for output, shape in enumerate(proposal.options)
+    ]
+    if proposal.doubt:
+        _log.warning(
+            "the output shapes of %s rest on %d runs alone, since %s",
+            quoted(source.name),
+            len(usable),
+            proposal.doubt,
+        )
+    return shapes_found, proposal
+
+
+def _runs_on_meta(source: TorchSource, examples: Examples, goals: list[Sizes]) -> list[Run]:
+    """For sizes that are too large to run with values."""
+
+    def run(sizes: Sizes) -> Run | None:
+        try:
+            return Run(sizes, source.shapes_on_meta(examples.shapes(sizes)))
+        except Exception:
+            return None
+
+    if goals and run(examples.sizes) is None:
+        _log.warning(
+            "the output shapes of %s are unconfirmed at %s: it is too large to run, and the module "
+            "does not run on the meta device",
+            quoted(source.name),
+            sizes_text(goals[0]),
+        )
+        return []
+    return [found for sizes in goals if (found := run(sizes))]
+
+
+class _Proposal(NamedTuple):
+    options: list[list[list[Dim] | None]]  # for each output dim; None where it depends on data
+    suspects: list[Sizes]
+    doubt: str | None
+    broadcasts: Sequence[Sizes] = ()
+
+
+def _propose(
+    source: TorchSource, examples: Examples, sizes: Sizes, results: list[torch.Tensor]
+) -> _Proposal:
+    dims = {
+        (i, axis): dim
+        for i, tensor in enumerate(examples.signature.inputs)
+        for axis, dim in enumerate(tensor.shape)
+        if dim is not None and symbols_of(dim)
+    }
+    try:
+        traced = trace(source.flat, source.tensors(examples.resized(sizes)), dims)
+    except CannotCompare:
+        raise
+    except Exception as error:
+        untraced: list[list[list[Dim] | None]] = [[[] for _ in tensor.shape] for tensor in results]
+        return _Proposal(untraced, [], f"torch.export cannot trace it ({cause_of(error)})")
+    # The trace gives one symbol to axes that it takes to be equal, also where one may be 1.
+    equal: dict[Any, list[Dim]] = {}
+    frozen: set[str] = set()
+    for (i, axis), dim in dims.items():
+        expression = traced.inputs[i][axis]
+        free = getattr(expression, "free_symbols", ())
+        if not free:
+            frozen.update(symbols_of(dim))
+        elif len(free) == 1:
+            linear = to_dim(expression, {min(free): symbol("s")})
+            if linear is not None and (value := solve(linear, "s", dim)) is not None:
+                equal.setdefault(min(free), []).append(value)
+    choices = [
+        {each: found[min(n, len(found) - 1)] for each, found in equal.items()}
+        for n in range(max(map(len, equal.values()), default=1))
+    ]
+    choices += [{each: maximum(choices[0][each], c[each]) for each in equal} for c in choices[1:]]
+    choices.append({each: maximum(*found) for each, found in equal.items()})
+    options = [
+        [
+            None
+            if to_dim(e, choices[0]) is None
+            else [d for c in choices if (d := to_dim(e, c)) is not None]
+            for e in shape
+        ]
+        for shape in traced.outputs
+    ]
+    for output, input in _carried(traced):
+        for found, own in zip(options[output], examples.signature.inputs[input].shape, strict=True):
+            if found is not None and own is not None:
+                found.insert(0, own)
+    suspects = {sizes_text(each): each for each in traced.breaking_sizes(choices[0], sizes)}
+    doubt = f"torch.export freezes {listing(sorted(frozen))}" if frozen else None
+    # Of three or more, one may be broadcast against all the others, which only move together.
+    classes = [sorted({n for dim in found for n in symbols_of(dim)}) for found in equal.values()]
+    broadcasts = [
+        {name: 1 for name in names if name != alone}
+        for names in classes
+        for alone in names
+        if len(names) > 2
+    ]
+    return _Proposal(
+        options, list(suspects.values())[:_MOST_SUSPECTS], doubt, broadcasts[:_MOST_SUSPECTS]
+    )
+
+
+def _carried(traced: Trace) -> Iterator[tuple[int, int]]:
+    """Outputs and inputs of one shape, paired from the end, so that a state keeps its symbols."""
+    free = dict(enumerate(traced.inputs))
+    for output in range(len(traced.outputs) - 1, 0, -1):  # the first is the result
+        alike = (i for i in reversed(free) if free[i] == traced.outputs[output])
+        if (input := next(alike, None)) is not None:
+            del free[input]
+            yield output, input
+
+
+def _same_layout(subnet: str, runs: list[Run]) -> list[Run]:
+    """The runs with the example's ranks. A signature cannot state a rank that changes."""
+    ranks = [len(shape) for shape in runs[0].shapes]
+    same = [run for run in runs if [len(shape) for shape in run.shapes] == ranks]
+    if odd := next((run for run in runs if run not in same), None):
+        _log.warning(
+            "at %s, the outputs of %s have other ranks than its signature shows",
+            sizes_text(odd.sizes),
+            quoted(subnet),
+        )
+    return same

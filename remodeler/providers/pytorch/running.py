@@ -1,0 +1,98 @@
+"""Running a user's module so that no trace of it remains."""
+
+from __future__ import annotations
+
+import copy
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from itertools import chain
+from typing import Any
+
+import torch
+
+from remodeler.appliers.pytorch.call import Call
+from remodeler.appliers.pytorch.nesting import flat_outputs
+from remodeler.appliers.pytorch.tensors import META
+
+
+class FlatModule(torch.nn.Module):
+    """A module with flat inputs and outputs, and no other change."""
+
+    def __init__(self, module: torch.nn.Module, call: Call) -> None:
+        super().__init__()
+        self.model, self.call = module, call
+
+    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return flat_outputs(self.call.invoke(self.model, tensors))
+
+    def on_meta(self, tensors: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+        """The outputs' shapes and types, at no cost in memory."""
+        state = {
+            name: tensor.to(META)
+            for name, tensor in chain(self.named_parameters(), self.named_buffers())
+        }
+        with borrowed(self, on_meta=True):
+            outputs: tuple[torch.Tensor, ...] = torch.func.functional_call(
+                self, state, tuple(tensors)
+            )
+        return outputs
+
+
+def has_torchscript(module: torch.nn.Module) -> bool:
+    return any(isinstance(each, torch.jit.ScriptModule) for each in module.modules())
+
+
+@contextmanager
+def borrowed(module: torch.nn.Module, *, on_meta: bool = False) -> Iterator[None]:
+    """The module in inference mode. Afterwards its modes, attributes and buffers are as before."""
+    saved = [(each, dict(vars(each))) for each in module.modules()]
+    modes = [each.training for each, _ in saved]  # TorchScript keeps them outside `vars`
+    # Containers are changed in place, by `register_buffer` as by a cache in a dict.
+    contents = [
+        (v, copy.copy(v)) for _, kept in saved for v in kept.values() if type(v) in (dict, list)
+    ]
+    values = [(b, b._version, b.clone()) for b in module.buffers() if not b.is_inference()]
+    fuses_attention = torch.backends.mha.get_fastpath_enabled()
+    try:
+        # No exporter follows the fused `nn.TransformerEncoder`, which zeroes what a mask pads.
+        torch.backends.mha.set_fastpath_enabled(False)
+        for each, _ in saved:
+            each.training = False  # an exported program refuses `eval()`
+        with torch.no_grad(), torch.random.fork_rng([]), META if on_meta else nullcontext():
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fuses_attention)
+        for (each, attributes), mode in zip(saved, modes, strict=True):
+            vars(each).clear()
+            vars(each).update(attributes)
+            each.training = mode
+        for container, content in contents:
+            _restore(container, content)
+        with torch.no_grad():
+            for buffer, version, before in values:
+                if buffer._version != version:
+                    buffer.resize_(before.shape).copy_(before)
+
+
+def _restore(container: Any, content: Any) -> None:
+    container.clear()
+    (container.update if isinstance(container, dict) else container.extend)(content)
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Tracers print whole graphs and pages of advice. What matters is in what they raise."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+        ):
+            yield
+    finally:
+        logging.disable(disabled)

@@ -1,0 +1,121 @@
+"""One symbolic trace of a module: its shapes, and the assumptions under which they hold."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from remodeler.model.dims import Dim, evaluate, symbols_of
+from remodeler.model.errors import RemodelerError
+from remodeler.model.trials import Sizes
+from remodeler.providers.pytorch.running import FlatModule, borrowed, has_torchscript, hushed
+from remodeler.providers.pytorch.stand_ins import ShapesOnly
+from remodeler.providers.pytorch.symbolic import expression_of, to_dim
+
+Axis = tuple[int, int]  # an input's position, and one of its axes
+
+_RELATIONS: dict[str, Callable[[int, int], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_FARTHEST = 2**24
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Shapes are lists of sympy expressions; a size that the trace froze is a number."""
+
+    inputs: list[list[Any]]
+    outputs: list[list[Any]]
+    guards: list[Any]
+
+    def breaking_sizes(self, symbols: Mapping[Any, Dim], start: Sizes) -> Iterator[Sizes]:
+        """For each assumption, the sizes nearest to `start` at which it no longer holds."""
+        for guard in self.guards:
+            if getattr(guard, "rel_op", None) not in _RELATIONS:
+                continue
+            difference = to_dim(guard.lhs - guard.rhs, symbols)
+            for name in sorted(symbols_of(difference)):
+                assert difference is not None
+                holds = _as_function(_RELATIONS[guard.rel_op], difference, name, start)
+                for direction in (1, -1):
+                    size = _first_failure(holds, start[name], direction)
+                    if (
+                        size is None and guard.rel_op == "!="
+                    ):  # a single size, which is easy to miss
+                        sign = operator.gt if evaluate(difference, start) > 0 else operator.lt
+                        keeps_sign = _as_function(sign, difference, name, start)
+                        size = _first_failure(keeps_sign, start[name], direction)
+                    if size is not None:
+                        yield {name: size}
+
+
+def _as_function(
+    relation: Callable[[int, int], bool], difference: Dim, name: str, sizes: Sizes
+) -> Callable[[int], bool]:
+    def holds(size: int) -> bool:
+        try:
+            return relation(evaluate(difference, {**sizes, name: size}), 0)
+        except ZeroDivisionError:
+            return True
+
+    return holds
+
+
+def _first_failure(holds: Callable[[int], bool], start: int, direction: int) -> int | None:
+    good = start
+    for distance in (*range(1, 65), *(2**power for power in range(7, _FARTHEST.bit_length()))):
+        bad = max(start + direction * distance, 1)
+        if not holds(bad):
+            while abs(bad - good) > 1:
+                middle = (good + bad) // 2
+                good, bad = (middle, bad) if holds(middle) else (good, middle)
+            return bad
+        good = bad
+    return None
+
+
+class _ForShapes(torch.nn.Module):
+    def __init__(self, flat: FlatModule) -> None:
+        super().__init__()
+        self.flat = flat
+
+    def forward(self, tensors: list[torch.Tensor]) -> Any:
+        with ShapesOnly():
+            return self.flat(*tensors)
+
+
+def trace(flat: FlatModule, tensors: Sequence[torch.Tensor], dynamic: Collection[Axis]) -> Trace:
+    """Raises whatever torch does for a module that it cannot trace."""
+    if has_torchscript(flat):
+        raise RemodelerError("it holds TorchScript")
+    shapes = [
+        {axis: torch.export.Dim.AUTO for axis in range(tensor.ndim) if (i, axis) in dynamic}
+        for i, tensor in enumerate(tensors)
+    ]
+    with borrowed(flat, on_meta=any(tensor.is_meta for tensor in tensors)), hushed():
+        program = torch.export.export(_ForShapes(flat), (list(tensors),), dynamic_shapes=(shapes,))
+    return trace_of(program)
+
+
+def trace_of(program: torch.export.ExportedProgram) -> Trace:
+    values = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    inputs, outputs = (
+        [value for name in names if isinstance(value := values.get(name), torch.Tensor)]
+        for names in (program.graph_signature.user_inputs, program.graph_signature.user_outputs)
+    )
+    sizes: list[Any] = [n for t in inputs for n in t.shape if isinstance(n, torch.SymInt)]
+    environment = sizes[0].node.shape_env if sizes else None
+    return Trace(
+        [[expression_of(size) for size in tensor.shape] for tensor in inputs],
+        [[expression_of(size) for size in tensor.shape] for tensor in outputs],
+        [environment.replace(guard.expr) for guard in environment.guards] if environment else [],
+    )

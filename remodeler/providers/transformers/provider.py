@@ -1,0 +1,42 @@
+"""The provider for transformers. It imports the library only once it has a model to load."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from remodeler.extras import require
+from remodeler.providers.pytorch.provider import TorchProvider
+
+if TYPE_CHECKING:
+    from remodeler.providers.pytorch.source import TorchSource
+
+PREFIX = "hf:"
+
+
+class TransformersProvider(TorchProvider):
+    """Takes `hf:NAME`, a folder that `save_pretrained` wrote, or a `PreTrainedModel`."""
+
+    def accepts(self, model: Any) -> bool:
+        if isinstance(model, str | os.PathLike):
+            return os.fspath(model).startswith(PREFIX) or _is_checkpoint(Path(model))
+        library = sys.modules.get("transformers.modeling_utils")
+        return library is not None and isinstance(model, library.PreTrainedModel)
+
+    def load(self, model: Any) -> dict[str, TorchSource]:
+        if not self.accepts(model):
+            return super().load(model)
+        require("transformers", "a Hugging Face model")
+        from remodeler.providers.transformers.checkpoint import load_checkpoint
+        from remodeler.providers.transformers.subnets import subnets_of
+
+        if isinstance(model, str | os.PathLike):
+            return subnets_of(*load_checkpoint(os.fspath(model).removeprefix(PREFIX)))
+        return subnets_of(model)
+
+
+def _is_checkpoint(folder: Path) -> bool:
+    """ONNX exports are often saved with a config too."""
+    return os.path.isfile(folder / "config.json") and not any(folder.glob("*.onnx"))  # noqa: PTH113

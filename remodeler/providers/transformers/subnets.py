@@ -1,0 +1,155 @@
+"""How each kind of model divides into subnets."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from remodeler.model.errors import RemodelerError, cause_of
+from remodeler.model.sizes import SymbolRange
+from remodeler.model.spelling import listing
+from remodeler.providers.pytorch.running import borrowed, hushed
+from remodeler.providers.pytorch.source import Declared, TorchSource
+from remodeler.providers.pytorch.subnet import Subnet
+from remodeler.providers.transformers.inputs import Tensors, find_layout, most_positions, token_ids
+from remodeler.providers.transformers.modules import (
+    CausalStep,
+    DecoderStep,
+    Plain,
+    caches_keys_and_values,
+)
+from remodeler.providers.transformers.unsupported import Unsupported
+
+_BATCH, _PAST, _SEQ = 2, 5, 3  # of a decoder's example
+
+_log = logging.getLogger(__name__)
+
+
+def subnets_of(model: Any, missing: Sequence[str] = ()) -> dict[str, TorchSource]:
+    """`missing` names the weights that are NaN, since the checkpoint lacks them."""
+    kind = type(model).__name__
+    if model.device.type == "meta":
+        raise Unsupported(kind, "it is on the meta device, and its inputs are found by running it")
+    is_text, divide = model.main_input_name == "input_ids", _plain
+    if model.can_generate() and model.config.is_encoder_decoder:
+        divide = _encoder_and_decoder
+    elif is_text and model.config.get_text_config() is not model.config:
+        raise Unsupported(kind, "it takes more than text")
+    elif is_text and model.can_generate():
+        divide = _causal
+    try:
+        with borrowed(model), hushed():
+            sources, lost = divide(model, missing)
+    except RemodelerError:
+        raise
+    except Exception as error:
+        raise Unsupported(
+            kind, f"it fails when called as its kind is ({cause_of(error)})"
+        ) from error
+    if lost:
+        _log.warning("%s is left out: %s", listing(lost), _lack(missing))
+    return {source.name: source for source in sources}
+
+
+# The subnets, and the outputs that they are without.
+_Division = tuple[list[TorchSource], list[str]]
+
+
+def _plain(model: Any, missing: Sequence[str]) -> _Division:
+    whole = Plain(model)
+    layout = find_layout(model, lambda inputs: whole(**inputs))
+    example = layout.example(model)
+    outputs = whole(**example)
+    sound = _sound(outputs, missing)
+    subnet = Subnet(Plain(model, sound), example, layout.axes, sound)
+    lost = [name for name in outputs if name not in sound]
+    return [TorchSource("model", subnet, Declared(layout.ranges))], lost
+
+
+def _causal(model: Any, missing: Sequence[str]) -> _Division:
+    ids = token_ids(model, [_BATCH, _PAST + _SEQ])
+    mask = torch.ones_like(ids)
+    own = model(input_ids=ids, attention_mask=mask, use_cache=True, return_dict=True)
+    _require_plain_cache(model, own)
+    step = CausalStep(model)
+    past = step(ids[:, :_PAST], mask[:, :_PAST], ())["present"]
+    example = {"input_ids": ids[:, _PAST:], "attention_mask": mask, "past": past}
+    _require_same_logits(model, step(**example), own, missing)
+    axes = {"attention_mask": {0: "BATCH", 1: "PAST + SEQ"}}
+    return [_stepping("model", step, example, axes, most_positions(model, model.config), {})], []
+
+
+def _encoder_and_decoder(model: Any, missing: Sequence[str]) -> _Division:
+    encoder = Plain(model.get_encoder(), ["last_hidden_state"])
+    # The decoder could not use the mask of a signal that the encoder has subsampled.
+    layout = find_layout(encoder.model, lambda inputs: encoder(**inputs), masked=False)
+    source = layout.example(encoder.model)
+    source.pop("token_type_ids", None)
+    ids = token_ids(model.get_decoder(), [_BATCH, _PAST + _SEQ])
+    own = model(**source, decoder_input_ids=ids, use_cache=True, return_dict=True)
+    _require_plain_cache(model, own)
+
+    encoded = encoder.model(**source, return_dict=True)
+    context = {"encoder_hidden_states": encoded.last_hidden_state}
+    if "attention_mask" in source:
+        context["encoder_attention_mask"] = source["attention_mask"]
+    step = DecoderStep(model, type(encoded))
+    past = step(ids[:, :_PAST], **context)["present"]
+    example = {"input_ids": ids[:, _PAST:], **context, "past": past}
+    _require_same_logits(model, step(**example), own, missing)
+
+    axes = dict.fromkeys(context, {0: "BATCH", 1: "SOURCE"} if layout.lengths else {0: "BATCH"})
+    ranges = {"SOURCE": layout.ranges["SEQ"]} if "SEQ" in layout.ranges else {}
+    most = most_positions(model.get_decoder(), model.get_decoder().config)
+    encoding = Subnet(encoder, source, {n: layout.axes[n] for n in source}, encoder.outputs)
+    return [
+        TorchSource("encoder", encoding, Declared(layout.ranges)),
+        _stepping("decoder", step, example, axes, most, ranges),
+    ], []
+
+
+def _stepping(
+    name: str,
+    step: torch.nn.Module,
+    example: dict[str, Any],
+    axes: Mapping[str, Mapping[int, str]],
+    most: int | None,
+    ranges: Mapping[str, SymbolRange],
+) -> TorchSource:
+    axes = {"input_ids": {0: "BATCH", 1: "SEQ"}, "past": {0: "BATCH", 2: "PAST"}, **axes}
+    declared = Declared({"PAST": SymbolRange(min=0), **ranges})
+    if most:
+        bounds = {"SEQ": SymbolRange(max=most), "PAST": SymbolRange(min=0, max=most - 1)}
+        declared = Declared({**bounds, **ranges}, [f"tract_assert PAST+SEQ<={most}"])
+    return TorchSource(name, Subnet(step, example, axes), declared)
+
+
+def _require_plain_cache(model: Any, result: Any) -> None:
+    if not caches_keys_and_values(result):
+        raise Unsupported(type(model).__name__, "its cache is not one of keys and values alone")
+
+
+def _require_same_logits(model: Any, stepped: Tensors, own: Any, missing: Sequence[str]) -> None:
+    """Verification takes our module for the source, so it is held to the real one here."""
+    _sound({"logits": own.logits}, missing)
+    expected = own.logits[:, _PAST:]
+    tolerance = max(1e-3, 8 * torch.finfo(model.dtype).eps)
+    error = (stepped["logits"] - expected).abs().max()
+    if not error <= tolerance * expected.abs().max():
+        reason = "its logits change when its cache is passed as plain tensors"
+        raise Unsupported(type(model).__name__, reason)
+
+
+def _sound(outputs: Tensors, missing: Sequence[str]) -> list[str]:
+    """The outputs that need no missing weight."""
+    sound = [name for name, value in outputs.items() if not (missing and value.isnan().any())]
+    if missing and not sound:
+        raise RemodelerError(f"the model would give random results: {_lack(missing)}")
+    return sound
+
+
+def _lack(missing: Sequence[str]) -> str:
+    return f"its checkpoint lacks {listing(missing)}"

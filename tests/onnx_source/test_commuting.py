@@ -1,0 +1,59 @@
+"""Exporting and then remodelling is the same as remodelling and then exporting."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import remodeler as rm
+from remodeler.model.dims import evaluate
+from remodeler.testing import registries, sizes
+from tests.modules import Lambda, randn
+from tests.onnx_source.graphs import run
+
+KERNEL = randn(3, 3, 3)
+STEPS = {
+    "stride": lambda x, n: x[:, :, ::2],
+    "double": lambda x, n: torch.cat([x, -x], 2),
+    "mask": lambda x, n: x * (torch.arange(x.shape[2]) < n[:, None, None] - 1),
+    "pad": lambda x, n: torch.nn.functional.pad(x, (1, 2)),
+    "conv": lambda x, n: torch.nn.functional.conv1d(x, KERNEL, padding=1, stride=3),
+    "swap": lambda x, n: x.flip(1).cumsum(2),
+}
+AXES = {"x": {0: "BATCH", 2: "T"}, "n": {0: "BATCH"}, "state": {1: "BATCH"}, "gain": {0: "G"}}
+
+
+@st.composite
+def subnets(draw):
+    steps = draw(st.lists(st.sampled_from(list(STEPS)), min_size=1, max_size=3))
+
+    def forward(x, n, state, gain):
+        for step in steps:
+            x = STEPS[step](x, n)
+        return x * gain.sum(), state + x.mean(2), n * 2
+
+    example = randn(2, 3, 12), torch.tensor([12, 9]), randn(2, 2, 3), randn(4)
+    # A TorchScript export is several times quicker, and a recurrent layer is what chooses it.
+    layers = {"unused": torch.nn.RNN(1, 1)} if draw(st.integers(0, 3)) else {}
+    return rm.Subnet(Lambda(forward, **layers), example, AXES, ["y", "next", "count"])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@settings(max_examples=12, phases=[Phase.generate])  # each example is three exports
+@given(subnets(), st.data())
+def test_both_orders_give_the_same_signature_and_values(tmp_path_factory, subnet, data):
+    folder, model = tmp_path_factory.mktemp("orders"), rm.TorchProvider().load(subnet)
+    registry = data.draw(registries(rm.TorchProvider().discover_signatures(model)))
+    (direct,) = rm.export(model, registry, to="onnx", output=folder / "direct")
+    (plain,) = rm.export(model, to="onnx", output=folder / "plain", verify=False)
+    (edited,) = rm.export(plain.path, registry, to="onnx", output=folder / "edited")
+    assert edited.signature == direct.signature
+
+    chosen, random = data.draw(sizes(direct.signature)), np.random.default_rng(0)
+    inputs = [
+        np.array(random.integers(1, 5, [evaluate(dim, chosen) for dim in t.shape]), t.dtype)
+        for t in direct.signature.inputs
+    ]
+    for a, b in zip(run(direct.path, *inputs), run(edited.path, *inputs), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5, strict=True)
