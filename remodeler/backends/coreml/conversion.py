@@ -1,0 +1,140 @@
+"""A torch module to a Core ML package, by either of coremltools' front ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import coremltools as ct
+import numpy as np
+import torch
+
+from remodeler.appliers.examples import Array
+from remodeler.appliers.pytorch.tensors import to_array, to_tensor
+from remodeler.backends.backend import Artifact, Runtime
+from remodeler.backends.coreml import package
+from remodeler.backends.coreml.adapter import Adapter, as_planned, converted
+from remodeler.backends.coreml.boundary import coreml_signature, forced_changes
+from remodeler.backends.coreml.decomposition import convertible
+from remodeler.backends.coreml.flexibility import flexibilities
+from remodeler.backends.coreml.precision import compute_precision
+from remodeler.backends.tracing import copies, torchscript_notes, tracing_example, varying_axes
+from remodeler.model.contract import Contract
+from remodeler.model.dims import Dim
+from remodeler.model.extents import is_enumerated
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.signature import SubnetSignature
+from remodeler.model.spelling import listing
+from remodeler.providers.pytorch.running import borrowed, hushed
+from remodeler.providers.pytorch.source import TorchSource
+from remodeler.validators.targets.coreml_platform import Platform
+
+
+class Conversion:
+    def __init__(
+        self, source: TorchSource, plan: SubnetPlan, where: Platform, precision: str
+    ) -> None:
+        self.source, self.plan, self.where, self.precision = source, plan, where, precision
+        self.signature = coreml_signature(plan.final, where)
+        example = tracing_example(source, plan)
+        self.example = tuple(map(converted, example, plan.final.inputs, self.signature.inputs))
+        self.module = Adapter(source.remodeled(plan), self.signature)
+
+    def by_torchscript(self, path: Path) -> Artifact:
+        with borrowed(self.module), hushed():
+            traced = torch.jit.trace(self.module, copies(self.example), check_trace=False)  # type: ignore[no-untyped-call]
+            convert(traced, self.signature, self.where, self.precision, path)
+        return self._artifact(path, traced, torchscript_notes(self.source))
+
+    def by_torch_export(self, path: Path) -> Artifact:
+        shapes = tuple(
+            dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in varying_axes(self.plan)
+        )
+        with borrowed(self.module), hushed():
+            program = torch.export.export(
+                self.module,
+                copies(self.example),
+                dynamic_shapes=(shapes,) if any(shapes) else None,
+            )
+            program = convertible(program)
+            convert(program, self.signature, self.where, self.precision, path)
+            # The package has none of the guards, so they must not hide how it behaves past them.
+            return self._artifact(path, program.module(check_guards=False), [])
+
+    def _artifact(self, path: Path, traced: Callable[..., Any], notes: list[str]) -> Artifact:
+        notes = [*forced_changes(self.plan.final, self.signature), *self._listed_ranges(), *notes]
+        planned = partial(as_planned, outer=self.signature, final=self.plan.final)
+        obstacle = package.why_it_cannot_run(self.where)
+        if obstacle is None:
+            return Artifact(
+                lambda: planned(package.apple_runtime(path, self.signature)),
+                notes,
+                self.signature,
+                precision=self.precision,
+            )
+        unproven = "its numbers" if self.precision == "float32" else "its numbers in float16"
+        caveat = (
+            f"Apple's runtime was not run, since {obstacle}: the package's inputs and outputs "
+            f"were read back and match the contract, but {unproven} were not computed"
+        )
+        return Artifact(
+            lambda: planned(self._stand_in(traced)),
+            notes,
+            self.signature,
+            verify_more=lambda: [caveat],
+            precision="float32",
+            stand_in="the traced module",
+        )
+
+    def _stand_in(self, traced: Callable[..., Any]) -> Runtime:
+        devices = [tensor.device for tensor in self.example]
+
+        def run(arrays: Sequence[Array]) -> list[Array]:
+            # The optimizer would spend its time on each new shape, and change the arithmetic.
+            with borrowed(self.module), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+                return list(map(to_array, traced(*map(to_tensor, arrays, devices))))
+
+        return run
+
+    def _listed_ranges(self) -> list[str]:
+        contract = Contract(self.signature)
+        ranged = [n for n, r in contract.ranges.items() if not r.values and r.least < r.greatest]
+        if not (ranged and is_enumerated(contract)):
+            return []
+        return [f"Core ML cannot mix ranges and lists, so each size of {listing(ranged)} is listed"]
+
+
+def convert(
+    traced: Any, signature: SubnetSignature, where: Platform, precision: str, path: Path
+) -> None:
+    """Saves the package, and raises unless it declares this signature."""
+    model = ct.convert(
+        traced,
+        source="pytorch",
+        inputs=_input_types(signature),
+        outputs=[ct.TensorType(t.name, dtype=np.dtype(t.dtype).type) for t in signature.outputs],
+        convert_to=where.format,
+        minimum_deployment_target=ct.target[f"iOS{where.ios}"],
+        compute_precision=compute_precision(precision) if where.is_program else None,
+        skip_model_load=True,
+    )
+    package.save(model, signature, path)
+    package.hold_to_contract(path, signature)
+
+
+def _input_types(signature: SubnetSignature) -> list[Any]:
+    """Axes with the same dim share one `RangeDim`, which is how coremltools knows them equal."""
+    shared: dict[Dim | None, Any] = {}
+    types = []
+    for tensor, own in zip(signature.inputs, flexibilities(Contract(signature)), strict=True):
+        shape: Any = list(own.default)
+        for axis, (least, greatest) in enumerate(own.spans):
+            if least != greatest:
+                ranged = ct.RangeDim(least, greatest or -1, default=own.default[axis])
+                shape[axis] = shared.setdefault(tensor.shape[axis], ranged)
+        if own.listed:
+            shape = ct.EnumeratedShapes(list(own.listed), default=own.default)
+        types.append(ct.TensorType(tensor.name, shape, np.dtype(tensor.dtype).type))
+    return types

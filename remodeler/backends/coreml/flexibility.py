@@ -1,0 +1,53 @@
+"""Each input's shapes in the form that Core ML takes, from the contract alone."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from remodeler.model.contract import Contract
+from remodeler.model.dims import evaluate
+from remodeler.model.extents import Span, combinations, is_enumerated, span
+from remodeler.model.signature import Shape, shape_text
+from remodeler.model.trials import Sizes, default_sizes
+
+
+class Flexibility(NamedTuple):
+    """With neither `spans` nor `listed`, the default is the only shape."""
+
+    default: tuple[int, ...]
+    spans: tuple[Span, ...] = ()
+    listed: tuple[tuple[int, ...], ...] = ()
+
+    def __str__(self) -> str:
+        default = shape_text(self.default)
+        if self.listed:
+            return f"one of {', '.join(map(shape_text, self.listed))} (default {default})"
+        if self.spans:
+            return f"{shape_text(self.spans)} (default {default})"
+        return default
+
+
+def flexibilities(contract: Contract) -> list[Flexibility]:
+    """Lists are paired by position across the inputs, so one may repeat a shape."""
+    firsts = {name: (sizes.values or (1,))[0] for name, sizes in contract.ranges.items()}
+    default = default_sizes(contract, firsts)
+    shapes = [tensor.shape for tensor in contract.signature.inputs]
+    if not is_enumerated(contract):
+        return [_ranged(contract, shape, default) for shape in shapes]
+    rows = dict.fromkeys(
+        tuple(_at(shape, sizes) for shape in shapes) for sizes in (default, *combinations(contract))
+    )
+    return [
+        Flexibility(listed[0], listed=listed if len(set(listed)) > 1 else ())
+        for listed in zip(*rows, strict=True)
+    ]
+
+
+def _ranged(contract: Contract, shape: Shape, default: Sizes) -> Flexibility:
+    spans = tuple(span(contract, dim) for dim in shape)
+    varies = any(least != greatest for least, greatest in spans)
+    return Flexibility(_at(shape, default), spans=spans if varies else ())
+
+
+def _at(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
+    return tuple(evaluate(dim or 0, sizes) for dim in shape)

@@ -1,0 +1,127 @@
+"""The `.mlpackage`: saving it, reading its boundary back, and running it where macOS can."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import coremltools as ct
+import numpy as np
+
+from remodeler.appliers.examples import Array
+from remodeler.backends.backend import Runtime
+from remodeler.backends.coreml.flexibility import Flexibility, flexibilities
+from remodeler.model.contract import Contract
+from remodeler.model.dims import Dim, evaluate
+from remodeler.model.errors import VerificationError
+from remodeler.model.extents import Span, combinations, is_enumerated, span
+from remodeler.model.signature import SubnetSignature, shape_text
+from remodeler.model.spelling import listing, quoted
+from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
+from remodeler.validators.targets.coreml_platform import Platform
+
+
+def save(model: Any, signature: SubnetSignature, path: Path) -> None:
+    spec = model.get_spec()
+    spec.description.metadata.userDefined[CONTRACT_KEY] = signatures_text([signature])
+    # coremltools moves every copy of an input's default shape to the front of its list, which
+    # pairs the lists of several inputs wrongly.
+    for feature, own in zip(
+        spec.description.input, flexibilities(Contract(signature)), strict=True
+    ):
+        if own.listed:
+            listed = feature.type.multiArrayType.enumeratedShapes.shapes
+            del listed[:]
+            for shape in own.listed:
+                listed.add(shape=shape)
+    ct.models.MLModel(spec, weights_dir=model.weights_dir, skip_model_load=True).save(str(path))
+
+
+def hold_to_contract(path: Path, signature: SubnetSignature) -> None:
+    spec = ct.utils.load_spec(str(path))
+    if fault := next(_faults(spec, Contract(signature)), None):
+        raise VerificationError(f"in the saved package, {fault}")
+
+
+def _faults(spec: Any, contract: Contract) -> Iterator[str]:
+    inputs, outputs = spec.description.input, spec.description.output
+    signature = contract.signature
+    for features, due in ((inputs, signature.inputs), (outputs, signature.outputs)):
+        names, wanted = [f.name for f in features], [tensor.name for tensor in due]
+        if names != wanted:
+            yield f"there are {listing(names)}, where {listing(wanted)} are due"
+        for feature, tensor in zip(features, due, strict=True):
+            array = feature.type.multiArrayType
+            dtype = array.ArrayDataType.Name(array.dataType).lower()
+            if dtype != tensor.dtype:
+                yield f"{quoted(tensor.name)} is {dtype}, but the contract has {tensor.dtype}"
+    for feature, own in zip(inputs, flexibilities(contract), strict=True):
+        if (declared := declared_flexibility(feature)) != own:
+            yield f"input {quoted(feature.name)} is {declared}, but the contract has {own}"
+    computed = _computed_shapes(spec)
+    for tensor in signature.outputs:
+        shape = computed.get(tensor.name)
+        if shape is not None and (
+            len(shape) != len(tensor.shape)
+            or any(
+                size is not None and dim is not None and not _can_only_be(contract, dim, size)
+                for size, dim in zip(shape, tensor.shape, strict=True)
+            )
+        ):
+            yield (
+                f"output {quoted(tensor.name)} is {shape_text(shape)}, "
+                f"but the contract has {shape_text(tensor.shape)}"
+            )
+
+
+def _can_only_be(contract: Contract, dim: Dim, size: int) -> bool:
+    if is_enumerated(contract):
+        return all(evaluate(dim, sizes) == size for sizes in combinations(contract))
+    return span(contract, dim) == (size, size)
+
+
+def declared_flexibility(feature: Any) -> Flexibility:
+    array = feature.type.multiArrayType
+    ranges = array.shapeRange.sizeRanges
+    return Flexibility(
+        tuple(array.shape),
+        tuple(Span(r.lowerBound, None if r.upperBound < 0 else r.upperBound) for r in ranges),
+        tuple(tuple(each.shape) for each in array.enumeratedShapes.shapes),
+    )
+
+
+def _computed_shapes(spec: Any) -> dict[str, list[int | None]]:
+    """The shape of each value of a program. A neural network states none."""
+    return {
+        value.name: [
+            dim.constant.size if dim.HasField("constant") else None
+            for dim in value.type.tensorType.dimensions
+        ]
+        for function in spec.mlProgram.functions.values()
+        for block in function.block_specializations.values()
+        for operation in block.operations
+        for value in operation.outputs
+    }
+
+
+def why_it_cannot_run(where: Platform) -> str | None:
+    release = platform.mac_ver()[0]
+    if not release:
+        return "it needs macOS"
+    if int(release.partition(".")[0]) < where.macos:
+        return f"the deployment target needs macOS {where.macos}, and this is {release}"
+    return None
+
+
+def apple_runtime(path: Path, signature: SubnetSignature) -> Runtime:
+    # The GPU and the Neural Engine may round to float16, whatever the model's precision.
+    model = ct.models.MLModel(str(path), compute_units=ct.ComputeUnit.CPU_ONLY)
+
+    def run(arrays: Sequence[Array]) -> list[Array]:
+        names = (tensor.name for tensor in signature.inputs)
+        results = model.predict(dict(zip(names, map(np.ascontiguousarray, arrays), strict=True)))
+        return [np.asarray(results[tensor.name]) for tensor in signature.outputs]
+
+    return run

@@ -1,0 +1,1 @@
+"""The portable IR as a target of the export."""

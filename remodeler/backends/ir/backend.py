@@ -1,0 +1,73 @@
+"""The IR, by way of each route that leads to an ONNX graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from pydantic import field_validator
+
+from remodeler.backends.backend import Artifact, Route, Runtime, Source, TargetOptions
+from remodeler.backends.lowered import lowered_routes
+from remodeler.extras import require
+from remodeler.ir.conversion import Conversion, convert
+from remodeler.ir.file.writer import write_model
+from remodeler.ir.passes import PASSES
+from remodeler.ir.passes.pipeline import PassReport
+from remodeler.model.errors import VerificationError
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.signature import SubnetSignature
+from remodeler.model.spelling import listing
+
+SUFFIX = ".rir"
+
+
+class Options(TargetOptions):
+    skip_passes: tuple[str, ...] = ()
+
+    @field_validator("skip_passes")
+    @classmethod
+    def _are_passes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := [name for name in names if name not in (*PASSES, "all")]:
+            raise ValueError(f"there is no pass {listing(unknown)}; there are {listing(PASSES)}")
+        return PASSES if "all" in names else names
+
+    def vet_job(self, contracts: Sequence[SubnetSignature], verify: bool) -> None:
+        if verify:
+            require("torch", "verifying an IR file (which `--no-verify` leaves out)")
+
+
+def routes(source: Source, plan: SubnetPlan, options: Options) -> Iterator[Route]:
+    return lowered_routes(source, plan, partial(convert, skip=options.skip_passes), _write)
+
+
+def _write(conversion: Conversion, path: Path) -> Artifact:
+    model, reports = conversion
+    write_model(model, path)
+    return Artifact(partial(_load, path, model.contract), list(_summary(reports)))
+
+
+def _summary(reports: Sequence[PassReport]) -> Iterator[str]:
+    if not reports:
+        return
+    yield f"{reports[0].nodes_before} nodes were lowered, and {reports[-1].nodes_after} are left"
+    idle = []
+    for name in dict.fromkeys(report.name for report in reports):
+        runs = [report for report in reports if report.name == name]
+        growth = sum(run.nodes_after - run.nodes_before for run in runs)
+        if changes := sum(run.changes for run in runs):
+            yield f"{name}: {runs[0].action}: {changes} ({growth:+} nodes)"
+        else:
+            idle.append(name)
+    if idle:
+        yield f"nothing to do for {', '.join(idle)}"
+
+
+def _load(path: Path, contract: SubnetSignature) -> Runtime:
+    from remodeler.ir.runtime.session import Session
+
+    session, names = Session(path), [tensor.name for tensor in contract.inputs]
+    if (session.contract.inputs, session.contract.outputs) != (contract.inputs, contract.outputs):
+        raise VerificationError("the file does not hold the contract that is due")
+    return lambda arrays: list(session.run(dict(zip(names, arrays, strict=True))).values())

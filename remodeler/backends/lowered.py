@@ -1,0 +1,36 @@
+"""Routes for the formats that are written from the IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from remodeler.backends.backend import Artifact, Route, Source
+from remodeler.backends.onnx import backend as onnx_backend
+from remodeler.ir.conversion import Conversion
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.signature import SubnetSignature
+
+
+def lowered_routes(
+    source: Source,
+    plan: SubnetPlan,
+    convert: Callable[[Path, SubnetSignature], Conversion],
+    write: Callable[[Conversion, Path], Artifact],
+) -> Iterator[Route]:
+    """One for each route to an ONNX graph. The weights stay mapped only until `write` returns."""
+
+    def follow(route: Route, path: Path) -> Artifact:
+        # Beside the result, since the system's temporary folder may be too small for the weights.
+        with TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as folder:
+            graph = Path(folder, "model.onnx")
+            draft = route.write(graph)
+            artifact = write(convert(graph, draft.signature or plan.final), path)
+        signature = artifact.signature or draft.signature
+        return replace(artifact, notes=[*draft.notes, *artifact.notes], signature=signature)
+
+    for route in onnx_backend.routes(source, plan):
+        yield Route(route.name, partial(follow, route))

@@ -1,0 +1,117 @@
+"""A wrapped module to ONNX, by either of torch's exporters, since each has its own faults."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import onnx_ir
+import torch
+
+from remodeler.appliers.pytorch.module import RemodeledModule
+from remodeler.backends.backend import Artifact, Route
+from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
+from remodeler.backends.onnx.runtime import load
+from remodeler.backends.tracing import copies, torchscript_notes, tracing_example, varying_axes
+from remodeler.model.errors import RemodelerError, VerificationError
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.spelling import quoted
+from remodeler.providers.pytorch.running import borrowed, has_torchscript, hushed
+from remodeler.providers.pytorch.source import TorchSource
+
+OPSET = 18
+
+
+def torch_routes(source: TorchSource, plan: SubnetPlan) -> Iterator[Route]:
+    for tensor in (*plan.final.inputs, *plan.final.outputs):
+        if tensor.dtype.startswith("complex"):
+            raise RemodelerError(
+                f"{quoted(tensor.name)} is {tensor.dtype}, which onnxruntime does not compute in: "
+                "pass it as pairs, with `torch.view_as_real`"
+            )
+    job = _Job(source, plan, tracing_example(source, plan))
+    routes = [Route("torch.export", job.by_torch_export), Route("TorchScript", job.by_torchscript)]
+    # torch.export has frozen an LSTM's length while it still declared the axis dynamic.
+    is_recurrent = any(isinstance(each, torch.nn.RNNBase) for each in source.module.modules())
+    yield from reversed(routes) if is_recurrent else routes
+
+
+@contextmanager
+def _no_graph_dump() -> Iterator[None]:
+    """TorchScript prints a graph that it fails on from C++, past `sys.stdout` and its own flag."""
+    log = torch._C._jit_onnx_log
+    torch._C._jit_onnx_log = lambda *args: None
+    try:
+        yield
+    finally:
+        torch._C._jit_onnx_log = log
+
+
+class _Job:
+    def __init__(
+        self, source: TorchSource, plan: SubnetPlan, example: tuple[torch.Tensor, ...]
+    ) -> None:
+        self.source, self.plan, self.example = source, plan, example
+        self.module: RemodeledModule = source.remodeled(plan)
+        self.dynamic = varying_axes(plan)
+        self.inputs, self.outputs = placeholders(plan.final)
+
+    def by_torch_export(self, path: Path) -> Artifact:
+        shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in self.dynamic)
+        with borrowed(self.module), hushed():
+            program = torch.onnx.export(
+                self.module,
+                copies(self.example),
+                dynamic_shapes=shapes if any(shapes) else None,
+                input_names=self.inputs,
+                output_names=self.outputs,
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+        assert program is not None
+        self._refuse_frozen(program.model)
+        save_with_boundary(program.model, self.plan.final, path)
+        return Artifact(lambda: load(path, self.plan.final))
+
+    def _refuse_frozen(self, model: onnx_ir.Model) -> None:
+        for tensor, axes, value in zip(
+            self.plan.final.inputs, self.dynamic, model.graph.inputs, strict=True
+        ):
+            for axis in axes:
+                if value.shape is not None and isinstance(size := value.shape[axis], int):
+                    raise VerificationError(
+                        f"axis {axis} of {quoted(tensor.name)} is frozen at "
+                        f"{tensor.shape[axis]}={size}, as by `int()` or `len()` of a size"
+                    )
+
+    def by_torchscript(self, path: Path) -> Artifact:
+        axes = {
+            n: {i: f"{n}_{i}" for i in each}
+            for n, each in zip(self.inputs, self.dynamic, strict=True)
+        }
+        # Past 2 GB this exporter scatters its weights over the folder.
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, "draft.onnx")
+            with borrowed(self.module), hushed(), _no_graph_dump():
+                torch.onnx.export(
+                    self._traceable(),
+                    copies(self.example),
+                    str(draft),
+                    dynamic_axes=axes,
+                    input_names=self.inputs,
+                    output_names=self.outputs,
+                    opset_version=OPSET,
+                    dynamo=False,
+                )
+            save_with_boundary(onnx_ir.load(draft), self.plan.final, path)
+        return Artifact(lambda: load(path, self.plan.final), torchscript_notes(self.source))
+
+    def _traceable(self) -> Any:
+        """The exporter's own tracer cannot enter a module that is TorchScript already."""
+        if not has_torchscript(self.module):
+            return self.module
+        return torch.jit.trace(self.module, copies(self.example), check_trace=False)  # type: ignore[no-untyped-call]

@@ -1,0 +1,39 @@
+"""An exported ONNX file, in onnxruntime."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import onnx
+
+from remodeler.backends.backend import Runtime
+from remodeler.model.errors import VerificationError, cause_of
+from remodeler.model.signature import SubnetSignature
+from remodeler.model.spelling import listing
+from remodeler.providers.onnx.session import Session
+
+
+def checker_fault(path: Path) -> str | None:
+    try:
+        onnx.checker.check_model(path, full_check=True)
+    except Exception as error:
+        return cause_of(error)
+    return None
+
+
+def load(path: Path, contract: SubnetSignature) -> Runtime:
+    try:
+        session = Session(path)
+    except Exception as error:
+        cause = cause_of(error)
+        if lacking := re.search(r"Could not find an implementation for (\w+)", cause):
+            raise VerificationError(
+                f"onnxruntime has no CPU kernel for its {lacking[1]} at that type, so it cannot be "
+                "verified; use float32, or export with `--no-verify`"
+            ) from error
+        raise VerificationError(f"onnxruntime cannot load it: {cause}") from error
+    for names, due in ((session.inputs, contract.inputs), (session.outputs, contract.outputs)):
+        if names != (wanted := [tensor.name for tensor in due]):
+            raise VerificationError(f"it has {listing(names)}, where {listing(wanted)} are due")
+    return session.run

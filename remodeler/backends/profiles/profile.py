@@ -1,0 +1,18 @@
+"""What a tool is told, and what its user should know beside that."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from remodeler.model.contract import Contract
+from remodeler.model.extents import beyond_spans
+
+
+class Profile(NamedTuple):
+    text: str
+    notes: list[str]
+
+
+def unenforced(contract: Contract, tool: str) -> list[str]:
+    """For a tool that knows only each axis's least and greatest size."""
+    return [f"{tool} will not check that {asked}" for asked in beyond_spans(contract)]

@@ -1,0 +1,96 @@
+"""Runs a saved ML program in NumPy, op by op, since Apple's runtime needs macOS."""
+
+import coremltools as ct
+import numpy as np
+import torch
+from coremltools.converters.mil.frontend.milproto.load import load
+from coremltools.converters.mil.mil import types
+
+_CASTS = {"fp16": np.float16, "fp32": np.float32}
+
+
+def _conv(x, weight, strides, pad, dilations, groups, pad_type, bias=None):
+    assert pad_type in ("custom", "valid")
+    padded = np.pad(x, [(0, 0), (0, 0), *np.reshape(pad, (-1, 2))])
+    convolve = getattr(torch.nn.functional, f"conv{x.ndim - 2}d")
+    tensors = (None if a is None else torch.tensor(a).float() for a in (padded, weight, bias))
+    return convolve(*tensors, strides.tolist(), 0, dilations.tolist(), int(groups)).numpy()
+
+
+def _slice(x, begin, end, stride=None, begin_mask=None, end_mask=None, squeeze_mask=None):
+    def index(axis):
+        def masked(mask):
+            return mask is not None and mask[axis]
+
+        if masked(squeeze_mask):
+            return begin[axis]
+        ends = None if masked(begin_mask) else begin[axis], None if masked(end_mask) else end[axis]
+        return slice(*ends, None if stride is None else stride[axis])
+
+    return x[tuple(map(index, range(x.ndim)))]
+
+
+def _softmax(x, axis):
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def _matmul(x, y, transpose_x, transpose_y):
+    return (x.swapaxes(-1, -2) if transpose_x else x) @ (y.swapaxes(-1, -2) if transpose_y else y)
+
+
+def _axes(axes):
+    return None if axes is None else tuple(axes)
+
+
+_OPS = {
+    "add": lambda x, y: x + y,
+    "cast": lambda x, dtype: np.asarray(x).astype(_CASTS.get(dtype, dtype)),
+    "conv": _conv,
+    "expand_dims": lambda x, axes: np.expand_dims(x, tuple(axes)),
+    "floor_div": lambda x, y: x // y,
+    "gather": lambda x, indices, axis, **_: np.take(x, indices, axis),
+    "greater": lambda x, y: x > y,
+    "greater_equal": lambda x, y: x >= y,
+    "identity": lambda x: x,
+    "less": lambda x, y: x < y,
+    "linear": lambda x, weight, bias: x @ weight.T + bias,
+    "logical_and": lambda x, y: x & y,
+    "matmul": _matmul,
+    "mul": lambda x, y: x * y,
+    "range_1d": lambda start, end, step: np.arange(start, end, step),
+    "reduce_sum": lambda x, keep_dims, axes=None: x.sum(_axes(axes), keepdims=bool(keep_dims)),
+    "relu": lambda x: np.maximum(x, 0),
+    "reshape": lambda x, shape: np.reshape(x, shape),
+    "select": lambda cond, a, b: np.where(cond, a, b),
+    "shape": lambda x: np.array(x.shape),
+    "slice_by_index": _slice,
+    "softmax": _softmax,
+    "split": lambda x, split_sizes, axis: np.split(x, np.cumsum(split_sizes)[:-1], axis),
+    "squeeze": lambda x, axes=None: np.squeeze(x, _axes(axes)),
+    "tanh": lambda x: np.tanh(x),
+    "transpose": lambda x, perm: x.transpose(perm),
+}
+
+
+class Program:
+    def __init__(self, path):
+        spec = ct.utils.load_spec(str(path))
+        weights = str(path / "Data/com.apple.CoreML/weights")
+        self.function = load(spec, spec.specificationVersion, weights).functions["main"]
+
+    def predict(self, inputs):
+        values = {var: inputs[name] for name, var in self.function.inputs.items()}
+        for var, array in values.items():
+            assert array.dtype == types.nptype_from_builtin(var.dtype)
+        for op in self.function.operations:
+            if op.op_type == "const":
+                values[op.outputs[0]] = op.outputs[0].val
+                continue
+            given = {key: values[var] for key, var in op.inputs.items() if var is not None}
+            results = _OPS[op.op_type](**given)
+            for var, result in zip(
+                op.outputs, results if op.outputs[1:] else [results], strict=True
+            ):
+                values[var] = np.asarray(result, types.nptype_from_builtin(var.dtype))
+        return {var.name: values[var] for var in self.function.outputs}

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from tests.ir.running import assert_same, noise, parsed, reference
+from tests.nnef.running import document_of, loaded
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "m = Less(n, x) s = Cast<to = 1>(m)",
+        "m = Less(n, zero) s = Where(m, zero, x)",
+        "m = Less(n, x) o = Less(k, x) p = And(m, o) s = Cast<to = 1>(p)",
+    ],
+)
+def test_a_symbol_of_size_one_stretches_to_another(step):
+    # The concatenation makes A the result's size, so that the others are A or 1.
+    body = f"{{ {step} y = Concat<axis = 1>(s, x) }}"
+    model = parsed(
+        f"g (float[A, 3] x, float[B, 1] n, float[C, 1] k) => (float[?, ?] y) {body}",
+        zero=np.float32(0),
+    )
+    with loaded(document_of(model)) as run:
+        for rows in (1, 4):
+            inputs = {"x": noise(4, 3), "n": noise(rows, 1), "k": noise(5 - rows, 1)}
+            assert_same(run(*inputs.values()), reference(model).run(None, inputs))

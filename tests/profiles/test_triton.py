@@ -1,0 +1,90 @@
+"""Each configuration is parsed with Triton's own protobuf."""
+
+import json
+import runpy
+from importlib.resources import files
+from types import SimpleNamespace
+
+import pytest
+from google.protobuf import text_format
+
+from remodeler.validators.targets.triton import DATA_TYPES
+from tests.profiles.shell import AWKWARD_NAMES
+from tests.support import signature
+
+# Its package imports grpcio, which the messages do not need.
+model_config_pb2 = SimpleNamespace(
+    **runpy.run_path(str(files("tritonclient") / "grpc/model_config_pb2.py"))
+)
+
+INPUTS = "x: [BATCH, 3, T], n:int64: [BATCH]"
+BOUNDED = "symbols: {BATCH: {max: 8}}"
+
+
+def parsed(result):
+    assert result.exit_code == 0, result.output
+    return text_format.Parse(result.stdout, model_config_pb2.ModelConfig())
+
+
+def dims(config):
+    return {t.name: (list(t.dims), t.HasField("reshape")) for t in (*config.input, *config.output)}
+
+
+def test_a_batch_that_leads_everything_is_hidden(profile):
+    result = profile("triton", [signature(INPUTS, "y: [BATCH, T//2, null]")], f"net: {{{BOUNDED}}}")
+    config = parsed(result)
+    assert (config.name, config.max_batch_size, result.stderr) == ("net", 8, "")
+    assert dims(config) == {"x": ([3, -1], False), "n": ([1], True), "y": ([-1, -1], False)}
+    assert list(config.input[1].reshape.shape) == []
+    assert config.input[1].data_type == model_config_pb2.TYPE_INT64
+
+
+@pytest.mark.parametrize(
+    ("outputs", "rules", "why"),
+    [
+        ("y: [2, BATCH]", BOUNDED, "not the first axis"),
+        ("y: [BATCH, BATCH]", BOUNDED, "not the first axis"),
+        ("y: [BATCH], z: []", BOUNDED, "not the first axis"),
+        ("y: [BATCH]", "", "has no maximum"),
+        ("y: [BATCH]", "symbols: {BATCH: {min: 2, max: 8}}", "any size from 1"),
+        ("y: [BATCH]", "symbols: {BATCH: {values: [1, 4]}}", "any size from 1"),
+        ("y: [BATCH]", "enumerated_sizes: [{BATCH: 1, T: 8}, {BATCH: 2, T: 4}]", "other symbols"),
+        ("y: [BATCH]", f"{BOUNDED}, extensions: [tract_assert BATCH*T<=99]", "other symbols"),
+        ("y: [BATCH]", f"{BOUNDED}, extensions: [tract_assert BATCH%2==0]", "an assertion"),
+    ],
+)
+def test_any_other_batch_stays_in_the_dims(profile, outputs, rules, why):
+    result = profile("triton", [signature(INPUTS, outputs)], f"net: {{{rules}}}")
+    config = parsed(result)
+    assert config.max_batch_size == 0
+    assert (dims(config)["x"], dims(config)["n"]) == (([-1, 3, -1], False), ([-1], False))
+    assert why in result.stderr
+
+
+def test_only_a_batch_is_batched(profile):
+    frames = [signature("x: [T, 3]", "y: [T]")]
+    assert parsed(profile("triton", frames, "net: {symbols: {T: {max: 8}}}")).max_batch_size == 0
+    alias = "net: {renamed_symbols: {N: [BATCH]}, symbols: {N: {max: 8}}}"
+    assert parsed(profile("triton", [signature(INPUTS, "y: [BATCH]")], alias)).max_batch_size == 8
+
+
+def test_a_scalar_with_no_batch_has_no_reshape_since_triton_would_refuse_it(profile):
+    text = "net: {inputs: {x: {collapse_dims: [BATCH]}, n: {collapse_dims: [BATCH]}}}"
+    config = parsed(profile("triton", [signature(INPUTS, "y: [BATCH]")], text))
+    assert dims(config) == {"x": ([3, -1], False), "n": ([1], False), "y": ([1], False)}
+
+
+def test_an_empty_axis_is_refused(profile):
+    result = profile("triton", [signature("x: [T]")], "net: {inputs: {x: {eval_symbols: {T: 0}}}}")
+    assert result.exit_code == 1
+    assert "error[unsupported-shape]" in result.stderr
+
+
+@pytest.mark.parametrize("name", [*AWKWARD_NAMES, "it's", "a\n#b\x1b[0m\u2028"])
+def test_any_name_survives(profile, name):
+    text = json.dumps({"net": {"inputs": {"x": {"rename": name}}}})
+    assert parsed(profile("triton", [signature("x: [2]")], text)).input[0].name == name
+
+
+def test_the_types_are_tritons():
+    assert {*DATA_TYPES.values(), "TYPE_INVALID"} == set(model_config_pb2.DataType.keys())
