@@ -1,0 +1,1 @@
+"""The `remodeler` command: arguments and rendering only."""

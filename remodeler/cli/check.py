@@ -1,0 +1,193 @@
+"""`remodeler check`. This is the pre-commit hook, so it imports the rest only when asked to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from remodeler.checking import files
+from remodeler.checking.check import Checker, has_lock, raw_signatures
+from remodeler.cli import options, reporting
+from remodeler.cli.targets.coreml import PLATFORM
+from remodeler.model.diagnostic import Diagnostic
+from remodeler.model.errors import RegistryError, RemodelerError
+from remodeler.model.registry import Registry
+from remodeler.model.spelling import counted, printable, quoted
+from remodeler.providers.nemo.options import NemoOptions
+from remodeler.schema.source import Source
+from remodeler.validators.targets import TARGETS, rules_for
+
+_FORMATS = {"text": reporting.as_text, "json": reporting.as_json, "github": reporting.as_github}
+
+
+@click.command(epilog=options.MODEL_FORMS)
+@click.argument("paths", metavar="[FILE]...", nargs=-1, type=options.FILE)
+@click.option("--model", metavar="MODEL", help="Check against the model itself, and its lock too.")
+@options.subnets
+@options.nemo
+@click.option(
+    "--format", type=click.Choice(list(_FORMATS)), default="text", help="How to print the findings."
+)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--fix", is_flag=True, help="Mend the typos that can only mean one thing.")
+@click.option(
+    "--schema",
+    type=options.FILE,
+    metavar="FILE",
+    help="Also hold each registry to this JSON Schema.",
+)
+@click.option(
+    "--only-registries", is_flag=True, help="Pass over a FILE that is no registry or lock."
+)
+@click.option("--explain", metavar="CODE", help="Explain a diagnostic, and check nothing.")
+@click.option("--target", type=click.Choice(TARGETS), help="Also apply this runtime's rules.")
+def command(
+    paths: tuple[Path, ...],
+    model: str | None,
+    subnets: tuple[str, ...],
+    nemo: NemoOptions,
+    format: str,
+    strict: bool,
+    fix: bool,
+    schema: Path | None,
+    only_registries: bool,
+    explain: str | None,
+    target: str | None,
+    **platform: str | None,
+) -> None:
+    """Validate registries, each against the lock beside it.
+
+    A lock stands for its registry, and a folder for the registries below it. With no FILE, the
+    current folder is searched.
+    """
+    if explain is not None:
+        from remodeler.validators.codes import explanation
+
+        click.echo(explanation(explain))
+        return
+    if subnets and model is None:
+        raise click.UsageError("--subnet narrows --model, which is not given")
+    if model is None:
+        nemo.refuse("--model is not given")
+    if target != "coreml" and any(platform.values()):
+        raise click.UsageError("--coreml-format and --deployment-target need --target coreml")
+    target_rules = rules_for(target, **platform) if target else ()
+    found_files = list(dict.fromkeys(_registries(paths or [Path()], only_registries)))
+    checker = replace(_checker(model, subnets, nemo, schema), target_rules=target_rules)
+    diagnostics: list[Diagnostic] = []
+    for path in found_files:
+        diagnostics += _check_file(path, checker, fix)
+    click.echo(_FORMATS[format](diagnostics), nl=False)
+    for path in found_files if model is None else ():
+        if path.is_file() and not files.is_lock(path) and not has_lock(path):
+            _say_unlocked(path, format)
+    if format == "text" and found_files:
+        click.echo(_summary(len(found_files), diagnostics, fix))
+    click.get_current_context().exit(reporting.exit_status(diagnostics, strict=strict))
+
+
+command.params += PLATFORM
+
+
+def _registries(paths: Sequence[Path], only_registries: bool) -> Iterator[Path]:
+    for path in paths:
+        if path.is_dir():
+            below = list(files.registries_below(path))
+            if not below:
+                raise RemodelerError(
+                    f"no registry lies below {path.absolute()}: name the file, or write one with "
+                    "`remodeler init MODEL`"
+                )
+            yield from below
+        else:
+            named = files.registries_of(path) if files.is_lock(path) else [path]
+            yield from filter(files.is_registry, named) if only_registries else named or [path]
+
+
+def _checker(
+    model: str | None, subnets: Sequence[str], nemo: NemoOptions, schema: Path | None
+) -> Checker:
+    checker = Checker()
+    if schema is not None:
+        from remodeler.checking.team_schema import TeamSchema
+
+        checker = replace(checker, team_schema=TeamSchema(schema))
+    if model is not None:
+        from remodeler.cli.progress import progress
+        from remodeler.providers.opening import open_model
+
+        def try_on_model(registry: Registry) -> list[Diagnostic]:
+            from remodeler.probing.serving import unserved
+
+            with progress():
+                return list(unserved(registry, opened.signatures, opened.subnets))
+
+        with progress():
+            opened = open_model(model, subnets, nemo=nemo)
+            checker = replace(
+                checker,
+                signatures=opened.signatures,
+                passed_over=opened.passed_over,
+                try_on_model=try_on_model,
+            )
+    return checker
+
+
+def _check_file(path: Path, checker: Checker, fix: bool) -> list[Diagnostic]:
+    if files.is_lock(path):  # one with no registry
+        return raw_signatures(path)[1]
+    locked, found = raw_signatures(files.lock_of(path) if has_lock(path) else None)
+    if checker.signatures is None:
+        checker = replace(checker, signatures=locked)
+    elif locked is not None:
+        from remodeler.checking.locking import stale_lock
+
+        found += stale_lock(files.lock_of(path), locked, checker.signatures, checker.passed_over)
+    try:
+        source = Source.read(path)
+    except RegistryError as refusal:
+        return [*found, *refusal.diagnostics]
+    if fix and not found:
+        source = _fix(path, source, checker)
+    return found + checker.report(source)
+
+
+def _fix(path: Path, source: Source, checker: Checker) -> Source:
+    from remodeler.checking.fixing import fixed
+    from remodeler.schema.atomic import replacing
+
+    mended, done = fixed(source, checker)
+    if done:
+        with replacing(path) as stream:
+            stream.write(source.encode(mended.text or ""))
+    for wrong, right in done:
+        click.echo(
+            f"fixed {printable(str(path))}: {quoted(wrong)} is now {quoted(right)}", err=True
+        )
+    return mended
+
+
+def _say_unlocked(path: Path, format: str) -> None:
+    note = (
+        f"{printable(str(path))} has no lock, so its names were not held against a model; "
+        f"`remodeler lock MODEL -c {printable(str(path))}` writes one"
+    )
+    if format == "github":
+        click.echo(reporting.workflow_command("notice", note, file=path, title="no lock"), nl=False)
+    else:
+        click.echo(f"note: {note}", err=format == "json")
+
+
+def _summary(checked: int, diagnostics: list[Diagnostic], fixing: bool) -> str:
+    errors = sum(found.is_error for found in diagnostics)
+    counts = [
+        counted(n, noun)
+        for n, noun in ((errors, "error"), (len(diagnostics) - errors, "warning"))
+        if n
+    ]
+    fixable = 0 if fixing else sum(found.fix is not None for found in diagnostics)
+    hint = f"; `--fix` may mend {fixable}" if fixable else ""
+    return f"{counted(checked, 'file')} checked: {', '.join(counts) or 'all fine'}{hint}"

@@ -1,0 +1,116 @@
+"""`remodeler fillshape`."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import click
+
+from remodeler import extras
+
+_TOKEN = re.compile(r"(.+)=([0-9]{1,30}):([0-9]{1,30})")
+
+
+def _parse_tokens(
+    ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, tuple[int, int]]:
+    tokens: dict[str, tuple[int, int]] = {}
+    for text in texts:
+        match = _TOKEN.fullmatch(text)
+        if match is None:
+            raise click.BadParameter(f"`{text}` is not NAME=LOW:HIGH, as in seq=1:128")
+        if match[1] in tokens:
+            raise click.BadParameter(f"`{match[1]}` is given twice")
+        tokens[match[1]] = int(match[2]), int(match[3])
+    return tokens
+
+
+@click.command("fillshape")
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Write here, and not over MODEL.",
+)
+@click.option("--keep", is_flag=True, help="Use the declared shapes, and report wrong ones.")
+@click.option("--inplace-info", is_flag=True, help="Note which outputs can reuse which inputs.")
+@click.option("--release-info", is_flag=True, help="Note where each value is last read.")
+@click.option("--peak-memory", is_flag=True, help="Note scratch memory; report the peak.")
+@click.option("--shape-tag", is_flag=True, help="Tag values and nodes as shape, axes or weight.")
+@click.option("--show", is_flag=True, help="Print the model with its shapes, and save nothing.")
+@click.option(
+    "--why",
+    metavar="VALUE",
+    help="Name the node at which a dim of VALUE stopped being known. Saves only with -o.",
+)
+@click.option(
+    "--token",
+    "tokens",
+    multiple=True,
+    metavar="NAME=LOW:HIGH",
+    callback=_parse_tokens,
+    help="Fix a dim at LOW, in the inputs too. HIGH is for --peak-memory. Repeatable.",
+)
+@click.option(
+    "--verbose",
+    type=click.IntRange(min=0),
+    is_flag=False,
+    flag_value=1,
+    default=0,
+    metavar="[LEVEL]",
+    help="1 lists fresh symbols and constraints; 2 also every value.",
+)
+def command(
+    model: Path,
+    output: Path | None,
+    show: bool,
+    why: str | None,
+    tokens: dict[str, tuple[int, int]],
+    verbose: int,
+    **options: bool,
+) -> None:
+    """Write symbolic shapes and annotations into an ONNX file."""
+    extras.require("onnx", "fillshape")
+    from remodeler.onnxfile.file import open_model
+    from remodeler.shapes import report
+    from remodeler.shapes.errors import ShapeConflictError
+    from remodeler.shapes.fill import destination, fill_shapes
+    from remodeler.shapes.show import show_model
+    from remodeler.shapes.why import explain
+
+    with open_model(model) as file:
+        saves = not show and (why is None or output is not None)
+        path = destination(file, output) if saves else None
+        try:
+            filled = fill_shapes(file.model, tokens=tokens, **options)  # type: ignore[arg-type]
+        except ShapeConflictError as error:
+            _say("error", "red", str(error))
+            raise click.exceptions.Exit(1) from None
+        if verbose >= 2:
+            click.echo("\n".join(report.details(filled.inference)), err=True)
+        if verbose >= 1:
+            lines = [report.summary(filled.inference), *report.findings(filled.inference)]
+            click.echo("\n".join(lines), err=True)
+        for warning in filled.warnings:
+            _say("warning", "yellow", warning)
+        if show:
+            click.echo(show_model(file.model))
+        if why is not None:
+            click.echo(explain(filled.inference, why))
+        for sizes, peak in filled.peaks:
+            click.echo(report.peak_line(sizes, peak))
+        if path is None:
+            return
+        file.save(path)
+    if output is not None and path != output:
+        _say("note", "cyan", "the model has external weights, so the output lies next to the input")
+    if tokens:
+        fixed = ", ".join(f"{name}={low}" for name, (low, _) in tokens.items())
+        _say("note", "cyan", f"the saved model's inputs are fixed at {fixed}")
+    click.echo(f"wrote {path} ({report.summary(filled.inference)})")
+
+
+def _say(level: str, color: str, message: str) -> None:
+    click.echo(f"{click.style(level, fg=color, bold=True)}: {message}", err=True)

@@ -1,0 +1,50 @@
+"""`remodeler init`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from remodeler.checking import locking
+from remodeler.checking.files import DEFAULT_REGISTRY
+from remodeler.cli import options
+from remodeler.cli.progress import progress
+from remodeler.model.errors import RemodelerError
+from remodeler.providers.nemo.options import NemoOptions
+from remodeler.providers.opening import open_model
+from remodeler.schema.atomic import write_text
+
+
+@click.command(epilog=options.MODEL_FORMS)
+@click.argument("model")
+@click.option(
+    "-o",
+    "--output",
+    type=options.FILE,
+    metavar="FILE",
+    default=DEFAULT_REGISTRY,
+    show_default=True,
+    help="The registry to write.",
+)
+@options.subnets
+@options.nemo
+def command(model: str, output: Path, subnets: tuple[str, ...], nemo: NemoOptions) -> None:
+    """Write a starter registry, with its lock and its editor schema.
+
+    A registry that was edited is never overwritten.
+    """
+    locking.require_registry_name(output)
+    with progress():
+        opened = open_model(model, subnets, nemo=nemo)
+        signatures = locking.signatures_to_lock(output, opened.signatures, opened.passed_over)
+    if locking.is_edited(output, signatures):
+        named = " ".join([model, *nemo.flags])
+        raise RemodelerError(
+            f"{output} exists and was edited, so nothing was written: refresh its lock with "
+            f"`remodeler lock {named} -c {output}`, or name another file with -o"
+        )
+    write_text(output, locking.starter_for(output, signatures))
+    for path in (output, *locking.write_lock(output, signatures)):
+        click.echo(f"wrote {path}")
+    click.echo(f"next: edit {output}, then run `remodeler check {output}`", err=True)

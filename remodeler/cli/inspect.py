@@ -1,0 +1,71 @@
+"""`remodeler inspect`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from remodeler.appliers.stages import remodel_signatures
+from remodeler.checking.plans import PendingPlan
+from remodeler.cli import options
+from remodeler.cli.progress import progress
+from remodeler.cli.stored import holds_signatures, stored_signatures
+from remodeler.model.signature import Stage, SubnetSignature
+from remodeler.providers.nemo.options import NemoOptions
+from remodeler.providers.opening import chosen, open_model
+from remodeler.schema.signature_file import signatures_text
+
+
+@click.command(epilog=f"{options.MODEL_FORMS} LOCK is a lock, a contract or a .rir file.")
+@click.argument("model", metavar="MODEL|LOCK")
+@options.config
+@click.option(
+    "--stage",
+    type=click.Choice([stage.value for stage in Stage], case_sensitive=False),
+    help="How much of the registry to apply.  [default: final with -c, else raw]",
+)
+@click.option("--diff", is_flag=True, help="Show each tensor before and after.")
+@options.text_or_json
+@options.subnets
+@options.nemo
+def command(
+    model: str,
+    config: Path | None,
+    stage: str | None,
+    diff: bool,
+    format: str,
+    subnets: tuple[str, ...],
+    nemo: NemoOptions,
+) -> None:
+    """Show a model's signatures, before or after a registry."""
+    if diff and config is None:
+        raise click.UsageError("--diff shows what a registry changes: name one with -c")
+    wanted = Stage(stage) if stage else Stage.FINAL if config else Stage.RAW
+    pending = PendingPlan(config)
+    with progress():
+        signatures, passed_over = signatures_of(model, subnets, nemo)
+        if config or (stage and any(each.stage is not wanted for each in signatures)):
+            signatures = remodel_signatures(
+                signatures, wanted, pending.settle(signatures, passed_over)
+            )
+    if format == "json":
+        click.echo(signatures_text(signatures).encode(), nl=False)
+        return
+    from remodeler.cli.tables import print_signatures_rich
+
+    print_signatures_rich(signatures, diff=diff)
+
+
+def signatures_of(
+    model: str, only: Sequence[str], nemo: NemoOptions
+) -> tuple[list[SubnetSignature], Sequence[str]]:
+    """The wanted signatures of a model or a signature file, and the names of the others."""
+    if not holds_signatures(model):
+        opened = open_model(model, only, nemo=nemo)
+        return opened.signatures, opened.passed_over
+    nemo.refuse(f"{model} holds signatures only")
+    stored = {signature.name: signature for signature in stored_signatures(Path(model))}
+    wanted = chosen(stored, only)
+    return [stored[name] for name in wanted], [name for name in stored if name not in wanted]

@@ -1,0 +1,56 @@
+"""`remodeler lock`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from remodeler.checking import locking
+from remodeler.checking.files import DEFAULT_REGISTRY, lock_of
+from remodeler.cli import options, reporting
+from remodeler.cli.progress import progress
+from remodeler.providers.nemo.options import NemoOptions
+from remodeler.providers.opening import open_model
+from remodeler.schema.signature_file import load_signatures
+
+
+@click.command(epilog=options.MODEL_FORMS)
+@click.argument("model")
+@click.option(
+    "-c",
+    "--config",
+    type=options.FILE,
+    metavar="FILE",
+    default=DEFAULT_REGISTRY,
+    show_default=True,
+    help="The registry that the files lie beside.",
+)
+@click.option(
+    "--check", is_flag=True, help="Write nothing, and exit 1 where the model has drifted."
+)
+@options.subnets
+@options.nemo
+def command(
+    model: str, config: Path, check: bool, subnets: tuple[str, ...], nemo: NemoOptions
+) -> None:
+    """Refresh a registry's lock and editor schema from the model."""
+    locking.require_registry_name(config)
+    lock = lock_of(config)
+    if check and not lock.exists():
+        named = " ".join([model, *nemo.flags])
+        click.echo(f"{lock} does not exist; `remodeler lock {named} -c {config}` writes it")
+        click.get_current_context().exit(1)
+    with progress():
+        opened = open_model(model, subnets, nemo=nemo)
+        found = opened.signatures
+    if not check:
+        signatures = locking.signatures_to_lock(config, found, opened.passed_over)
+        for path in locking.write_lock(config, signatures):
+            click.echo(f"wrote {path}")
+        return
+    locked = load_signatures(lock)
+    stale = locking.stale_lock(lock, locked, found, opened.passed_over)
+    stale = stale or locking.stale_schema(config, locked)
+    click.echo(reporting.as_text(stale).rstrip() or f"{lock} is current")
+    click.get_current_context().exit(reporting.exit_status(stale))

@@ -1,0 +1,77 @@
+"""`remodeler probe`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from remodeler.appliers.binding import bind
+from remodeler.checking.plans import PendingPlan
+from remodeler.cli import options
+from remodeler.cli.progress import progress
+from remodeler.model.errors import RemodelerError
+from remodeler.model.spelling import counted, quoted
+from remodeler.providers.nemo.options import NemoOptions
+from remodeler.providers.opening import open_model
+
+_POSITIVE = click.FloatRange(0, min_open=True)
+
+
+@click.command(epilog=options.MODEL_FORMS)
+@click.argument("model")
+@options.config
+@options.subnets
+@options.nemo
+@options.inputs
+@click.option(
+    "--seconds",
+    type=_POSITIVE,
+    metavar="N",
+    default=60,
+    show_default=True,
+    help="The time for each subnet.",
+)
+@click.option(
+    "--memory",
+    type=_POSITIVE,
+    metavar="MIB",
+    default=2048,
+    show_default=True,
+    help="The memory that a run may add to the model's own.",
+)
+def command(
+    model: str,
+    config: Path | None,
+    subnets: tuple[str, ...],
+    nemo: NemoOptions,
+    inputs: tuple[str, ...],
+    seconds: float,
+    memory: float,
+) -> None:
+    """Find the sizes at which a model really runs, and print them as registry lines.
+
+    With -c, the registry's pins, collapses and constants hold while it runs.
+    """
+    pending = PendingPlan(config)
+    with progress():
+        opened = open_model(model, subnets, options.read_inputs(inputs), nemo)
+        plans = bind(pending.settle(opened.signatures, opened.passed_over), opened.signatures)
+        from remodeler.appliers.arrays import made_up_settings
+        from remodeler.backends.backend import Source
+        from remodeler.probing.runner import Budget, Runner
+        from remodeler.probing.search import probe
+        from remodeler.probing.suggestion import registry_lines
+
+        lines, runs = list[str](), 0
+        for name, plan in plans.items():
+            if not isinstance(source := opened.subnets[name], Source):
+                raise RemodelerError(f"the provider of {quoted(name)} gives no way to run it")
+            runner = Runner(plan, source, Budget(seconds, memory))
+            notes = [*made_up_settings(plan, source.examples), *runner.trials.notes()]
+            lines += registry_lines(plan, probe(runner), notes)
+            runs += runner.runs
+    click.echo(
+        f"# Found in {counted(runs, 'run')}, within {seconds:g} s a subnet and {memory:g} MiB."
+    )
+    click.echo("\n".join(lines))

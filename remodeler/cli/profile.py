@@ -1,0 +1,88 @@
+"""`remodeler profile`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from remodeler.appliers.binding import bind
+from remodeler.backends.profiles import openvino, tensorrt, triton
+from remodeler.backends.profiles.profile import Profile
+from remodeler.checking.plans import PendingPlan
+from remodeler.cli import options
+from remodeler.cli.inspect import signatures_of
+from remodeler.cli.progress import progress
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.registry import SubnetRules
+from remodeler.model.scope import Scope
+from remodeler.model.signature import Stage
+from remodeler.model.spelling import printable, quoted
+from remodeler.providers.nemo.options import NemoOptions
+from remodeler.validators.targets import rules_for
+
+
+@click.command(epilog=f"{options.MODEL_FORMS} LOCK is a lock, or a contract with no -c.")
+@click.argument("model", metavar="MODEL|LOCK")
+@options.config
+@click.option(
+    "--for",
+    "tool",
+    type=click.Choice(["tensorrt", "triton", "openvino"]),
+    required=True,
+    help="Print trtexec's flags, a config.pbtxt, or ovc's --input.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="For tensorrt, json gives onnxruntime's provider options, by subnet.",
+)
+@options.subnets
+@options.nemo
+def command(
+    model: str,
+    config: Path | None,
+    tool: str,
+    format: str,
+    subnets: tuple[str, ...],
+    nemo: NemoOptions,
+) -> None:
+    """Print the registry's sizes as a serving tool spells them, for the ONNX export.
+
+    With several subnets, each part follows a `# NAME` line. Notes go to standard error.
+    """
+    if format == "json" and tool != "tensorrt":
+        raise click.UsageError("only --for tensorrt has --format json")
+    pending = PendingPlan(config)
+    with progress():
+        signatures, passed_over = signatures_of(model, subnets, nemo)
+        if config is None:
+            if any(each.stage is Stage.RAW for each in signatures):
+                options.mention_unused_registry()
+            # A contract is held to the tool's rules as a model with no registry is.
+            signatures = [each.model_copy(update={"stage": Stage.RAW}) for each in signatures]
+        settled = pending.settle(signatures, passed_over, rules_for(tool))
+    plans = bind(settled, signatures)
+    if format == "json":
+        found = {name: tensorrt.provider_options(plan.final) for name, plan in plans.items()}
+        click.echo(json.dumps(found, indent=2))
+    for name, plan in plans.items():
+        text, notes = _profile(tool, plan, settled.registry.subnets.get(name) or SubnetRules())
+        if format == "text":
+            heading = [f"# {printable(name)}"] * (len(plans) > 1)
+            click.echo("\n".join([*heading, *filter(None, [text])]).encode())
+        _say(name, notes)
+
+
+def _profile(tool: str, plan: SubnetPlan, rules: SubnetRules) -> Profile:
+    if tool == "triton":
+        return triton.model_config(plan.final, Scope(plan.raw.name, rules, plan.raw).batch_symbols)
+    return (tensorrt.trtexec_flags if tool == "tensorrt" else openvino.input_flag)(plan.final)
+
+
+def _say(subnet: str, notes: Sequence[str]) -> None:
+    for note in notes:
+        click.echo(f"note: {quoted(subnet)}: {note}", err=True)

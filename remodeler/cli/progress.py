@@ -1,0 +1,72 @@
+"""Progress and warnings on standard error, while a model is at work."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+
+import click
+
+from remodeler.model.diagnostic import Diagnostic
+from remodeler.model.spelling import printable
+
+
+class _Handler(logging.Handler):
+    def __init__(self, step: Callable[[str], None], say: Callable[[str], None]) -> None:
+        super().__init__()
+        self.step, self.say = step, say
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from remodeler.cli.reporting import as_text
+
+        subject = record.args[0] if isinstance(record.args, tuple) and record.args else None
+        if isinstance(subject, Diagnostic):
+            self.say(as_text([subject]).removesuffix("\n"))
+        elif record.levelno >= logging.WARNING:
+            label = click.style("warning", fg="yellow", bold=True)
+            self.say(f"{label}: {printable(record.getMessage())}")
+        else:
+            self.step(printable(record.getMessage()))
+
+
+def _is_error(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """A spinner on a terminal, and otherwise a line for each step.
+
+    What a user's model prints goes to standard error too, to keep the result apart.
+    """
+    stream, logger = sys.stderr, logging.getLogger("remodeler")
+    with ExitStack() as stack:
+        if stream.isatty():
+            from rich.console import Console
+            from rich.text import Text
+
+            console = Console(file=stream)
+            status = stack.enter_context(console.status("starting"))
+            handler = _Handler(
+                lambda s: status.update(Text(s)),
+                lambda s: console.print(Text.from_ansi(s), soft_wrap=True),
+            )
+        else:
+            handler = _Handler(lambda s: click.echo(s, stream), lambda s: click.echo(s, stream))
+        stack.enter_context(redirect_stdout(sys.stderr))
+        stack.callback(logger.setLevel, logger.level)
+        stack.callback(setattr, logger, "propagate", logger.propagate)
+        stack.callback(logger.removeHandler, handler)
+        # NeMo reports at length on each model that it builds, in a user's factory too.
+        nemo = logging.getLogger("nemo_logger")
+        stack.callback(nemo.removeFilter, _is_error)
+        nemo.addFilter(_is_error)
+        telemetry = logging.getLogger("nv_one_logger")  # which speaks as NeMo is imported
+        stack.callback(telemetry.setLevel, telemetry.level)
+        telemetry.setLevel(logging.ERROR)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+        logger.addHandler(handler)
+        yield

@@ -1,0 +1,89 @@
+"""Diagnostics for people, for programs and for GitHub. Plain strings, so that no name is markup."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from unicodedata import combining, east_asian_width
+
+import click
+
+from remodeler.checking.check import COULD_NOT_RUN
+from remodeler.model.diagnostic import Diagnostic
+from remodeler.model.spelling import printable
+
+_COLOURS = {"error": "red", "warning": "yellow"}
+
+
+def exit_status(diagnostics: Sequence[Diagnostic], *, strict: bool = False) -> int:
+    if any(found.code in COULD_NOT_RUN for found in diagnostics):
+        return 2
+    return int(any(strict or found.is_error for found in diagnostics))
+
+
+def as_text(diagnostics: Iterable[Diagnostic]) -> str:
+    return "".join(f"{_block(found)}\n\n" for found in diagnostics)
+
+
+def _block(found: Diagnostic) -> str:
+    colour = _COLOURS[found.severity]
+    gutter = " " * len(str(found.line or 0))
+    head = click.style(f"{found.severity}[{found.code}]", fg=colour, bold=True)
+    lines = [f"{head}: {found.message}"]
+    if found.place:
+        lines.append(f"{gutter}--> {found.place}")
+    if found.excerpt:
+        text, start, end = found.excerpt
+        before, span, after = (
+            printable(part.replace("\t", "    "))
+            for part in (text[:start], text[start:end], text[end:])
+        )
+        marks = click.style("^" * max(_width(span), 1), fg=colour, bold=True)
+        lines += [
+            f"{gutter} |",
+            f"{found.line} | {before}{span}{after}".rstrip(),
+            f"{gutter} | {' ' * _width(before)}{marks}",
+        ]
+    if found.help:
+        lines.append(f"{gutter} = help: {found.help}")
+    return "\n".join(lines)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def as_json(diagnostics: Iterable[Diagnostic]) -> str:
+    keys = ("file", "line", "column", "severity", "code", "message", "help")
+    rows = [json.dumps({key: getattr(found, key) for key in keys}) for found in diagnostics]
+    listed = "\n  " + ",\n  ".join(rows) + "\n" if rows else ""
+    return f'{{"diagnostics": [{listed}]}}\n'
+
+
+def as_github(diagnostics: Iterable[Diagnostic]) -> str:
+    return "".join(
+        workflow_command(
+            found.severity,
+            f"{found.message}\nhelp: {found.help}" if found.help else found.message,
+            file=found.file,
+            line=found.line,
+            col=found.column,
+            title=found.code,
+        )
+        for found in diagnostics
+    )
+
+
+def workflow_command(kind: str, message: str, **properties: object) -> str:
+    given = {key: _escaped(str(value), "%\r\n:,") for key, value in properties.items() if value}
+    listed = ",".join(f"{key}={value}" for key, value in given.items())
+    text = _escaped(message, "%\r\n")
+    return f"::{kind} {listed}::{text}\n"
+
+
+def _escaped(text: str, special: str) -> str:
+    for character in special:
+        text = text.replace(character, f"%{ord(character):02X}")
+    return text

@@ -1,0 +1,89 @@
+"""Signatures as tables. Every cell is a `Text`, so that no name is taken for markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from remodeler.model.contract import sizes_text
+from remodeler.model.signature import Origin, SubnetSignature, TensorSignature, shape_text
+from remodeler.model.spelling import printable
+
+_UNWRAPPED = 10_000  # a pipe has no edge, and a wrapped name cannot be searched for
+
+
+def print_signatures_rich(
+    signatures: Iterable[SubnetSignature], *, diff: bool = False, console: Console | None = None
+) -> None:
+    """Print a table for each subnet. With `diff`, each tensor stands beside its RAW self."""
+    if console is None:
+        console = Console()
+        if not console.is_terminal:
+            console = Console(width=_UNWRAPPED)
+    for signature in signatures:
+        origin = signature.origin if diff else None
+        console.print(
+            Text.assemble((printable(signature.name), "bold"), (f" ({signature.stage})", "dim"))
+        )
+        console.print(_before_and_after(signature, origin) if origin else _plain(signature))
+        for line in _limits(signature):
+            console.print(Text(printable(f" {line}")))
+        console.print()
+
+
+def _table(*headers: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table
+
+
+def _plain(signature: SubnetSignature) -> Table:
+    table = _table("", "name", "dtype", "shape")
+    for side, tensors in (("in", signature.inputs), ("out", signature.outputs)):
+        for tensor in tensors:
+            cells = (side, printable(tensor.name), tensor.dtype, shape_text(tensor.shape))
+            table.add_row(*map(Text, cells, ("dim", "cyan", "", "")))
+    return table
+
+
+def _before_and_after(signature: SubnetSignature, origin: Origin) -> Table:
+    table = _table("", "before", "after")
+    sides = (
+        ("in", origin.raw.inputs, origin.inputs, signature.inputs),
+        ("out", origin.raw.outputs, origin.outputs, signature.outputs),
+    )
+    for side, raw, names, tensors in sides:
+        for before, after in _paired(raw, names, tensors):
+            style = "red" if after is None else "dim" if after == before else "green"
+            shown = Text(_described(after) if after else "removed", style)
+            table.add_row(Text(side, "dim"), Text(_described(before)), shown)
+    return table
+
+
+def _paired(
+    raw: Sequence[TensorSignature], names: Sequence[str], tensors: Sequence[TensorSignature]
+) -> Iterator[tuple[TensorSignature, TensorSignature | None]]:
+    """In the boundary's order, and then what has left it."""
+    rest = {tensor.name: tensor for tensor in raw}
+    for name, tensor in zip(names, tensors, strict=True):
+        yield rest.pop(name), tensor
+    for tensor in rest.values():
+        yield tensor, None
+
+
+def _described(tensor: TensorSignature) -> str:
+    return f"{printable(tensor.name)}: {tensor}"
+
+
+def _limits(signature: SubnetSignature) -> Iterator[str]:
+    for name, sizes in signature.symbols.items():
+        yield f"{name}: {sizes}" + ("" if sizes.default is None else f", default {sizes.default}")
+    if signature.enumerated_sizes:
+        yield f"only: {'; '.join(map(sizes_text, signature.enumerated_sizes))}"
+    for extension in signature.extensions:
+        yield f"extension: {extension}"

@@ -1,0 +1,218 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import remodeler as rm
+from remodeler.schema.signature_file import signatures_text
+from tests.support import FIXTURES, cli, signature
+
+TYPO = "encoder:\n  inputs:\n    audio_signal:\n      collapse_dims: [AUDIO_SIGNAL__BACTH]\n"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(FIXTURES / "asr.lock.json", "shapes.lock.json")
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text)
+
+
+def test_an_error_shows_its_line_its_span_and_a_guess():
+    write("shapes.yaml", TYPO)
+    result = cli("check", "shapes.yaml")
+    assert result.exit_code == 1
+    assert result.stdout == (
+        "error[unknown-symbol]: input `audio_signal` has no dynamic axis `AUDIO_SIGNAL__BACTH`\n"
+        " --> shapes.yaml:4:23\n"
+        "  |\n"
+        "4 |       collapse_dims: [AUDIO_SIGNAL__BACTH]\n"
+        "  |                       ^^^^^^^^^^^^^^^^^^^\n"
+        "  = help: did you mean `AUDIO_SIGNAL__BATCH`?\n"
+        "\n"
+        "1 file checked: 1 error; `--fix` may mend 1\n"
+    )
+
+
+def test_strict_fails_on_a_warning():
+    write("shapes.yaml", "encoder: {outputs_keep: []}")
+    assert (cli("check").exit_code, cli("check", "--strict").exit_code) == (0, 1)
+
+
+def test_what_cannot_be_checked_exits_2():
+    assert cli("check", "missing.yaml").exit_code == 2
+    assert "no registry lies below" in cli("check").stderr
+    write("shapes.yaml", "encoder: {}")
+    write("shapes.lock.json", "{")
+    assert cli("check").exit_code == 2
+
+
+def test_registries_are_found_by_name_or_by_their_lock():
+    for name in (
+        "a/shapes.yml",
+        "a/tts.shapes.json",
+        "b/asr.yaml",
+        "b/ci.yaml",
+        "b/pkg.json",
+        ".git/shapes.yaml",
+        "env/shapes.yaml",
+    ):
+        write(name, '{"net": 1}')
+    write("env/pyvenv.cfg", "")
+    write("b/pkg.lock.json", '{"version": 1, "dependencies": {}}')
+    shutil.copy("shapes.lock.json", "b/asr.lock.json")
+    found = json.loads(cli("check", "--format", "json").stdout)["diagnostics"]
+    assert [each["file"] for each in found] == ["a/shapes.yml", "a/tts.shapes.json", "b/asr.yaml"]
+    hook = cli(
+        "check",
+        "--only-registries",
+        "b/ci.yaml",
+        "b/pkg.lock.json",
+        "b/asr.lock.json",
+        "b/asr.yaml",
+    )
+    assert hook.stdout.count("--> b/asr.yaml") == hook.stdout.count("-->") == 1
+
+
+def test_names_stay_text_in_every_format():
+    name = "[bold]a,b:%0A\n::error::\x1b[31m"
+    write("x,y.shapes.json", json.dumps({"net": {"outputs_keep": [name, name]}}))
+    text = cli("check").stdout
+    assert "`[bold]a,b:%0A\\n::error::\\x1b[31m` is kept twice" in text and "\x1b" not in text
+    error, notice = cli("check", "--format", "github").stdout.splitlines()
+    assert error == (
+        "::error file=x%2Cy.shapes.json,line=1,col=65,title=duplicate-entry::output "
+        "`[bold]a,b:%250A\\n::error::\\x1b[31m` is kept twice%0Ahelp: remove one"
+    )
+    assert notice.startswith("::notice file=x%2Cy.shapes.json,title=no lock::")
+
+    tensor = rm.TensorSignature(name=name, dtype="float32", shape=[1])
+    write(
+        "a.json",
+        signatures_text([signature("", name="[red]").model_copy(update={"inputs": (tensor,)})]),
+    )
+    table = cli("inspect", "a.json").stdout
+    assert "[red] (raw)" in table and "[bold]a,b:%0A\\n::error::\\x1b[31m" in table
+
+
+def test_explain():
+    assert "collapse_dims: [BACTH]" in cli("check", "--explain", "unknown-symbol").stdout
+    result = cli("check", "--explain", "unknwon-key")
+    assert (result.exit_code, "did you mean `unknown-key`" in result.stderr) == (2, True)
+
+
+MESSY = """# é: audio_signl stays in a comment
+encodr:   # the encoder
+  inputs:
+    'Audio_Signal': {colapse_dims: [ audio_signal__bacth ]}
+    length: {bind_scalar_to_dim_size: "encoder.audio_signl.AUDIO_SIGNAL__TIEM"}
+  extensions: [tract_assert AUDIO_SIGNAL_TIME<=99]
+"""
+MENDED = """# é: audio_signl stays in a comment
+encoder:   # the encoder
+  inputs:
+    'audio_signal': {collapse_dims: [ audio_signal__batch ]}
+    length: {bind_scalar_to_dim_size: "encoder.audio_signal.AUDIO_SIGNAL__TIME"}
+  extensions: [tract_assert AUDIO_SIGNAL__TIME<=99]
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_fix_changes_the_wrong_words_and_no_other_byte(encoding):
+    Path("shapes.yaml").write_bytes(MESSY.replace("\n", "\r\n").encode(encoding))
+    assert cli("check", "--fix").exit_code == 0
+    assert Path("shapes.yaml").read_bytes() == MENDED.replace("\n", "\r\n").encode(encoding)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "decoder: {inputs: {states_2: {}}}",
+        "decoder: {inputs: {states_: {}}}",
+        "decoder: {inputs: {targets: {}, target: {rename: t}}}",
+        "decoder: {outputs_keep: [outputs, output]}",
+        "decoder: {inputs: {targets: {collapse_dims: [STATES_0__BATCH]}}}",
+        "encoder: {inputs: {audio: {}}}",
+        "encoder: {inputs: {length: {rename: a, renmae: b}}}",
+        "encoder: {outputs_keep: &k [encoded_length]}\ndecoder: {outputs_keep: *k}",
+    ],
+)
+def test_fix_leaves_what_is_ambiguous(text):
+    write("shapes.yaml", text)
+    assert cli("check", "--fix").exit_code == 1
+    assert Path("shapes.yaml").read_text() == text
+
+
+def test_a_teams_schema_sees_the_long_form_and_points_at_the_line():
+    write("range.json", '{"required": ["max"], "description": "every range has a max"}')
+    write(
+        "team.yaml",
+        "additionalProperties: {properties: {symbols: {additionalProperties: {$ref: range.json}}}}",
+    )
+    write(
+        "shapes.yaml",
+        "encoder:\n  symbols:\n    length__batch: {max: '4'}\n    AUDIO_SIGNAL__TIME: {min: 9}",
+    )
+    (found,) = json.loads(cli("check", "--schema", "team.yaml", "--format", "json").stdout)[
+        "diagnostics"
+    ]
+    assert (found["code"], found["line"], found["help"]) == (
+        "team-schema",
+        4,
+        "every range has a max",
+    )
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ('{"type": 3}', "is no JSON Schema"),
+        ("{", "cut short"),
+        ('{"$ref": "urn:other"}', "cannot be followed"),
+    ],
+)
+def test_a_bad_team_schema_is_named(schema, cause):
+    write("team.json", schema)
+    write("shapes.yaml", "encoder: {}")
+    result = cli("check", "--schema", "team.json")
+    assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+def test_programs_check_a_path_text_or_a_mapping():
+    write("shapes.yaml", TYPO)
+    mapping = {"encoder": {"inputs": {"audio_signal": {"collapse_dims": ["AUDIO_SIGNAL__BACTH"]}}}}
+    lock = rm.load_signatures("shapes.lock.json")
+    results = (
+        rm.check("shapes.yaml"),
+        rm.check(Path("shapes.yaml")),
+        rm.check(TYPO, "shapes.lock.json"),
+        rm.check(mapping, lock),
+    )
+    assert [(found.code, found.line) for (found,) in results] == [
+        ("unknown-symbol", n) for n in (4, 4, 4, None)
+    ]
+    assert [[d.code for d in rm.check(bad)] for bad in ("no.yaml", [1], "\ud800")] == [
+        ["unreadable-file"],
+        ["invalid-value"],
+        ["encoding"],
+    ]
+
+
+def test_check_imports_only_what_it_uses():
+    write("shapes.yaml", TYPO)
+    ran = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "remodeler", "check"],
+        capture_output=True,
+        text=True,
+    )
+    imported = {
+        line.rpartition("|")[2].strip().partition(".")[0] for line in ran.stderr.splitlines()
+    }
+    assert ran.returncode == 1 and "pydantic" in imported
+    assert imported.isdisjoint({"torch", "numpy", "onnx", "rich", "jsonschema", "sympy"})

@@ -1,0 +1,93 @@
+import json
+
+import pytest
+from hypothesis import given
+
+from remodeler.model.changes import changes_between
+from remodeler.schema.signature_file import signatures_text
+from remodeler.testing import signatures
+from tests.support import cli, signature
+
+IN, OUT = "x: [B, T], y: [B, S, 3]", "a: [B, T + S], b: [B]"
+RANGE = {"symbols": {"T": {"min": 4, "max": 100}}}
+
+
+def ranged(**sizes):
+    return signature(IN, OUT, symbols={"T": sizes})
+
+
+def rows(*pairs):
+    return signature(IN, OUT, enumerated_sizes=[{"T": t, "S": s} for t, s in pairs])
+
+
+OLD = signature(IN, OUT, **RANGE)
+CASES = [
+    ("output-removed", True, OLD, signature(IN, "a: [B, T + S]", **RANGE)),
+    ("input-renamed", True, OLD, signature("z: [B, T], y: [B, S, 3]", OUT, **RANGE)),
+    ("inputs-reordered", True, OLD, signature("y: [B, S, 3], x: [B, T]", OUT, **RANGE)),
+    ("input-added", True, OLD, signature(f"{IN}, z: [1]", OUT, **RANGE)),
+    ("output-added", True, OLD, signature(IN, f"c: [1], {OUT}", **RANGE)),
+    ("output-added", False, OLD, signature(IN, f"{OUT}, c: [1]", **RANGE)),
+    ("rank-changed", True, OLD, signature(IN, "a: [B, T + S], b: [B, 1]", **RANGE)),
+    ("dtype-changed", True, OLD, signature(IN, "a: [B, T + S], b:int32: [B]", **RANGE)),
+    ("dim-changed", True, OLD, signature(IN, "a: [B, T], b: [B]", **RANGE)),
+    ("dim-changed", True, OLD, signature(IN, "a: [B, null], b: [B]", **RANGE)),
+    ("dim-changed", True, OLD, signature("x: [B, T], y: [B, S, 4]", OUT, **RANGE)),
+    ("axis-static", True, signature("x: [T]"), signature("x: [5]")),
+    ("axis-dynamic", False, signature("x: [5]", "y: [10]"), signature("x: [T]", "y: [2*T]")),
+    ("symbols-merged", True, signature("x: [A], z: [B]"), signature("x: [A], z: [A]")),
+    ("symbols-split", False, signature("x: [A], z: [A]"), signature("x: [A], z: [B]")),
+    (
+        "symbol-renamed",
+        False,
+        OLD,
+        signature("x: [N, T], y: [N, S, 3]", "a: [N, S + T], b: [N]", **RANGE),
+    ),
+    ("range-narrowed", True, OLD, ranged(min=4, max=99)),
+    ("range-narrowed", True, OLD, ranged(min=5)),
+    ("range-narrowed", True, OLD, ranged(min=4, max=100, multiple_of=2)),
+    ("range-narrowed", True, OLD, ranged(values=[4, 100])),
+    ("range-widened", False, OLD, ranged(min=1, max=100)),
+    ("range-widened", False, ranged(values=[4, 8]), ranged(multiple_of=4)),
+    ("default-changed", False, OLD, ranged(min=4, max=100, default=9)),
+    ("enumeration-changed", True, rows((1, 1), (2, 2)), rows((1, 2), (2, 1))),
+    ("enumeration-changed", False, rows((1, 1), (2, 2)), rows((1, 1), (2, 2), (1, 2))),
+    ("assertion-added", True, OLD, signature(IN, OUT, extensions=["tract_assert S<=T"], **RANGE)),
+    (
+        "extension-changed",
+        False,
+        OLD,
+        signature(IN, OUT, extensions=["tract_assert T<=100"], **RANGE),
+    ),
+]
+
+
+@pytest.mark.parametrize(("code", "breaking", "old", "new"), CASES, ids=[case[0] for case in CASES])
+def test_a_change(tmp_path, code, breaking, old, new):
+    paths = tmp_path / "old.json", tmp_path / "new.json"
+    for path, each in zip(paths, (old, new), strict=True):
+        path.write_text(signatures_text([each]))
+    result = cli("diff", *paths, "--format", "json")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["breaking"]) == (breaking, breaking)
+    assert (code, breaking) in [
+        (change["code"], change["breaking"]) for change in report["changes"]
+    ]
+    assert (
+        f"{'breaking' if breaking else 'compatible'}[{code}]: net: " in cli("diff", *paths).stdout
+    )
+
+
+@given(signatures())
+def test_nothing_differs_from_itself_and_a_lost_subnet_breaks(model):
+    assert changes_between(model, model) == []
+    assert [(c.code, c.breaking) for c in changes_between(model, model[1:])] == [
+        ("subnet-removed", True)
+    ]
+    assert not any(change.breaking for change in changes_between(model[1:], model))
+
+
+def test_a_registry_in_place_of_a_contract_is_told_apart_from_a_damaged_file():
+    result = cli("diff", "shapes.yaml", "other.yaml")
+    assert result.exit_code == 2
+    assert "is a registry" in result.stderr and "inspect shapes.lock.json -c" in result.stderr

@@ -1,0 +1,187 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from onnx import numpy_helper
+
+from remodeler.cli.main import main
+from remodeler.shapes.typeprotos import describe_type
+from tests.shapes.oracle import parse, session
+
+MODEL = """(float[batch, seq] x) => (float[1, 1] y) {
+    [widen] wide = Concat<axis=1>(x, x)
+    [find] hits = NonZero(wide)
+    [odd] mystery = Squeeze(x)
+    after = Neg(mystery)
+    y = Relu(wide)
+}"""
+_SMALL_BUT_VARIED = parse(
+    """(float[B, 1, T] x, bool c) => (float[B, n] y)
+    <float[1, 1, 2] w = {1, 1}, int64[2] s = {0, -1}, float[B, m] r> {
+        [conv] v = Conv<strides=[2]>(x, w)
+        r = Reshape(v, s)
+        a = Attention<q_num_heads=1, kv_num_heads=1>(x, x, x)
+        y = If(c) <then_branch = t() => (float[] p) { p = Neg(r) },
+                   else_branch = e() => (float[] q) { q = Multinomial(r) }>
+    }""",
+    opset=23,
+).SerializeToString()
+
+
+@pytest.fixture(autouse=True)
+def path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parse(MODEL), "model.onnx")
+    return Path("model.onnx")
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["fillshape", *arguments], catch_exceptions=False)
+
+
+def types(path):
+    graph = onnx.load(path, load_external_data=False).graph
+    return {v.name: describe_type(v.type) for v in (*graph.input, *graph.value_info, *graph.output)}
+
+
+def test_it_fills_in_place(path):
+    result = run("model.onnx")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert result.stdout.startswith("wrote model.onnx (6 tensors: 3 symbolic, 2 of unknown rank")
+    assert types(path)["y"] == "float[batch, 2*seq]"
+
+
+def test_nothing_but_the_shapes_changes(path):
+    model = parse(MODEL + '<domain: "local", opset_import: ["": 21]> F (p) => (q) { q = Neg(p) }')
+    values, indices = (numpy_helper.from_array(np.array([1], t), "s") for t in ("f", "int64"))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [4]))
+    model.metadata_props.add(key="author", value="someone")
+    model.graph.node[0].metadata_props.add(key="scope", value="encoder")
+    model.graph.output[0].doc_string = "the result"
+    model.graph.output[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    model.graph.MergeFromString(b"\xc2\x3e\x05hello")
+    onnx.save(model, path)
+    run("model.onnx", "-o", "out/filled.onnx")
+    filled = onnx.load("out/filled.onnx")
+    del filled.graph.value_info[:]
+    for dim in filled.graph.output[0].type.tensor_type.shape.dim:
+        dim.dim_value = 1
+    assert filled.SerializeToString() == path.read_bytes()
+
+
+def test_a_token_fixes_the_inputs_too_and_the_peak_has_both_ends(path):
+    result = run("model.onnx", "--token", "batch=2:4", "--token", "seq=3:10", "--peak-memory")
+    assert (types(path)["x"], types(path)["y"]) == ("float[2, 3]", "float[2, 6]")
+    assert "inputs are fixed at batch=2, seq=3" in result.stderr
+    low, high, _ = result.stdout.splitlines()
+    assert low.startswith("peak of live activations at batch=2, seq=3: at least 96 bytes")
+    assert high.startswith("peak of live activations at batch=4, seq=10: at least 640 bytes")
+
+
+def test_show_and_why_save_nothing(path):
+    before = path.read_bytes()
+    shown = run("model.onnx", "--show", "--release-info", "-o", "out.onnx").stdout
+    assert "  y: float[batch, 2*seq] = Relu(wide)  # release_after=wide\n" in shown
+    assert "axis 1: nonzero_1 arises at NonZero node `find`" in run(str(path), "--why=hits").stdout
+    assert "since Squeeze node `odd`: it has no axes" in run(str(path), "--why=after").stdout
+    assert "no dim is unknown" in run(str(path), "--why=y").stdout
+    assert path.read_bytes() == before
+    assert list(Path().iterdir()) == [path]
+
+
+def test_keep_reports_and_corrects_a_wrong_shape(path):
+    result = run("model.onnx", "--keep")
+    assert "warning: `y` is declared as float[1, 1], but is float[batch, 2*seq]" in result.stderr
+    assert types(path)["y"] == "float[batch, 2*seq]"
+
+
+def test_verbose_levels_go_to_standard_error():
+    first, second = run("model.onnx", "--verbose"), run("model.onnx", "--verbose", "2")
+    assert "nonzero_1 arises at" in first.stderr
+    assert "wide: float[batch, 2*seq]" in second.stderr
+    assert "wide:" not in first.stderr
+    assert first.stdout == second.stdout
+
+
+def test_a_model_with_external_weights_is_written_beside_them():
+    model = parse("(float[B, 512] x) => (float[] y) { y = MatMul(x, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(np.ones((512, 8), "f"), "w"))
+    Path("big").mkdir()
+    onnx.save(model, "big/model.onnx", save_as_external_data=True, location="w.data")
+    Path("big/w.data").rename("away")  # so that any read of it fails
+    result = run("big/model.onnx", "-o", "filled.onnx")
+    assert "the output lies next to the input" in result.stderr
+    assert types("big/filled.onnx")["y"] == "float[B, 8]"
+    Path("away").rename("big/w.data")
+    (y,) = session(onnx.load("big/filled.onnx")).run(None, {"x": np.ones((1, 512), "f")})
+    assert y.tolist() == [[512] * 8]
+    for clash in ("elsewhere/model.onnx", "big/w.data"):
+        assert "part of the input" in run("big/model.onnx", "-o", clash).stderr
+
+
+@pytest.mark.parametrize(
+    ("nodes", "arguments", "status", "message"),
+    [
+        ("[sum] y = MatMul(x, x)", ["--token=seq=2:2"], 1, "MatMul node `sum`: the inner sizes"),
+        ("[p] a = Add(x, y) [q] y = Neg(a)", [], 2, "cycle: Add node `p` needs its own output"),
+        ("[p] y = Add(x, nothing)", [], 2, "Add node `p` reads `nothing`, which nothing makes"),
+        ("[p] y = Neg(x) [q] y = Abs(x)", [], 2, "`y` is made twice"),
+        ("[p] x = Constant<value_int=1>() y = Neg(x)", [], 2, "`p` makes `x`, which exists"),
+        ("z = Neg(x)", [], 2, "nothing makes the output `y`"),
+        (
+            "y = Neg(x)",
+            ["--token=sq=1:2"],
+            2,
+            "no input has a dim `sq`; the dynamic dims are: `seq`",
+        ),
+        ("y = Neg(x)", ["--token=seq=3:2"], 2, "needs 0 <= LOW <= HIGH"),
+        ("y = Neg(x)", ["--token=seq=3"], 2, "is not NAME=LOW:HIGH"),
+        ("y = Neg(x)", ["--why=yy"], 2, "no value `yy`: did you mean `y`?"),
+    ],
+)
+def test_a_failure_says_why_and_leaves_the_file(path, nodes, arguments, status, message):
+    onnx.save(parse(f"(float[seq, 3] x) => (float[] y) {{ {nodes} }}"), path)
+    before = path.read_bytes()
+    result = run("model.onnx", *arguments)
+    assert (result.exit_code, result.stdout) == (status, "")
+    assert message in result.stderr
+    assert path.read_bytes() == before
+
+
+def test_files_that_are_no_model(path):
+    path.write_bytes(path.read_bytes()[: path.read_bytes().index(b"find") + 6])
+    Path("notes.txt").write_text("version: 1\n")
+    messages = {"model.onnx": "in node `find`", "notes.txt": "not a whole ONNX model"}
+    for name, message in (messages | {"gone.onnx": "No such file", ".": "directory"}).items():
+        result = run(name)
+        assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_the_command_imports_nothing_heavy():
+    onnx.save(parse("(float[T] x) => (float[] y) { y = Relu(x) }"), "plain.onnx")
+    code = (
+        "import sys; from remodeler.cli.main import main; "
+        "main(['fillshape', 'plain.onnx'], standalone_mode=False); "
+        "assert not {'numpy', 'onnx', 'onnxruntime', 'pydantic', 'rich', 'torch'} & {*sys.modules}"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@settings(max_examples=max(300, settings.default.max_examples))
+@given(st.lists(st.tuples(st.integers(0, 10_000), st.integers(0, 255)), min_size=1, max_size=3))
+def test_a_damaged_file_never_gives_a_traceback(damage):
+    content = bytearray(_SMALL_BUT_VARIED)
+    for position, byte in damage:
+        content[position % len(content)] = byte
+    Path("damaged.onnx").write_bytes(content)
+    flags = ["--keep", "--inplace-info", "--release-info", "--peak-memory", "--shape-tag"]
+    result = run("damaged.onnx", "--verbose=2", *flags, *["--show"] * (len(damage) == 1))
+    if result.exit_code:
+        assert "error: " in result.stderr
+        assert Path("damaged.onnx").read_bytes() == content

@@ -1,0 +1,50 @@
+"""The manual's own examples, run as they stand."""
+
+import re
+import shutil
+
+import pytest
+
+import remodeler as rm
+from tests.support import FIXTURES, ROOT, cli
+from tests.walkthrough import run_commands
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def block(page, language):
+    return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_readme_shows_what_its_registry_does(tmp_path):
+    registry = tmp_path / "shapes.yaml"
+    registry.write_text(block("README.md", "yaml"))
+    lock = shutil.copy(ROOT / "examples/speech/shapes.lock.json", tmp_path)
+    shown = cli("inspect", lock, "-c", registry, "--diff").stdout
+    rows = [line.split() for line in shown.splitlines()]
+    assert all(line.split() in rows for line in block("README.md", "text").splitlines())
+
+
+def test_the_registry_page_has_a_valid_registry_and_contract(tmp_path):
+    assert rm.check(block("docs/registry.md", "yaml"), FIXTURES / "asr.lock.json") == []
+    (tmp_path / "contract.json").write_text(block("docs/registry.md", "json"))
+    assert [s.name for s in rm.load_signatures(tmp_path / "contract.json")] == ["encoder"]
+
+
+@pytest.mark.tools
+def test_the_pages_on_export_and_python(tmp_path):
+    *_, exported = run_commands("docs/export.md", tmp_path).values()
+    assert "encoder.onnx: verified at TIME" in exported
+    remodeled, tested = run_commands("docs/python.md", tmp_path).values()
+    assert "['audio'] ['features']" in remodeled
+    assert "1 passed" in tested
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)$", target.read_text(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles}
