@@ -1,0 +1,36 @@
+"""What a whole process costs."""
+
+import subprocess
+import sys
+from typing import NamedTuple
+
+# A small parent, since a child's peak memory starts from that of the process that forked it.
+_PARENT = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+sys.exit(status)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.peak_mib:.0f} MiB"
+
+
+def cost_of(*command: object, status: int = 0, repeats: int = 1) -> Cost:
+    """Of the fastest run."""
+    costs = []
+    for _ in range(repeats):
+        run = subprocess.run(
+            [sys.executable, "-S", "-c", _PARENT, *map(str, command)], capture_output=True
+        )
+        assert run.returncode == status, run.stderr.decode()
+        costs.append(Cost(*map(float, run.stdout.split())))
+    return min(costs)
