@@ -52,6 +52,11 @@ EXACT = {
 }
 
 
+def is_random(model: onnx.ModelProto) -> bool:
+    """The expanded Bernoulli cases, whose stored outputs are one draw of many."""
+    return any(node.op_type == "RandomUniformLike" for node in model.graph.node)
+
+
 def passes(case, form: str) -> bool:
     """False where the case is refused as unsupported. A wrong result raises.
 
@@ -81,7 +86,9 @@ def passes(case, form: str) -> bool:
         return False
     for got, expected in zip(session_of(lowered).run(feeds).values(), outputs, strict=True):
         assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
-        if got.dtype.kind in "biu":
+        if is_random(model):
+            assert set(got.flat) <= {0, 1}
+        elif got.dtype.kind in "biu":
             np.testing.assert_array_equal(got, expected)
         else:
             # onnx's own runner allows bfloat16 this much: two units of its last place.

@@ -47,7 +47,9 @@ _GRAPH = """g (float[N, 2, H, 4] x, int64 k) => (
     sizes = Cast<to = 1>(shape)
     height = Slice(sizes, start, end)
     line = Gather(first, k)
-    base = Sum(chosen, spread, height, line)
+    draws = RandomUniformLike(first)
+    zeros = Floor(draws)
+    base = Sum(chosen, spread, height, line, zeros)
     many = Greater(k, two)
     signed = If(many) <
         then_branch = a () => (float[?, 4] p) { p = Tanh(base) },

@@ -75,12 +75,12 @@ def test_a_pass_that_changes_the_values_fails_the_export(monkeypatch):
 
 
 def test_unsupported_ops_are_listed_together_and_nothing_is_written():
-    text = "g (float[2, 2] x) => (float[] y, float[] z) { y = Det(x) z = RandomNormalLike(x) }"
+    text = "g (float[2, 2] x) => (float[] y, float[] z) { y = Det(x) z = Bernoulli(x) }"
     onnx.save(parsed(text), "m.onnx")
     result = cli("export", "m.onnx", "--to", "ir", "-o", "out")
     assert result.exit_code == 2
     assert "Det: there is no rule for this op; at `y`" in result.stderr
-    assert "RandomNormalLike: there is no rule for this op; at `z`" in result.stderr
+    assert "Bernoulli: there is no rule for this op; at `z`" in result.stderr
     assert not list(Path().glob("out/*"))
 
 

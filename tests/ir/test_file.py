@@ -135,7 +135,7 @@ def test_a_file_of_version_1_still_opens_and_runs():
     """The fixture is never written again: a later format gets one of its own."""
     session, peer = rm.Session(STORED), reference(every_op.source())
     assert session.contract.inputs == signature("x: [N, 2, H, 4], k:int64: []").inputs
-    assert len({type(node.op) for node in read_model(STORED).graph.all_nodes()}) == 36
+    assert len({type(node.op) for node in read_model(STORED).graph.all_nodes()}) == 37
     for inputs in every_op.FEEDS:
         assert_same(session.run(inputs).values(), peer.run(None, inputs))
 

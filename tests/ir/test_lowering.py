@@ -88,7 +88,7 @@ def test_every_node_that_cannot_be_lowered_is_listed():
             [first] a = Det(x)
             [second] b = Det(x)
             c = Add(a, b)
-            [third] y = RandomNormalLike(c)
+            [third] y = RandomNormalLike<seed = 1.0>(c)
             [fourth] z = Resize<antialias = 1, mode = "linear">(x, , scales)
             [unread] w = Det(x)
         }""",
@@ -99,7 +99,7 @@ def test_every_node_that_cannot_be_lowered_is_listed():
     assert str(refusal.value).splitlines() == [
         "4 nodes cannot be lowered to the IR:",
         "  Det: there is no rule for this op; at `first`, `second`",
-        "  RandomNormalLike: there is no rule for this op; at `third`",
+        "  RandomNormalLike: it has a `seed`, whose draws no other runtime repeats; at `third`",
         "  Resize: `antialias` is 1; at `fourth`",
     ]
 

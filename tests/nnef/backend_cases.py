@@ -8,6 +8,7 @@ from onnx import numpy_helper
 
 from remodeler.ir.lowering.errors import UnsupportedOps
 from remodeler.model.errors import RemodelerError
+from tests.ir.backend_cases import is_random
 from tests.ir.running import assert_same
 from tests.nnef.running import document_of, loaded
 
@@ -50,6 +51,10 @@ def outcome(case, form: str) -> str:
         return "refused"
     with loaded(document) as run:
         got = run(*feeds)
+    if is_random(model):
+        assert (got[0].dtype, got[0].shape) == (outputs[0].dtype, outputs[0].shape)
+        assert set(got[0].flat) <= {0, 1}
+        return "passed"
     is_coarse = any(array.dtype == np.float16 for array in (*inputs, *outputs))
     assert_same(got, outputs, 1e-2 if is_coarse else 1e-3)
     return "passed"

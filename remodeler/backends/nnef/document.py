@@ -10,6 +10,7 @@ from remodeler.backends.nnef.names import Namer, identifier, with_artifact_names
 from remodeler.backends.nnef.statements import Fragment, Statement, generic_type, needed
 from remodeler.backends.nnef.translation import translate
 from remodeler.ir.graph import Array, Model, Tensor
+from remodeler.ir.ops import Random
 from remodeler.model.signature import SubnetSignature
 
 _SMALL = 64  # bytes; equal constants of this size share one variable
@@ -33,8 +34,11 @@ def compose(model: Model, streamed: str | None = None) -> Document:
     statements = needed(build.statements, [*inputs, *outputs])
     body = list(printer.block(statements, dict(zip([*inputs, *outputs], spelt, strict=True))))
     fragments = [line for fragment in build.fragments for line in printer.fragment(fragment)]
+    if is_random := any(isinstance(node.op, Random) for node in model.graph.nodes):
+        notes.append("it draws random numbers, so load it with `tract.nnef().with_onnx()`")
     extensions = [
         *["tract_registry tract_core"] * printer.uses_tract,
+        *["tract_registry tract_onnx"] * is_random,
         *(f"tract_symbol {name}" for name in build.sizes.declared),
         *stated,
     ]

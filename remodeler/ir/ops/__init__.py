@@ -13,6 +13,7 @@ from remodeler.ir.ops.indexing import (
     ScatterNd,
 )
 from remodeler.ir.ops.movement import Concat, Expand, Pad, Reshape, Slice, Transpose
+from remodeler.ir.ops.noise import Random
 from remodeler.ir.ops.sizes import Dims, Iota, Measure, Require
 from remodeler.ir.ops.spatial import Conv, ConvTranspose, GridSample, Pool, Resize, Windowed
 from remodeler.ir.ops.temporal import Recurrent, Stft
@@ -26,12 +27,13 @@ OPS: tuple[type[Op], ...] = (
     *(Recurrent, Stft),
     *(Dims, Iota, Measure, Require),
     *(If, Loop),
+    Random,
 )
 
 __all__ = [
     "OPS", "Activation", "Binary", "Cast", "Concat", "Conv", "ConvTranspose", "CumSum", "Dims",
     "Expand", "Gather", "GatherElements", "GatherNd", "GridSample", "If", "Iota", "LayerNorm",
-    "Loop", "MatMul", "Measure", "NonZero", "Op", "Pad", "Pool", "Recurrent", "Reduce", "Require",
-    "Reshape", "Resize", "ScatterElements", "ScatterNd", "Select", "Slice", "Softmax", "Stft",
-    "TopK", "Transpose", "Type", "Unary", "Windowed",
+    "Loop", "MatMul", "Measure", "NonZero", "Op", "Pad", "Pool", "Random", "Recurrent", "Reduce",
+    "Require", "Reshape", "Resize", "ScatterElements", "ScatterNd", "Select", "Slice", "Softmax",
+    "Stft", "TopK", "Transpose", "Type", "Unary", "Windowed",
 ]  # fmt: skip

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+from remodeler.ir import ops
 from remodeler.ir.graph import Graph, Node, Tensor
 from remodeler.ir.passes.rewriting import Sweep, rewrite
 
@@ -15,6 +16,8 @@ def run(graph: Graph) -> int:
     seen: dict[Hashable, Node] = {}
 
     def merge(sweep: Sweep, node: Node) -> Sequence[Tensor] | None:
+        if isinstance(node.op, ops.Random):
+            return None
         key = (sweep, node.op, *map(_identity, node.inputs))
         if key in seen and sweep.has(seen[key]):
             return seen[key].outputs

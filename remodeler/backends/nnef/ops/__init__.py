@@ -8,6 +8,7 @@ from remodeler.backends.nnef.ops import (
     elementwise,
     indexing,
     movement,
+    noise,
     padding,
     pooling,
     resampling,

@@ -161,6 +161,11 @@ class Relation(object):
     BROADCAST_WITH = 4
 
 
+class Distribution(object):
+    UNIFORM = 0
+    NORMAL = 1
+
+
 class Parameters(object):
     NONE = 0
     Unary = 1
@@ -199,6 +204,7 @@ class Parameters(object):
     Require = 34
     If = 35
     Loop = 36
+    Random = 37
 
 
 class Unary(object):
@@ -2138,6 +2144,62 @@ class Loop(object):
 def LoopStart(builder): builder.StartObject(1)
 def LoopAddBody(builder, body): builder.PrependUint32Slot(0, body, 0)
 def LoopEnd(builder): return builder.EndObject()
+
+
+class Random(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = Random()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsRandom(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    @classmethod
+    def RandomBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x52\x4D\x49\x52", size_prefixed=size_prefixed)
+
+    # Random
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # Random
+    def Distribution(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint8Flags, o + self._tab.Pos)
+        return 0
+
+    # Random
+    def Shape(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.String(a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 4))
+        return ""
+
+    # Random
+    def ShapeLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Random
+    def ShapeIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        return o == 0
+
+def RandomStart(builder): builder.StartObject(2)
+def RandomAddDistribution(builder, distribution): builder.PrependUint8Slot(0, distribution, 0)
+def RandomAddShape(builder, shape): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
+def RandomStartShapeVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def RandomEnd(builder): return builder.EndObject()
 
 
 class Op(object):

@@ -6,6 +6,7 @@ from remodeler.ir.runtime.kernels import (  # noqa: F401
     elementwise,
     indexing,
     movement,
+    noise,
     pooling,
     resampling,
     temporal,
