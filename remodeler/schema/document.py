@@ -15,7 +15,7 @@ from remodeler.model.errors import RegistryError
 from remodeler.model.registry import Registry
 from remodeler.model.spelling import quoted
 from remodeler.schema.json_tree import read_json
-from remodeler.schema.long_form import LongForm
+from remodeler.schema.long_form import LongForm, spacing_advice
 from remodeler.schema.source import Source
 from remodeler.schema.tree import Fault, Node, TreeBuilder, Unreadable
 from remodeler.schema.yaml_tree import read_yaml
@@ -135,8 +135,9 @@ def _fault(root: Node, problem: ErrorDetails) -> Fault:
         wants_list = problem["type"] == "tuple_type"
         found = {dict: "a mapping", list: "a list"}.get(type(node.value)) or quoted(node.value)
         message = f"expected {'a list' if wants_list else 'a mapping'}, found {found}"
-        if wants_list and isinstance(node.value, str):
-            help = f"write {quoted(f'[{node.value}]')}"
+        if isinstance(node.value, str):
+            as_list = f"write {quoted(f'[{node.value}]')}"
+            help = as_list if wants_list else spacing_advice(node.value)
     on_key = problem["loc"][-1] == "[key]" and node.key is not None
     return Fault(
         error("invalid-value", path, message, help), node.key if on_key and node.key else node

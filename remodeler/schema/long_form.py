@@ -6,12 +6,14 @@ Nodes keep their positions, so a finding still points at what was typed.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cache
 
 from pydantic import BaseModel
 
 from remodeler.model.diagnostic import KeyPath, error, unknown_word
+from remodeler.model.fields import read_symbol
 from remodeler.model.registry import InputRules, OutputRules, SubnetRules
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import Vocabulary, quoted
@@ -23,6 +25,17 @@ _HOMES: dict[type[BaseModel], str] = {
     OutputRules: "under one output, in `outputs`",
     SymbolRange: "under one symbol, in `symbols`",
 }
+
+# YAML reads `{TIME:100}` as one key with no value, and a key with no value counts as absent.
+_RUN_TOGETHER = re.compile(r"(\w+)(?:\s*[:=]\s*|\s+(?=\d))(\S.*)")
+
+
+def spacing_advice(text: str) -> str | None:
+    """For a key and its value that YAML has read as one word."""
+    found = _RUN_TOGETHER.fullmatch(text)
+    if found is None:
+        return None
+    return f"a key ends in a colon and a space: write {quoted(f'{found[1]}: {found[2]}')}"
 
 
 class LongForm:
@@ -50,12 +63,14 @@ class LongForm:
             if listed is not None and all(isinstance(item.value, dict) for item in listed):
                 aliases.value = {}
                 self.rebuild(aliases, (pair for item in listed for pair in _entries(item).items()))
-            self.by_symbol(aliases)
-        for name, sizes in self.by_symbol(keys.get("symbols")).items():
+            self.by_symbol(aliases, (*path, "renamed_symbols"))
+        for name, sizes in self.by_symbol(keys.get("symbols"), (*path, "symbols")).items():
             self.block(sizes, SymbolRange, (*path, "symbols", name))
         rows = keys["enumerated_sizes"].value if "enumerated_sizes" in keys else None
         for row in rows if isinstance(rows, list) else ():
-            self.by_symbol(row)
+            self.by_symbol(row, (*path, "enumerated_sizes"))
+        if rows and (*path, "enumerated_sizes") in self.unread[-1:]:
+            del keys["enumerated_sizes"]  # with a part gone, it would say something else
 
     def inputs(self, entries: dict[str, Node], path: KeyPath) -> Iterator[tuple[str, Node]]:
         for name, node in entries.items():
@@ -65,7 +80,8 @@ class LongForm:
             members = {f"{name}_{k}": own.pop(k) for k in list(own) if k.isascii() and k.isdigit()}
             yield from self.inputs(members, path)
             if own or not members:
-                self.by_symbol(self.block(node, InputRules, (*path, name)).get("eval_symbols"))
+                pins = self.block(node, InputRules, (*path, name)).get("eval_symbols")
+                self.by_symbol(pins, (*path, name, "eval_symbols"))
                 yield name, node
 
     def dotted_shape(self, subnets: dict[str, Node], name: str, shape: Node) -> None:
@@ -99,7 +115,10 @@ class LongForm:
             if homes := [home for other, home in _HOMES.items() if name in _keys_of(other)]:
                 help = f"{quoted(name)} belongs {', or '.join(homes)}"
                 found = found.model_copy(update={"help": help, "fix": None})
-            if found.fix and found.fix[1] not in entries:
+            if child.is_empty and (advice := spacing_advice(name)):
+                found = found.model_copy(update={"help": advice, "fix": None})
+                self.unread.append((*path, re.split(r"\W", name)[0]))
+            elif found.fix and found.fix[1] not in entries:
                 entries[found.fix[1]] = child  # read on as was meant, so that no error follows
             else:
                 found = found.model_copy(update={"fix": None})
@@ -110,11 +129,23 @@ class LongForm:
             del entries[name]
         return entries
 
-    def by_symbol(self, node: Node | None) -> dict[str, Node]:
+    def by_symbol(self, node: Node | None, path: KeyPath) -> dict[str, Node]:
         if node is not None:
             entries = _entries(node).items()
+            for name, child in entries:
+                if child.is_empty:
+                    self.require_symbol(name, child, path)
             self.rebuild(node, ((_as_symbol(k), v) for k, v in entries if not v.is_empty))
         return _entries(node)
+
+    def require_symbol(self, name: str, child: Node, path: KeyPath) -> None:
+        """For a key that is about to be dropped, so that pydantic will not see it."""
+        try:
+            read_symbol(name)
+        except ValueError as problem:
+            found = error("invalid-value", (*path, name), str(problem), spacing_advice(name))
+            self.faults.append(Fault(found, child.key or child))
+            self.unread.append(path)
 
     def rebuild(self, node: Node, entries: Iterator[tuple[str, Node]]) -> None:
         if not isinstance(node.value, dict):

@@ -139,6 +139,8 @@ def test_fix_changes_the_wrong_words_and_no_other_byte(encoding):
         "decoder: {outputs_keep: [outputs, output]}",
         "decoder: {inputs: {targets: {collapse_dims: [STATES_0__BATCH]}}}",
         "encoder: {inputs: {audio: {}}}",
+        "encoder: {inputs: {length: {rename:n}}}",
+        "encoder: {symbols: {LENGTH__BATCH: {default=4}}}",
         "encoder: {inputs: {length: {rename: a, renmae: b}}}",
         "encoder: {outputs_keep: &k [encoded_length]}\ndecoder: {outputs_keep: *k}",
     ],

@@ -228,3 +228,23 @@ def test_every_code_in_the_source_is_explained():
     call = r'(?:\berror|warning|unknown_word|Unreadable|_refusal)\(\s*(?:[\w()]+, )?"([a-z-]+)"'
     pattern = rf'{call}|code="([a-z-]+)"'
     assert {a or b for a, b in re.findall(pattern, source)} == set(catalogue())
+
+
+@pytest.mark.parametrize(
+    ("block", "meant"),
+    [
+        ("inputs: {audio: {eval_symbols: {TIME:100}}}", "TIME: 100"),
+        ("inputs: {audio: {eval_symbols: {TIME = 100}}}", "TIME: 100"),
+        ("inputs: {audio: {eval_symbols: {TIME 100}}}", "TIME: 100"),
+        ("inputs: {audio: {eval_symbols: TIME:100}}", "TIME: 100"),
+        ("inputs: {audio: {rename:mel}}", "rename: mel"),
+        ("renamed_symbols: {B:L__BATCH}, symbols: {B: {max: 4}}", "B: L__BATCH"),
+        ("symbols: {TIME:9}", "TIME: 9"),
+        ("symbols: {TIME: {min:9}}", "min: 9"),
+        ("enumerated_sizes: [{TIME: 9, PAST:4}, {TIME: 9, PAST: 8}]", "PAST: 4"),
+    ],
+)
+def test_a_key_run_together_with_its_value_is_not_taken_as_absent(block, meant):
+    (found,) = rm.check(f"net: {{{block}}}", MODEL)
+    assert found.is_error
+    assert found.help.endswith(f"write `{meant}`")
