@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from remodeler.model.assertion import parse_assertion
+from remodeler.model.contract import sizes_text
 from remodeler.model.diagnostic import Diagnostic, error
 from remodeler.model.dims import DimSyntaxError, symbols_of
 from remodeler.model.spelling import printable, quoted
@@ -46,3 +47,32 @@ def false_assertion(subject: Subject) -> Iterator[Diagnostic]:
         yield error(
             "false-assertion", path or cause or scope.path(), message, help, clashes_with=cause
         )
+
+
+def sizes_break_assertion(subject: Subject) -> Iterator[Diagnostic]:
+    """Defaults and `values`, beside an assertion that is no plain bound, such as `T%8 == 0`."""
+    scope, limits = subject.scope, subject.limits
+    reported = {limit.source for clash in limits.clashes for limit in clash}
+    written = {scope.canonical(name): name for name in scope.rules.symbols}
+    for text, assertion, path in limits.claims:
+        names = sorted(symbols_of(scope.resolved(assertion.margin)))
+        ranges = {n: limits.ranges[n] for n in names if n in written and n in limits.ranges}
+        if quoted(text) in reported or not limits.can_hold(assertion):
+            continue
+        defaults = {}
+        for name, sizes in ranges.items():
+            if sizes.values and not any(
+                limits.can_hold(assertion, {name: v}) for v in sizes.values
+            ):
+                message = f"{quoted(text)} cannot hold where {name} is {sizes}"
+                at = scope.path("symbols", written[name], "values")
+                yield error("false-assertion", at, message, clashes_with=path)
+                break
+            default = scope.rules.symbols[written[name]].default
+            if default is not None and sizes.allows(default):
+                defaults[name] = default
+        else:
+            if defaults and not limits.can_hold(assertion, defaults):
+                message = f"{quoted(text)} does not hold at the default {sizes_text(defaults)}"
+                at = scope.path("symbols", written[max(defaults)], "default")
+                yield error("false-assertion", at, message, clashes_with=path)

@@ -59,6 +59,7 @@ RULES: tuple[Rule, ...] = (
     enumerations.two_defaults,
     extensions.malformed_assertion,
     extensions.false_assertion,
+    extensions.sizes_break_assertion,
 )
 
 

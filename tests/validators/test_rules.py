@@ -248,3 +248,22 @@ def test_a_key_run_together_with_its_value_is_not_taken_as_absent(block, meant):
     (found,) = rm.check(f"net: {{{block}}}", MODEL)
     assert found.is_error
     assert found.help.endswith(f"write `{meant}`")
+
+
+@pytest.mark.parametrize(
+    ("assertion", "symbols", "message"),
+    [
+        ("TIME%8==0", "TIME: {default: 12}", "does not hold at the default TIME=12"),
+        ("TIME%8==0", "TIME: {default: 16}", None),
+        ("TIME%8==0", "TIME: {values: [4, 12]}", "cannot hold where TIME is one of 4, 12"),
+        ("TIME%8==0", "TIME: {values: [4, 16]}", None),
+        ("PAST<=TIME", "TIME: {default: 7}, PAST: {default: 8}", "default PAST=8, TIME=7"),
+        ("PAST<=TIME", "PAST: {default: 8}", None),
+        ("PAST+TIME<=64", "PAST: {default: 64}", "does not hold at the default PAST=64"),
+        ("TIME<=64", "TIME: {default: 65}", "makes it 0 to 64"),
+    ],
+)
+def test_defaults_and_values_are_held_to_assertions(assertion, symbols, message):
+    text = f"net:\n  extensions: [tract_assert {assertion}]\n  symbols: {{{symbols}}}"
+    found = [(d.line, d.message.endswith(message)) for d in rm.check(text, MODEL)]
+    assert found == ([(3, True)] if message else [])
