@@ -94,6 +94,10 @@ def read_document(given: Source | Mapping[Any, Any]) -> Document:
     except Unreadable as refusal:
         return Document(source, Node({}, 0, 0), Registry(), [refusal.fault])
     root = tree.root if tree.root and not tree.root.is_empty else Node({}, 0, 0)
+    if _holds_signatures(root):
+        message = "this is a lock or a contract, where a registry is due"
+        found = error("invalid-value", (), message, "name the registry, such as shapes.yaml")
+        return Document(source, Node({}, 0, 0), Registry(), [Fault(found, root)])
     long_form = LongForm(root)
     faults, unread = tree.faults + long_form.faults, long_form.unread
     try:
@@ -104,6 +108,11 @@ def read_document(given: Source | Mapping[Any, Any]) -> Document:
         unread += _prune(root, [_path(root, problem) for problem in problems])
         registry = Registry(subnets=root.plain())
     return Document(source, root, registry, faults, unread)
+
+
+def _holds_signatures(root: Node) -> bool:
+    version, subnets = root.child("version"), root.child("subnets")
+    return version is not None and subnets is not None and isinstance(subnets.value, list)
 
 
 def _path(root: Node, problem: ErrorDetails) -> KeyPath:
@@ -138,10 +147,23 @@ def _fault(root: Node, problem: ErrorDetails) -> Fault:
         if isinstance(node.value, str):
             as_list = f"write {quoted(f'[{node.value}]')}"
             help = as_list if wants_list else spacing_advice(node.value)
+    help = help or _usual_form(path)
     on_key = problem["loc"][-1] == "[key]" and node.key is not None
     return Fault(
         error("invalid-value", path, message, help), node.key if on_key and node.key else node
     )
+
+
+def _usual_form(path: KeyPath) -> str | None:
+    """For the keys whose values are most often written in the form of another's."""
+    match path[1:]:
+        case ("inputs", _, "collapse_dims", _):
+            return "an input's axes go by symbol, as in `[BATCH]`; an output's by index"
+        case ("outputs", _, "collapse_dims", _):
+            return "an output's axes go by index, as in `[0]`; an input's by symbol"
+        case ("symbols", _):
+            return "write `{min: 1, max: 100}` or `{values: [16, 32]}`; `eval_symbols` pins a size"
+    return None
 
 
 def _prune(root: Node, paths: list[KeyPath]) -> list[KeyPath]:

@@ -20,6 +20,8 @@ from remodeler.schema.tree import (
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
+# Text pasted from a web page has these, and YAML takes them for the start of a key.
+_ODD_INDENT = re.compile("(?<![^\r\n]) *([\xa0\u2000-\u200a\u202f\u3000])")
 _MERGE = "\ud800<<"  # no file can hold this key, so a quoted "<<" stays an ordinary one
 
 
@@ -27,6 +29,9 @@ def read_yaml(text: str) -> TreeBuilder:
     if found := _FORBIDDEN.search(text):
         message = f"the control character U+{ord(found[0]):04X} is not allowed in YAML"
         raise Unreadable("syntax", found.start(), message)
+    if found := _ODD_INDENT.search(text):
+        message = f"this line is indented with the special space U+{ord(found[1]):04X}"
+        raise Unreadable("syntax", found.start(1), message, "indent with plain spaces")
     # libyaml refuses a tab on a line that is blank or a comment, where it means nothing.
     text = (
         re.sub(r"(?m)^[ \t]+(?=[#\r\n]|\Z)", lambda m: " " * len(m[0]), text)

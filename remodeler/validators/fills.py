@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word
+from remodeler.model.diagnostic import Diagnostic, KeyPath, error
 from remodeler.model.dims import Dim, symbols_of
 from remodeler.model.dtypes import holds
 from remodeler.model.fields import Constant, Number
@@ -39,9 +39,7 @@ def _binding_fault(subject: Subject, name: str) -> Diagnostic | None:
         if scope.signature is None and subject.is_unread("inputs", source):
             return None
         message = f"subnet {quoted(scope.name)} has no input {quoted(source)} to bind to"
-        return subject.unconfirmed(
-            unknown_word("unknown-input", path, message, source, subject.input_words)
-        )
+        return subject.unconfirmed(subject.unknown_input(source, path, message))
     if source == name:
         message = f"input {quoted(name)} is bound to itself"
         return error("invalid-binding", path, message, "name an axis of another input")

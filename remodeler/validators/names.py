@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word, warning
 from remodeler.model.spelling import Vocabulary, quoted
-from remodeler.validators.subject import Subject
+from remodeler.validators.subject import Subject, own_name
 
 
 def unknown_input(subject: Subject) -> Iterator[Diagnostic]:
@@ -15,9 +15,7 @@ def unknown_input(subject: Subject) -> Iterator[Diagnostic]:
         if name not in scope.inputs:
             message = f"subnet {quoted(scope.name)} has no input {quoted(name)}"
             path = scope.path("inputs", name)
-            yield unknown_word(
-                "unknown-input", path, message, name, subject.input_words, on_key=True
-            )
+            yield subject.unknown_input(name, path, message, on_key=True)
 
 
 def unknown_output(subject: Subject) -> Iterator[Diagnostic]:
@@ -35,8 +33,7 @@ def unknown_output(subject: Subject) -> Iterator[Diagnostic]:
         if name in known:
             continue
         if renamed.get(name) in known:
-            help = f"a registry uses the model's own names: write {quoted(renamed[name])}"
-            yield error("unknown-output", path, message, help, on_key=True)
+            yield error("unknown-output", path, message, own_name(renamed[name]), on_key=True)
         else:
             yield unknown_word("unknown-output", path, message, name, known, on_key=True)
 

@@ -8,13 +8,18 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
-from remodeler.model.diagnostic import Diagnostic, KeyPath, unknown_word
+from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word
 from remodeler.model.limits import Limits
 from remodeler.model.scope import Scope
 from remodeler.model.signature import symbols_in
 from remodeler.model.spelling import Vocabulary, quoted
 
 _SIZE_KEYS = ("collapse_dims", "eval_symbols", "bind_scalar_to_dim_size")
+
+
+def own_name(name: str) -> str:
+    """The advice where a tensor is called by its `rename`."""
+    return f"a registry uses the model's own names: write {quoted(name)}"
 
 
 class Subject:
@@ -81,6 +86,18 @@ class Subject:
         )
         inputs.update(n for n in scope.inputs for k in _SIZE_KEYS if self.is_unread("inputs", n, k))
         return set(map(scope.canonical, symbols_in(scope.shapes.get(name, ()) for name in inputs)))
+
+    @cached_property
+    def _renamed_inputs(self) -> dict[str | None, str]:
+        blocks = self.scope.rules.inputs.items()
+        return {block.rename: name for name, block in blocks if name in self.input_words}
+
+    def unknown_input(
+        self, name: str, path: KeyPath, message: str, *, on_key: bool = False
+    ) -> Diagnostic:
+        if own := self._renamed_inputs.get(name):
+            return error("unknown-input", path, message, own_name(own), on_key=on_key)
+        return unknown_word("unknown-input", path, message, name, self.input_words, on_key=on_key)
 
     def unknown_on_input(
         self, input: str, name: str, path: KeyPath, *, on_key: bool = False

@@ -88,7 +88,7 @@ def validate(
         if signatures is not None and name not in known:
             message = f"the model has no subnet {quoted(name)}"
             error = unknown_word("unknown-subnet", (name,), message, name, subnets, on_key=True)
-            if advice := split_advice(name, subnets):
+            if advice := split_advice(name, subnets) or _nesting_advice(name, subnets):
                 error = error.model_copy(update={"help": advice, "fix": None})
             found.append(error)
             continue
@@ -97,6 +97,12 @@ def validate(
         for rule in (*RULES, *target_rules):
             found.extend(rule(subject))
     return found
+
+
+def _nesting_advice(name: str, subnets: Vocabulary) -> str | None:
+    if name not in SubnetRules.model_fields:
+        return None
+    return f"{quoted(name)} belongs under a subnet's name: {subnets.advice(None)}"
 
 
 def validate_registry_against_signatures(

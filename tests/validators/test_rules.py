@@ -267,3 +267,22 @@ def test_defaults_and_values_are_held_to_assertions(assertion, symbols, message)
     text = f"net:\n  extensions: [tract_assert {assertion}]\n  symbols: {{{symbols}}}"
     found = [(d.line, d.message.endswith(message)) for d in rm.check(text, MODEL)]
     assert found == ([(3, True)] if message else [])
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("outputs_keep:", "belongs under a subnet's name: the subnets are `net`"),
+        ("net: {inputs: {audio: {collapse_dims: [0]}}}", "an input's axes go by symbol"),
+        ("net: {outputs: {out: {collapse_dims: [A__BATCH]}}}", "an output's axes go by index"),
+        ("net: {symbols: {TIME: 100}}", "`eval_symbols` pins a size"),
+        ("net: {inputs: {audio: {rename: mel}, mel: {}}}", "own names: write `audio`"),
+        (
+            "net: {inputs: {audio: {rename: mel}, length: {bind_scalar_to_dim_size: mel.TIME}}}",
+            "own names: write `audio`",
+        ),
+    ],
+)
+def test_a_usual_slip_gets_the_right_form(text, advice):
+    (found,) = rm.check(text, MODEL)
+    assert advice in found.help
