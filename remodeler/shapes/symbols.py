@@ -59,6 +59,10 @@ class Symbols:
         self._shared[key] = symbol(name)
         return symbol(name)
 
+    def find(self, key: Hashable) -> Dim | None:
+        """The fresh symbol that was made for this key, if one was."""
+        return self._shared.get(key)
+
     def spell_as(self, name: str, spelling: str) -> None:
         self.spellings[name] = spelling
         self.by_spelling[spelling] = name

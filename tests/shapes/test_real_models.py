@@ -1,5 +1,6 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from remodeler.shapes.fill import fill_shapes
@@ -11,7 +12,7 @@ from tests.shapes.real_runs import SIZES, dynamic_values, erased, feeds_for
 pytestmark = pytest.mark.models
 
 # The most fresh symbols, and the least share of dynamic values in the inputs' symbols alone.
-DATA_DEPENDENT = {"piper": (7, 0.55), "kokoro": (1, 0.39)}
+DATA_DEPENDENT = {"piper": (4, 0.55), "kokoro": (1, 0.39)}
 
 
 @pytest.mark.parametrize("name", SIZES)
@@ -33,6 +34,19 @@ def test_every_shape_is_full_and_right(name):
     most_symbols, least_share = DATA_DEPENDENT.get(name, (0, 1))
     assert len(fresh) <= most_symbols
     assert len(resolved) / len(dynamic) >= least_share
+
+
+def test_each_shape_of_piper_with_a_fresh_symbol_depends_on_the_data():
+    model = erased("piper")
+    inference = infer_shapes(model)
+    onnxruntime.set_seed(0)
+    run, feeds = runner(model), feeds_for("piper", inference)[2]
+    # Noise this strong leaves the splines' interval, and the length scale keeps the speech short.
+    runs = [run(feeds | {"scales": np.float32(s)}) for s in ([0, 1, 0], [0, 1e-6, 6], [0, 2, 0])]
+    varying = dynamic_values([{k: v.shape for k, v in r.items()} for r in runs], inference.inputs)
+    values = inference.graph.values
+    fresh = {name for name in values if any(map(inference.symbols.is_fresh, values[name].shape))}
+    assert fresh == set(varying)
 
 
 @pytest.mark.parametrize("name", SIZES)

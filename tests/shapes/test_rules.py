@@ -98,6 +98,9 @@ CASES = {
     "one symbol for one mask": ("float[T] x",
         "a = NonZero(x) b = NonZero(x) i = Concat<axis=1>(a, b) y = Cast<to=1>(i)",
         "[1, 2*nonzero_1]"),
+    "a mask and its negation share out the elements": ("float[T, 3] x",
+        "m = Greater(x, zero) n = Not(m) again = Not(n) a = NonZero(n) b = NonZero(again) "
+        "i = Concat<axis=1>(a, b) y = Cast<to=1>(i)", "[2, 3*T]"),
     "one symbol for one run-time size": ("int64 k",
         "r = Range(s0, k, s1) f = Cast<to=1>(r) s = Unsqueeze(k, c0) z = ConstantOfShape(s) "
         "y = Concat<axis=0>(f, z)", "[2*range_1]"),

@@ -16,7 +16,14 @@ def _count_nonzero(node: Node, tensor: Tensor) -> Dim:
     if elements is not None and all(isinstance(element, int | float) for element in elements):
         return sum(element != 0 for element in elements)
     most = None if tensor.shape is None else product(tensor.shape)
-    return _count(node, "how many elements are not zero", ("nonzero", tensor), most)
+    mask, is_negated = tensor, False
+    while mask.negates is not None:
+        mask, is_negated = mask.negates, not is_negated
+    rest = node.facts.symbols.find(("nonzero", mask, not is_negated))
+    if most is not None and rest is not None:  # a mask and its negation share out the elements
+        node.facts.narrow(most - rest)
+        return most - rest
+    return _count(node, "how many elements are not zero", ("nonzero", mask, is_negated), most)
 
 
 def _count(node: Node, what: str, key: Hashable, most: Dim | None) -> Dim:

@@ -50,13 +50,20 @@ def _test(node: Node) -> Tensor:
     return Tensor(BOOL, node.tensor(0).shape)
 
 
-@shape_rule("Abs", "Ceil", "Floor", "Neg", "Not", "Relu", "Round", "Sign", "Sqrt")
+@shape_rule("Abs", "Ceil", "Floor", "Neg", "Relu", "Round", "Sign", "Sqrt")
 def _followed(node: Node) -> Tensor:
     data = node.tensor(0)
     if data.dtype not in FOLLOWED or data.elements is None:
         return Tensor(data.dtype, data.shape)
     results = [_apply(node.facts, node.step.op_type, e) for e in data.elements]
     return Tensor(data.dtype, data.shape, tuple([fit(e, data.dtype) for e in results]))
+
+
+@shape_rule("Not")
+def _not(node: Node) -> Tensor:
+    opposite = _followed(node)
+    opposite.negates = node.tensor(0)
+    return opposite
 
 
 def _apply(facts: Facts, op: str, x: Element) -> Element:
