@@ -31,15 +31,16 @@ def _prose(text):
 def _onnx_ops():
     yield "## ONNX ops that are lowered"
     yield from _prose(
-        f"{len(entries())} ops of the default domain have a rule, up to opset {LATEST_OPSET}. "
+        f"{len(entries())} ops have a rule, up to opset {LATEST_OPSET}. Those of the `fused` "
+        "families are onnxruntime's, in the domain `com.microsoft`. "
         "A model's own functions are inlined. Any other op is refused, and so is a tensor of "
         "strings, of complex numbers, or of floats under 16 bits or integers under 8."
     )
     families, limited = defaultdict(list), defaultdict(list)
-    for name, entry in sorted(entries().items()):
+    for (domain, name), entry in sorted(entries().items()):
         families[entry.family].append(name + f" (from opset {entry.since})" * (entry.since > 1))
         if entry.limits:
-            limited[entry.limits].append(name)
+            limited[entry.limits].append(f"{domain}.{name}" if domain else name)
     rows = [f"| {family} | {', '.join(names)} |" for family, names in sorted(families.items())]
     yield "\n".join(["| family | ops |", "| --- | --- |", *rows])
     rows = [f"| {', '.join(names)} | {limits} |" for limits, names in limited.items()]

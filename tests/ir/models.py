@@ -19,6 +19,14 @@ SIZES = {
 _IDS = {"token_type_ids": 2, "token": 32}  # the inputs with fewer than 256
 
 
+def _page(generator, batch, channels, height, width):
+    """Lines of dark strokes on white. In plain noise, a text detector gives nearly 0 throughout."""
+    strokes = (generator.random((batch, 1, height, width)) < 0.45).repeat(4, 2).repeat(2, 3)
+    in_line = (np.arange(height) % 32 >= 8) & (np.arange(height) % 32 < 24)
+    ink = strokes[..., :height, :width] & in_line[:, None]
+    return 1 - 2 * ink + generator.normal(scale=0.1, size=(batch, channels, height, width))
+
+
 def feeds(
     contract: SubnetSignature, sizes: tuple[int, ...], seed: int = 0
 ) -> dict[str, np.ndarray]:
@@ -33,6 +41,8 @@ def feeds(
             data = np.arange(shape[1]) < shape[1] - np.arange(shape[0])[:, None]
         elif tensor.dtype.startswith("int"):
             data = generator.integers(0, _IDS.get(tensor.name, 256), shape)
+        elif len(shape) == 4:
+            data = _page(generator, *shape)
         else:
             data = generator.normal(size=shape)
         arrays[tensor.name] = np.asarray(data, tensor.dtype)

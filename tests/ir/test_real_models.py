@@ -1,4 +1,6 @@
+import onnxruntime
 import pytest
+from onnxruntime.transformers.optimizer import optimize_model
 
 import remodeler as rm
 from remodeler.ir.conversion import convert
@@ -15,15 +17,36 @@ DEMO = ROOT / "examples/speech"
 DEMO_SIZES = {"encoder": [(9,), (334,), (3000,)], "decoder": [()] * 3, "joint": [(1,), (8,), (97,)]}
 
 
-@pytest.mark.parametrize("name", SIZES)
-def test_it_matches_onnxruntime_at_three_sizes(name, tmp_path):
-    source, path = fetch(name), tmp_path / "model.rir"
+def assert_matches(name, source, tmp_path):
+    path = tmp_path / "model.rir"
     write_model(convert(source).model, path)
     session, peer = rm.Session(path), reference(source)
     for sizes in SIZES[name]:
         inputs = feeds(session.contract, sizes)
-        assert_same(session.run(inputs).values(), peer.run(None, inputs), 1e-3)
+        expected = peer.run(None, inputs)
+        assert max(abs(y).max() for y in expected) > 0.1
+        assert_same(session.run(inputs).values(), expected, 1e-3)
     path.unlink()
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_it_matches_onnxruntime_at_three_sizes(name, tmp_path):
+    assert_matches(name, fetch(name), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["minilm", "ocr-recognizer"])
+def test_a_model_that_onnxruntime_has_optimised_matches_too(name, tmp_path):
+    source = tmp_path / "fused.onnx"
+    if name == "minilm":
+        optimize_model(str(fetch(name)), opt_level=0).save_model_to_file(str(source))
+    else:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(source)
+        onnxruntime.InferenceSession(fetch(name), options)
+    assert (b"SkipLayerNormalization" if name == "minilm" else b"FusedConv") in source.read_bytes()
+    assert_matches(name, source, tmp_path)
+    source.unlink()
 
 
 def test_the_demo_s_subnets_match_onnxruntime(tmp_path):

@@ -51,21 +51,24 @@ class Entry(NamedTuple):
         return self.rule.__module__.rpartition(".")[2]
 
 
-_entries: dict[str, Entry] = {}
+_entries: dict[tuple[str, str], Entry] = {}
 
 
-def lowers(*op_types: str, since: int = 1, limits: str = "") -> Callable[[_RuleT], _RuleT]:
+def lowers(
+    *op_types: str, domain: str = "", since: int = 1, limits: str = ""
+) -> Callable[[_RuleT], _RuleT]:
     """Register a rule. It gives one tensor, or a value for each output of the node."""
 
     def register(rule: _RuleT) -> _RuleT:
-        _entries.update(dict.fromkeys(op_types, Entry(rule, since, limits)))
+        _entries.update({(domain, name): Entry(rule, since, limits) for name in op_types})
         return rule
 
     return register
 
 
 @cache
-def entries() -> dict[str, Entry]:
+def entries() -> dict[tuple[str, str], Entry]:
+    """By domain and op type."""
     rules = import_module("remodeler.ir.lowering.rules")
     for family in iter_modules(rules.__path__):
         import_module(f"{rules.__name__}.{family.name}")

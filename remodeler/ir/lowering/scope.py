@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from remodeler.ir import ops
 from remodeler.ir.builder import Builder, constant
@@ -29,6 +30,14 @@ _MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
 
 class Lost(Exception):
     """A value is missing because the node that makes it was refused."""
+
+
+def _leaving_nothing_unread(rule: Rule, node: Source) -> Tensor | Sequence[Value]:
+    """A runtime's own ops gain inputs and attributes with no new version to show it."""
+    results = rule(node)
+    if unread := node.unread():
+        raise Unsupported(f"there is no rule for its {', '.join(unread)}")
+    return results
 
 
 @dataclass
@@ -138,14 +147,14 @@ class Scope:
             self.lowered[output] = self._stand_in(output)
 
     def _rule(self, step: Step) -> Rule:
-        opset = self.lowering.opset
-        if rule := self.lowering.rules.get((canonical_domain(step.domain), step.op_type)):
+        opset, domain = self.lowering.opset, canonical_domain(step.domain)
+        if rule := self.lowering.rules.get((domain, step.op_type)):
             return rule
-        if canonical_domain(step.domain):
-            raise Unsupported(f"there is no rule for ops of `{step.domain}`")
-        entry = entries().get(step.op_type)
+        entry = entries().get((domain, step.op_type))
         if entry is None:
-            raise Unsupported("there is no rule for this op")
+            raise Unsupported("there is no rule for this op" + f" of `{domain}`" * bool(domain))
+        if domain:
+            return partial(_leaving_nothing_unread, entry.rule)
         if opset < entry.since:
             raise Unsupported(f"its rule starts at opset {entry.since}, and the model has {opset}")
         if opset > LATEST_OPSET:

@@ -35,8 +35,16 @@ class Source:
         self.opset = scope.lowering.opset
         self.build = scope.build
         self.attributes = {attribute.name: attribute for attribute in step.proto.attribute}
+        self._read: set[str | int] = set()
+
+    def unread(self) -> list[str]:
+        """The inputs and attributes that the rule has not asked for."""
+        inputs = [i for i in range(len(self.step.inputs)) if self.has(i) and i not in self._read]
+        names = [name for name in self.attributes if name not in self._read]
+        return [*(f"input {index}" for index in inputs), *(f"`{name}`" for name in names)]
 
     def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
+        self._read.add(name)
         found = self.attributes.get(name)
         if found is None:
             if default is _REQUIRED:
@@ -66,6 +74,7 @@ class Source:
     def value(self, index: int) -> Value:
         if not self.has(index):
             raise Unsupported(f"input {index} is missing")
+        self._read.add(index)
         return self.scope.value(self.step.inputs[index])
 
     def __getitem__(self, index: int) -> Tensor:

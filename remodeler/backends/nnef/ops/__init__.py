@@ -19,5 +19,6 @@ from remodeler.backends.nnef.ops import (
 
 __all__ = [
     "activations", "algebra", "control", "convolution", "elementwise", "indexing", "movement",
+    "noise",
     "padding", "pooling", "resampling", "sizes", "temporal", "users",
 ]  # fmt: skip

@@ -14,7 +14,7 @@ from remodeler.ir.ops.base import volume
 from remodeler.ir.ops.elementwise import ActivationFunction
 
 # Each with its defaults of `alpha` and `beta`.
-_DIRECT: dict[str, tuple[ActivationFunction, float, float]] = {
+DIRECT: dict[str, tuple[ActivationFunction, float, float]] = {
     "Sigmoid": ("sigmoid", 0.0, 0.0),
     "Tanh": ("tanh", 0.0, 0.0),
     "Softplus": ("softplus", 0.0, 0.0),
@@ -29,9 +29,9 @@ def _activate(node: Source, function: ActivationFunction, x: Tensor, *parameters
     return node.build.emit(ops.Activation(function, *parameters), x)
 
 
-@lowers(*_DIRECT)
+@lowers(*DIRECT)
 def _direct(node: Source) -> Tensor:
-    function, alpha, beta = _DIRECT[node.op_type]
+    function, alpha, beta = DIRECT[node.op_type]
     parameters = node.attribute("alpha", alpha), node.attribute("beta", beta)
     return _activate(node, function, node[0], *parameters)
 

@@ -13,21 +13,24 @@ from remodeler.model.dims import Dim
 from remodeler.shapes.dtypes import DOUBLE
 
 
-def _by_head(node: Source, index: int, attribute: str) -> Tensor:
+def split_heads(build: Builder, x: Tensor, heads: int) -> Tensor:
     """As `[batch, heads, time, size]`."""
+    split = build.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads))
+    return build.transpose(split, (0, 2, 1, 3))
+
+
+def joined_heads(build: Builder, y: Tensor) -> Tensor:
+    batch, heads, time, size = y.shape
+    return build.reshape(build.transpose(y, (0, 2, 1, 3)), (batch, time, heads * size))
+
+
+def _by_head(node: Source, index: int, attribute: str) -> Tensor:
     x = node[index]
-    if x.rank == 4:
-        return x
-    heads = node.attribute(attribute)
-    split = node.build.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads))
-    return node.build.transpose(split, (0, 2, 1, 3))
+    return x if x.rank == 4 else split_heads(node.build, x, node.attribute(attribute))
 
 
 def _like_input(node: Source, y: Tensor) -> Tensor:
-    if node[0].rank == 4:
-        return y
-    batch, heads, time, size = y.shape
-    return node.build.reshape(node.build.transpose(y, (0, 2, 1, 3)), (batch, time, heads * size))
+    return y if node[0].rank == 4 else joined_heads(node.build, y)
 
 
 def _for_each_query_head(build: Builder, x: Tensor, heads: Dim) -> Tensor:

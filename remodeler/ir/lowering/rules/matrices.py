@@ -34,7 +34,7 @@ def _matmul(node: Source) -> Tensor:
 
 
 @lowers("Gemm", since=7)
-def _gemm(node: Source) -> Tensor:
+def gemm(node: Source) -> Tensor:
     build, a = node.build, node[0]
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
     if not is_float(a.dtype) and (alpha % 1 or beta % 1):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from remodeler.ir import ops
+from remodeler.ir.builder import Builder
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
@@ -16,13 +17,35 @@ def _per_channel(node: Source, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor
     return build.add(build.mul(x, scale), bias)
 
 
-@lowers("BatchNormalization", since=7, limits="training mode")
-def _batch_norm(node: Source) -> Tensor:
-    if node.attribute("training_mode", 0) or any(node.step.outputs[1:]):
+@lowers("BatchNormalization", since=7, limits="training mode before opset 14")
+def _batch_norm(node: Source) -> Tensor | list[Tensor]:
+    if node.attribute("training_mode", 0):
+        return _by_the_batch(node)
+    if any(node.step.outputs[1:]):
         raise Unsupported("it is in training mode")
     node.choice("spatial", 1)
+    return _by_statistics(node, node[3], node[4])
+
+
+def _by_the_batch(node: Source) -> list[Tensor]:
+    """Training mode, which is also how weight standardisation is exported."""
+    build, x = node.build, node.build.widened(node[0])
+    axes, momentum = [0, *range(2, x.rank)], node.attribute("momentum", 0.9)
+    mean = build.reduce("mean", x, axes)
+    centred = build.sub(x, mean)
+    variance = build.reduce("mean", build.mul(centred, centred), axes)
+    found = [build.squeeze(statistic, *axes) for statistic in (mean, variance)]
+    running = [
+        build.add(build.mul(old, momentum), build.mul(build.cast(new, old.dtype), 1 - momentum))
+        for old, new in zip(node.tensors(3), found, strict=True)
+    ]
+    return [_by_statistics(node, *found), *running]
+
+
+def _by_statistics(node: Source, mean: Tensor, variance: Tensor) -> Tensor:
     build = node.build
-    scale, bias, mean, variance = (build.cast(v, "float64") for v in node.tensors(1))
+    vectors = (node[1], node[2], mean, variance)
+    scale, bias, mean, variance = (build.cast(v, "float64") for v in vectors)
     deviation = build.unary("sqrt", build.add(variance, node.attribute("epsilon", 1e-5)))
     factor = build.div(scale, deviation)
     return _per_channel(node, node[0], factor, build.sub(bias, build.mul(mean, factor)))
@@ -42,21 +65,25 @@ def _layer_norm(node: Source) -> list[Tensor]:
     node.choice("stash_type", 1)
     wide, axes = build.cast(x, "float32"), range(op.axis, x.rank)
     mean = build.reduce("mean", wide, axes)
-    return [y, mean, build.div(1, _root_mean_square(node, build.sub(wide, mean), axes))]
+    deviation = _root_mean_square(build, build.sub(wide, mean), op.axis, op.epsilon)
+    return [y, mean, build.div(1, deviation)]
 
 
-def _root_mean_square(node: Source, x: Tensor, axes: range) -> Tensor:
-    build = node.build
-    mean = build.reduce("mean", build.mul(x, x), axes)
-    return build.unary("sqrt", build.add(mean, node.attribute("epsilon", 1e-5)))
+def _root_mean_square(build: Builder, x: Tensor, axis: int, epsilon: float) -> Tensor:
+    mean = build.reduce("mean", build.mul(x, x), range(axis, x.rank))
+    return build.unary("sqrt", build.add(mean, epsilon))
 
 
-@lowers("RMSNormalization")
+def rms_norm(build: Builder, x: Tensor, scale: Tensor, axis: int, epsilon: float) -> Tensor:
+    wide = build.widened(x)
+    y = build.cast(build.div(wide, _root_mean_square(build, wide, axis, epsilon)), x.dtype)
+    return build.mul(build.cast(y, scale.dtype), scale)
+
+
+@lowers("RMSNormalization", "SimplifiedLayerNormalization")
 def _rms_norm(node: Source) -> Tensor:
-    build, x = node.build, node.build.widened(node[0])
-    axes = range(node.axis(node.attribute("axis", -1)), x.rank)
-    y = build.cast(build.div(x, _root_mean_square(node, x, axes)), node[0].dtype)
-    return build.mul(build.cast(y, node[1].dtype), node[1])
+    axis = node.axis(node.attribute("axis", -1))
+    return rms_norm(node.build, node[0], node[1], axis, node.attribute("epsilon", 1e-5))
 
 
 @lowers("InstanceNormalization")
