@@ -14,7 +14,7 @@ import numpy as np
 from remodeler.appliers.arrays import contrary_inputs, final_sizes, made_up_settings, trial_inputs
 from remodeler.appliers.examples import Array
 from remodeler.backends.backend import Artifact, Runtime, Source
-from remodeler.backends.comparison import compare, is_float, tolerance_for
+from remodeler.backends.comparison import compare, is_float, is_near_zero, tolerance_for
 from remodeler.model.contract import Contract, sizes_text
 from remodeler.model.dims import evaluate
 from remodeler.model.errors import CannotCompare, VerificationError, cause_of
@@ -70,6 +70,11 @@ def verify_artifact(
         notes.append(
             f"the source is random from run to run, so the values of {names} were not compared"
         )
+    if faint := [name for name, is_faint in comparison.faint.items() if is_faint]:
+        notes.append(
+            f"the source gave nearly 0 for {listing(faint)} in every trial, so zeros would have "
+            "passed too; try real inputs and trained weights"
+        )
     notes += made_up_settings(plan, source.examples)
     notes += artifact.verify_more()
     return Verification(
@@ -121,6 +126,7 @@ class _Comparison:
         self.dtypes = [*(t.dtype for t in plan.raw.inputs), *filter(None, [precision])]
         self.largest_error = 0.0
         self.random: set[str] = set()
+        self.faint: dict[str, bool] = {}  # by output: whether it was never more than nearly 0
 
     def start(self) -> Sizes:
         sizes = self.trials.start()
@@ -199,7 +205,7 @@ class _Comparison:
             self.plan.kept, self.plan.final.outputs, outputs, strict=True
         ):
             fault = _layout_fault(own, outer, got, expected[i], sizes)
-            mismatch = None if fault else self.mismatch(own, got, expected[i])
+            mismatch = None if fault else self.mismatch(own, outer.name, got, expected[i])
             if mismatch and not self.is_random(i, outer, got, inputs, expected[i]):
                 fault = mismatch
             if fault:
@@ -207,14 +213,17 @@ class _Comparison:
                     f"at {sizes_text(sizes)}, output {quoted(outer.name)} {fault}"
                 )
 
-    def mismatch(self, own: TensorPlan, got: Array, expected: Array) -> str | None:
+    def mismatch(self, own: TensorPlan, name: str, got: Array, expected: Array) -> str | None:
         expected = expected.squeeze(own.collapsed)
         if got.shape != expected.shape:
             return (
                 f"has shape {shape_text(got.shape)}, and the source's {shape_text(expected.shape)}"
             )
         dtypes = [got.dtype.name, expected.dtype.name, *self.dtypes]
-        largest, fault = compare(got, expected, self.tolerance or tolerance_for(dtypes))
+        tolerance = self.tolerance or tolerance_for(dtypes)
+        if expected.size and self.faint.get(name, True):
+            self.faint[name] = is_near_zero(expected, tolerance)
+        largest, fault = compare(got, expected, tolerance)
         if fault is None:
             self.largest_error = max(self.largest_error, largest)
         return fault

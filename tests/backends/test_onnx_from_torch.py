@@ -65,6 +65,13 @@ def test_what_a_trace_bakes_in_is_caught_and_leaves_nothing(tmp_path, function, 
     assert list(tmp_path.iterdir()) == []
 
 
+def test_an_output_that_zeros_would_pass_for_gets_a_note(tmp_path):
+    module = Lambda(lambda x: (x * 1e-9, x * 1e-4, x[:, 1:] * 1e-4))
+    result = exported(tmp_path, rm.Subnet(module, randn(2, 5), AXES, outputs=["a", "b", "c"]))
+    (note,) = (note for note in result.verification.notes if "nearly 0" in note)
+    assert "for `a` in every trial" in note
+
+
 def test_a_branch_on_a_switch_is_caught_unless_it_is_constant(tmp_path):
     module = Lambda(lambda x, flag: x * 2 if flag else x - 1)
     subnet = rm.Subnet(module, (randn(2, 5), torch.tensor(True)), AXES)
