@@ -73,6 +73,12 @@ def test_a_call_outside_the_contract_says_which_input_and_why(wrapped, inputs, m
         wrapped["encoder"](*inputs)
 
 
+def test_an_array_is_refused_also_at_a_shape_that_was_checked_before(wrapped):
+    wrapped["encoder"](randn(80, 20))
+    with pytest.raises(rm.ContractError, match="`mel` must be a tensor, not a ndarray"):
+        wrapped["encoder"](randn(80, 20).numpy())
+
+
 def test_one_symbol_is_one_size_and_assertions_hold(speech):
     text = "joint: {extensions: [tract_assert STEPS<=FRAMES]}"
     joint = PROVIDER.apply(speech, plan(text))["joint"]

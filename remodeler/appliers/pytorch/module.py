@@ -7,7 +7,6 @@ import keyword
 import re
 from collections.abc import Sequence
 from functools import cache
-from operator import attrgetter
 from types import FunctionType
 from typing import Any
 
@@ -32,7 +31,7 @@ from remodeler.model.trials import Sizes, default_sizes
 _REMEMBERED_SHAPES = 4096
 
 _is_compiling, _is_jit_tracing = torch.compiler.is_compiling, torch._C._is_tracing
-_shape_of = attrgetter("shape")
+_shape_of = torch.Tensor.size
 
 
 class RemodeledModule(Remodeled, torch.nn.Module):
@@ -100,7 +99,7 @@ class RemodeledModule(Remodeled, torch.nn.Module):
         is_traced = _is_compiling() or _is_jit_tracing()
         try:
             sizes = None if is_traced else self._checked.get(tuple(map(_shape_of, inputs)))
-        except (TypeError, AttributeError):  # symbolic sizes have no hash; a list has no shape
+        except TypeError:  # symbolic sizes have no hash, or an input is no tensor
             is_traced, sizes = True, None
         if sizes is None:
             sizes = self._read_sizes(inputs, is_traced)
