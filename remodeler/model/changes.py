@@ -4,10 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, product
-from math import gcd, inf
+from math import gcd, inf, prod
 
 from remodeler.model.contract import Contract, sizes_text
-from remodeler.model.dims import Dim, bounds, evaluate, name_of, never_below, substitute, symbols_of
+from remodeler.model.dims import (
+    Dim,
+    bounds,
+    evaluate,
+    name_of,
+    never_below,
+    substitute,
+    symbol,
+    symbols_of,
+)
+from remodeler.model.dims.expr import terms_of
 from remodeler.model.frozen import Frozen
 from remodeler.model.scope import AXIS_SIZE
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
@@ -91,6 +101,8 @@ class _Pair:
         for axis, (old, new) in enumerate(zip(a.shape, b.shape, strict=True)):
             where = f"axis {axis} of {side} {quoted(b.name)}"
             told = f"{where} was {_dim_text(old)} and is {_dim_text(new)}"
+            if old == new and (meant := self._in_old_terms(new)) != old:
+                told = f"{where} was {_dim_text(old)} and is now the old {_dim_text(meant)}"
             if old is None or new is None:
                 if old is not new:  # an input that takes any size is wider; an output is vaguer
                     yield "dim-changed", (new is None) == (side == "output"), told
@@ -111,9 +123,10 @@ class _Pair:
             if old := name_of(size):
                 heirs.setdefault(old, []).append(name)
             told = f"{quoted(name)} was {was} and is {now}"
+            stated = self.was.ranges[old] if old else was
             if not now.covers(was):
                 yield "range-narrowed", True, told
-            elif not was.covers(now) and not isinstance(size, int):
+            elif not stated.covers(now) and not isinstance(size, int):
                 yield "range-widened", False, told
             if old and was.default != now.default:
                 defaults = ["not set" if d is None else d for d in (was.default, now.default)]
@@ -134,7 +147,7 @@ class _Pair:
 
     def _sizes_of(self, dim: Dim) -> SymbolRange:
         if name := name_of(dim):
-            return self.was.ranges[name]
+            return self._old_range(name)
         low, high = bounds(dim, self.intervals)
         if low == high:
             return SymbolRange(values=(max(int(low), 0),))
@@ -179,16 +192,37 @@ class _Pair:
         )
         return (s for s in islice(every, _MOST_COMBINATIONS) if self.was.objection(s) is None)
 
+    def _held(self, margin: Dim) -> bool:
+        """Whether the old contract is known to keep this at 0 or more."""
+        known = [each for a in self.was.assertions.values() for each in a.margins]
+        if any(never_below(margin, floor, self.intervals) for floor in (0, *known)):
+            return True
+        names = set(symbols_of(margin))
+        if not names <= self.was.ranges.keys():
+            return False
+        listed = [self.was.ranges[name].values for name in names]
+        try:
+            count = prod(len(values or ()) for values in listed) * max(len(self.was.rows), 1)
+            if 0 < count <= _MOST_COMBINATIONS:
+                return all(evaluate(margin, s) >= 0 for s in self._old_combinations(names))
+            multiples = {name: self._old_range(name).step * symbol(name) for name in names}
+            return never_below(substitute(margin, multiples), 0, dict.fromkeys(names, (0, inf)))
+        except ZeroDivisionError:
+            return False
+
+    def _old_range(self, name: str) -> SymbolRange:
+        """With the multiple that an assertion such as `T%8 == 0` asks for."""
+        sizes = self.was.ranges[name]
+        for assertion in self.was.assertions.values():
+            for _, scale in terms_of(assertion.margin):  # `T%8` is held as `T - 8*(T//8)`
+                if abs(scale) > 1 and -(symbol(name) % abs(scale)) in assertion.margins:
+                    sizes = sizes.intersect(SymbolRange(min=0, multiple_of=abs(scale)))
+        return sizes
+
     def _extension_changes(self) -> Iterator[_Found]:
-        known = [margin for a in self.was.assertions.values() for margin in a.margins]
         for text in self.new.extensions:
             margins = self.now.assertions[text].margins if text in self.now.assertions else ()
-            meant = [self._in_old_terms(margin) for margin in margins]
-            implied = all(
-                m is not None and any(never_below(m, k, self.intervals) for k in (0, *known))
-                for m in meant
-            )
-            if not implied:
+            if not all(m is not None and self._held(m) for m in map(self._in_old_terms, margins)):
                 yield "assertion-added", True, f"{quoted(text)} must now hold"
             elif text not in self.old.extensions:
                 yield "extension-changed", False, f"the extension {quoted(text)} is new"

@@ -91,3 +91,32 @@ def test_a_registry_in_place_of_a_contract_is_told_apart_from_a_damaged_file():
     result = cli("diff", "shapes.yaml", "other.yaml")
     assert result.exit_code == 2
     assert "is a registry" in result.stderr and "inspect shapes.lock.json -c" in result.stderr
+
+
+def asserting(text):
+    return signature(IN, OUT, extensions=[f"tract_assert {text}"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "breaking"),
+    [
+        (ranged(multiple_of=8), asserting("T%4==0"), False),
+        (ranged(multiple_of=4), asserting("T%8==0"), True),
+        (asserting("T%8==0"), ranged(multiple_of=4), False),
+        (asserting("T%4==0"), ranged(multiple_of=8), True),
+        (asserting("T%8==1"), ranged(multiple_of=8), True),
+        (asserting("T%8==0"), asserting("T%4==0"), False),
+        (ranged(values=[8, 24]), asserting("T%8==0"), False),
+        (ranged(values=[8, 12]), asserting("T%8==0"), True),
+        (rows((2, 1), (3, 2)), asserting("S<T"), False),
+        (rows((2, 1), (3, 3)), asserting("S<T"), True),
+    ],
+)
+def test_the_same_sizes_in_another_spelling_break_nothing(old, new, breaking):
+    assert any(change.breaking for change in changes_between([old], [new])) == breaking
+
+
+def test_a_symbol_that_keeps_its_name_and_not_its_meaning_is_told_so():
+    old, new = signature("x: [A, B]", "y: [B]"), signature("x: [B, B]", "y: [B]")
+    told = [change.message for change in changes_between([old], [new])]
+    assert "axis 0 of output `y` was `B` and is now the old `A`" in told
