@@ -123,7 +123,7 @@ class Trials:
         """After `start`: the minimum, odd, even and large sizes, and those under suspicion."""
         for goal in self._goals(suspects):
             wanted = {**self._base, **{n: self.contract.ranges[n].nearest(goal[n]) for n in goal}}
-            if not self._affordable(wanted):
+            if not self.affordable(wanted):
                 self.too_large.append(goal)
             elif not self._runs(wanted, is_goal=True):
                 self._approach(wanted)
@@ -150,7 +150,7 @@ class Trials:
         )
         long = [name for name in free if not self.is_batch(name)] or free
         large = self._distinct(long, lambda name: max(4 * base[name], _LARGE))
-        while not self._affordable({**base, **large}) and large != {n: base[n] for n in large}:
+        while not self.affordable({**base, **large}) and large != {n: base[n] for n in large}:
             large = {
                 name: base[name] + int((size - base[name]) * 0.7) for name, size in large.items()
             }
@@ -202,12 +202,12 @@ class Trials:
             )
             for group, size in moves:
                 there = {**here, **dict.fromkeys(group, size)}
-                if self._affordable(there) and self._runs(there):
+                if self.affordable(there) and self._runs(there):
                     here = there
                     settled.update(group)
                     break
         if here == self._base:
-            any(self._runs(sizes) for sizes in self._scaled(here) if self._affordable(sizes))
+            any(self._runs(sizes) for sizes in self._scaled(here) if self.affordable(sizes))
 
     def _detours(self, name: str, goal: int) -> list[int]:
         base = self._base[name]
@@ -228,7 +228,7 @@ class Trials:
         allowed, base = self.contract.ranges[name], self._base[name]
         return allowed.nearest(base + 1) if base < allowed.greatest else allowed.least
 
-    def _affordable(self, sizes: Sizes) -> bool:
+    def affordable(self, sizes: Sizes) -> bool:
         if any(size > max(LONGEST_AXIS, 2 * self._base[name]) for name, size in sizes.items()):
             return False
         return self.elements(sizes) <= max(_MOST_ELEMENTS, 8 * self.elements(self._base))

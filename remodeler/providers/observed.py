@@ -27,7 +27,13 @@ def settle_dim(
     greatest = max(size for _, size in seen)
     # A trace follows one side of `x[:limit]`, and the runs past the limit show the other.
     capped = [minimum(dim, greatest) for dim in proposed if not isinstance(dim, int)]
-    for dim in (*proposed, greatest, *capped, *_lines(seen), *_sums(seen)):
+    # Or it follows the other side, or none. A limit shows as two sizes that give the same.
+    limited = [
+        minimum(symbol(name), greatest)
+        for name in seen[0][0]
+        if len({sizes[name] for sizes, size in seen if size == greatest}) > 1
+    ]
+    for dim in (*proposed, greatest, *capped, *_lines(seen), *_sums(seen), *limited):
         try:
             if all(evaluate(dim, sizes) == size for sizes, size in seen):
                 return dim

@@ -25,6 +25,7 @@ OUTPUT_DIMS = {
     "T - 6": lambda x: F.conv1d(x, torch.ones(4, 4, 7)),
     "min(T, 100)": lambda x: x[..., :100],
     "min(T, 9000)": lambda x: x[..., :9000],
+    "min(T, 5)": lambda x: x[..., -5:],
     "(T + 2)//3": lambda x: x[..., ::3],
     "T + T//2": lambda x: F.interpolate(x, scale_factor=1.5),
     "8*((T + 7)//8)": lambda x: F.pad(x, (0, -x.shape[-1] % 8)),
@@ -54,6 +55,22 @@ def test_a_formula_that_holds_only_near_the_example_is_unknown(function):
     assert discovered(rm.Subnet(Lambda(function), randn(50), {"x": {0: "T"}})).outputs[0].shape == (
         None,
     )
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x[: min(int(x.shape[0]), 600)], lambda x: torch.from_numpy(x.numpy()[:600])],
+)
+def test_a_limit_that_no_trace_shows_is_not_passed_over(function):
+    subnet = rm.Subnet(Lambda(function), randn(50), {"x": {0: "T"}})
+    assert shapes(discovered(subnet).outputs)["output"] in ([None], ["min(T, 600)"])
+
+
+def test_an_export_that_lost_such_a_limit_fails(tmp_path):
+    module = Lambda(lambda x: x[:, : min(int(x.shape[1]), 600)])
+    subnet = rm.Subnet(module, randn(2, 10), {"x": {0: "B", 1: "T"}})
+    with pytest.raises(rm.VerificationError, match=r"at B=1, T=2050, output `output`"):
+        rm.export(subnet, to="onnx", output=tmp_path)
 
 
 def test_two_symbols_that_broadcast_give_their_maximum():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 _MOST_SUSPECTS = 16
+_FAR = 2048
 
 
 class Discovery(NamedTuple):
@@ -153,6 +154,7 @@ def _output_shapes(
         # Just past a threshold, a formula can still agree by chance. Far past it, it cannot.
         above = [s for s in proposal.suspects if all(s[n] > examples.sizes[n] for n in s)]
         far = [{name: 2 * size + 1 for name, size in sizes.items()} for sizes in above]
+        proposal.suspects.extend(_long_sizes(trials, proposal.untraced, start or examples.sizes))
         trials.explore([*proposal.suspects, *far])
         for ones in proposal.broadcasts:
             sizes = (start or examples.sizes) | ones
@@ -179,6 +181,19 @@ def _output_shapes(
     return shapes_found, proposal
 
 
+def _long_sizes(trials: Trials, untraced: Collection[str], base: Sizes) -> list[Sizes]:
+    """No trace tells where these symbols meet a limit, so each is run far past the usual ones."""
+    ranges = trials.contract.ranges
+    lean = {name: ranges[name].least for name in trials.dynamic if trials.is_batch(name)}
+    # A multiple of a size that ran keeps whatever multiple the module needs.
+    goals = [
+        lean | {name: base[name] * (_FAR // base[name] + 1)}
+        for name in trials.dynamic
+        if name in untraced and name not in lean and 0 < 4 * base[name] < _FAR
+    ]
+    return [goal for goal in goals if trials.affordable(base | goal)][:_MOST_SUSPECTS]
+
+
 def _runs_on_meta(source: TorchSource, examples: Examples, goals: list[Sizes]) -> list[Run]:
     """For sizes that are too large to run with values."""
 
@@ -203,6 +218,7 @@ class _Proposal(NamedTuple):
     options: list[list[list[Dim] | None]]  # for each output dim; None where it depends on data
     suspects: list[Sizes]
     doubt: str | None
+    untraced: Collection[str]  # the symbols that the trace did not follow
     broadcasts: Sequence[Sizes] = ()
 
 
@@ -221,7 +237,7 @@ def _propose(
         raise
     except Exception as error:
         untraced: list[list[list[Dim] | None]] = [[[] for _ in tensor.shape] for tensor in results]
-        return _Proposal(untraced, [], f"torch.export cannot trace it ({cause_of(error)})")
+        return _Proposal(untraced, [], f"torch.export cannot trace it ({cause_of(error)})", sizes)
     # The trace gives one symbol to axes that it takes to be equal, also where one may be 1.
     equal: dict[Any, list[Dim]] = {}
     frozen: set[str] = set()
@@ -264,7 +280,11 @@ def _propose(
         if len(names) > 2
     ]
     return _Proposal(
-        options, list(suspects.values())[:_MOST_SUSPECTS], doubt, broadcasts[:_MOST_SUSPECTS]
+        options,
+        list(suspects.values())[:_MOST_SUSPECTS],
+        doubt,
+        frozen,
+        broadcasts[:_MOST_SUSPECTS],
     )
 
 
