@@ -92,3 +92,8 @@ def test_a_mask_over_a_cache_and_a_query_verifies_and_is_probed(tmp_path, spelli
     assert len({(sizes["SEQ"], sizes["PAST"]) for sizes in result.verification.sizes}) > 3
     probed = cli("probe", path, "--seconds", "2").stdout
     assert "frozen" not in probed and "SEQ: {min: 1}" in probed
+
+
+def test_a_loaded_model_is_named_by_its_type_and_not_printed(tmp_path):
+    with pytest.raises(rm.RemodelerError, match=r"^a ModelProto is no `\.onnx` file"):
+        PROVIDER.load(onnx.load(saved(tmp_path, ADD)))

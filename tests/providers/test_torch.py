@@ -200,6 +200,12 @@ PAIR = {"x": randn(2, 3), "y": randn(1, 3)}
         ),
         ({"a.b": rm.Subnet(ADD, PAIR)}, "cannot name a subnet"),
         (ADD, "needs an example"),
+        ({1: rm.Subnet(ADD, PAIR)}, "name is a string, and 1 is none"),
+        ((nn.ReLU, randn(2)), "an instance of `nn.Module`"),
+        (rm.Subnet(ADD, PAIR, {0: "B"}), "a dict by input name, such as {'x': {0: 'BATCH'}}"),
+        (rm.Subnet(ADD, PAIR, {"x": {0: torch.export.Dim("b")}}), "takes names, .* not a Dim"),
+        ((ADD, (randn(2), randn(2).to_sparse())), "input `y` is a sparse tensor"),
+        ((Lambda(lambda x: x.to_sparse()), randn(2)), "output `output` is a sparse tensor"),
     ],
 )
 def test_a_mistake_in_a_subnet_is_named(model, message):

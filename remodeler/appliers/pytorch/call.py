@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from remodeler.appliers.pytorch.nesting import refill, tensors_in
-from remodeler.appliers.pytorch.tensors import META
+from remodeler.appliers.pytorch.tensors import META, require_dense
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import listing
 
@@ -33,6 +33,8 @@ class Call:
         for name, value in bound.arguments.items():
             is_kwargs = signature.parameters[name].kind is _Kind.VAR_KEYWORD
             named += tensors_in(value, "" if is_kwargs else name)
+        for name, tensor in named:
+            require_dense("input", name, tensor)
         self.names = [name for name, _ in named]
         self.tensors = [tensor for _, tensor in named]
         # One tensor with no values leaves none to the outputs, so all go to the meta device.

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 
 from remodeler.appliers.examples import Array
+from remodeler.model.errors import RemodelerError
+from remodeler.model.spelling import quoted
 
 META = torch.device("meta")
 
@@ -17,6 +19,15 @@ def dtype_name(dtype: torch.dtype) -> str:
 def torch_dtype(name: str) -> torch.dtype:
     dtype: torch.dtype = getattr(torch, name)
     return dtype
+
+
+def require_dense(side: str, name: str, tensor: torch.Tensor) -> None:
+    if tensor.is_nested or tensor.is_quantized or tensor.layout != torch.strided:
+        kind = "nested" if tensor.is_nested else "quantized" if tensor.is_quantized else "sparse"
+        raise RemodelerError(
+            f"{side} {quoted(name)} is a {kind} tensor, and a boundary holds plain ones only: "
+            "convert it inside `forward`"
+        )
 
 
 def to_array(tensor: torch.Tensor) -> Array:

@@ -34,7 +34,8 @@ class OnnxProvider(SourceProvider["RemodeledGraph"]):
         from remodeler.providers.onnx.source import OnnxSource
 
         if not self.accepts(model):
-            raise RemodelerError(f"{model} is no `.onnx` file, nor a folder that holds one")
+            given = model if isinstance(model, str | os.PathLike) else f"a {type(model).__name__}"
+            raise RemodelerError(f"{given} is no `.onnx` file, nor a folder that holds one")
         if not isinstance(model, Mapping):
             model = _by_stem(_files_in(model)) or {"model": model}
         return {

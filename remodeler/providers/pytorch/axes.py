@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, islice
 from typing import Any
 
-from remodeler.model.dims import Dim, symbol, symbols_of
+from remodeler.model.dims import Dim, Expr, symbol, symbols_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.fields import read_dim
 from remodeler.model.naming import axis_symbol
@@ -22,6 +22,9 @@ _MOST_SUBSETS = 64
 def declared_axes(
     axes: Mapping[str, Mapping[int, str]], names: Sequence[str], shapes: Shapes
 ) -> dict[Axis, Dim]:
+    if not isinstance(axes, Mapping) or not all(isinstance(key, str) for key in axes):
+        example = f"{{{next(iter(names), 'x')!r}: {{0: 'BATCH'}}}}"
+        raise RemodelerError(f"`axes` must be a dict by input name, such as {example}")
     found: dict[Axis, Dim] = {}
     # A parameter's name speaks for all its tensors, unless one has an entry of its own.
     for key in sorted(axes, key=lambda key: key in names):
@@ -45,6 +48,11 @@ def declared_axes(
 
 
 def _dim(text: Any, input: str) -> Dim:
+    if not isinstance(text, str | int | Expr):
+        kind = type(text).__name__
+        raise RemodelerError(
+            f'`axes` of {quoted(input)} takes names, such as "BATCH", not a {kind}'
+        )
     try:
         dim = read_dim(text)
     except ValueError as error:

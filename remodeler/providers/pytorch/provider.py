@@ -60,9 +60,13 @@ def _source(name: str, model: Any) -> TorchSource:
         read_subnet_name(name)
     except ValueError as error:
         raise RemodelerError(str(error)) from None
-    if not isinstance(name, str) or not _is_one_subnet(model):
-        kind = type(model).__name__
-        raise RemodelerError(f"subnet {name!r} is a {kind}, where an `rm.Subnet` by a name is due")
+    if not isinstance(name, str):
+        raise RemodelerError(f"a subnet's name is a string, and {name!r} is none")
+    if not _is_one_subnet(model):
+        raise RemodelerError(
+            f"subnet {quoted(name)} is a {type(model).__name__}, where an `rm.Subnet`, or an "
+            "instance of `nn.Module` and its example, is due"
+        )
     if isinstance(model, TorchSource):
         return model if model.name == name else TorchSource(name, model.subnet, model.declared)
     if isinstance(model, str | os.PathLike):

@@ -13,7 +13,7 @@ from remodeler.appliers.examples import Array, Examples
 from remodeler.appliers.pytorch.call import Call
 from remodeler.appliers.pytorch.module import RemodeledModule, wrap
 from remodeler.appliers.pytorch.nesting import named_outputs
-from remodeler.appliers.pytorch.tensors import META, to_array, to_tensor
+from remodeler.appliers.pytorch.tensors import META, require_dense, to_array, to_tensor
 from remodeler.model.contract import sizes_text
 from remodeler.model.errors import CannotCompare, RemodelerError, cause_of
 from remodeler.model.plan import SubnetPlan
@@ -104,6 +104,8 @@ class TorchSource:
         with borrowed(self.module, on_meta=self.call.is_meta):
             torch.default_generator.manual_seed(self._runs)  # so that a random module shows it
             results = named_outputs(self.call.invoke(self.module, self.tensors(arrays)))
+            for name, tensor in results:
+                require_dense("output", name, tensor)
             # An output may be a buffer, which is about to be put back.
             return [(name, tensor.clone()) for name, tensor in results]
 
