@@ -6,7 +6,7 @@ from tests.nnef.backend_cases import outcome
 pytestmark = pytest.mark.models  # each form takes most of a minute
 
 
-@pytest.mark.parametrize(("form", "least"), [("static", 1456), ("dynamic", 1449), ("fed", 1298)])
+@pytest.mark.parametrize(("form", "least"), [("static", 1460), ("dynamic", 1453), ("fed", 1302)])
 def test_each_node_case_passes_or_is_refused(form, least):
     outcomes, wrong = [], {}
     for case in cases():
