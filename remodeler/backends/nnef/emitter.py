@@ -42,6 +42,7 @@ class Emitter(Builder):
         self.is_static = not ranges  # if so, standard NNEF is worth a detour
         self.is_rounded_later = False  # whether this node's last bit may decide a whole number
         self.regrouped: set[str] = set()  # the symbols of the axes that a reshape has made
+        self.merged: set[Dim] = set()  # the sizes of the axes that a reshape has made of several
         self.requirements: list[ops.Require] = []
 
     def new_symbol(self) -> str:

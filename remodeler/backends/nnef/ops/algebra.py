@@ -5,13 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 from math import inf
+from string import ascii_lowercase
 
 from remodeler.backends.nnef.emitter import Emitter, stretched
 from remodeler.backends.nnef.registry import emits
+from remodeler.backends.nnef.statements import tract_type
 from remodeler.ir import ops
 from remodeler.ir.builder import literal
 from remodeler.ir.dtypes import is_float
 from remodeler.ir.graph import Tensor
+from remodeler.ir.lowering.rules.matrices import einsum
 from remodeler.ir.ops import Type
 from remodeler.ir.ops.base import volume, with_axis
 
@@ -29,7 +32,10 @@ def mat_mul(build: Emitter, op: ops.MatMul, a: Tensor, b: Tensor, *bias: Tensor)
         batch = op.infer([a, b])[0].shape[:-2]
         a, b = (build.expand(x, (*filter(None, batch), *x.shape[-2:])) for x in (a, b))
     like = Type(a.dtype, (*batch, a.shape[-2], width))
-    if is_float(a.dtype):
+    sizes = zip(a.shape[:-2], b.shape[:-2], strict=True)
+    if is_float(a.dtype) and any(1 in pair and build.merged & set(pair) for pair in sizes):
+        y = _without_stretching(build, op, a, b, like)
+    elif is_float(a.dtype):
         turned = {"transposeB": True} if op.transpose_b else {}
         y = build.call_for([like], "matmul", a, b, **turned)[0]
     else:
@@ -38,6 +44,20 @@ def mat_mul(build: Emitter, op: ops.MatMul, a: Tensor, b: Tensor, *bias: Tensor)
         )
     y = build.add(y, *bias) if bias else y
     return build.emit(op.activation, y) if op.activation else y
+
+
+def _without_stretching(build: Emitter, op: ops.MatMul, a: Tensor, b: Tensor, like: Type) -> Tensor:
+    """tract fails to load a product in which an axis of 1 stretches to one that was merged."""
+    batch, terms, operands = ascii_lowercase[: a.rank - 2], [], []
+    for x, own in ((a, "MK"), (b, "NK" if op.transpose_b else "KN")):
+        stretching = [axis for axis in range(len(batch)) if x.shape[axis] != like.shape[axis]]
+        terms.append("".join(name for i, name in enumerate(batch) if i not in stretching) + own)
+        operands.append(build.squeeze(x, *stretching))
+    equation = f"{','.join(terms)}->{batch}MN"
+    if build.is_static:
+        return einsum(build, equation, operands)
+    sums = tract_type(a.dtype)
+    return build.call("tract_core_einsum", operands, like=like, expr=equation, acc=sums)
 
 
 def _integer_product(build: Emitter, rows: Tensor, columns: Tensor) -> Tensor:

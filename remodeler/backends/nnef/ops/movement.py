@@ -52,6 +52,7 @@ def _regrouped(build: Emitter, x: Tensor, start: int, count: int, sizes: Shape) 
     if not sizes:
         return build.call("squeeze", x, like=like, axes=list(range(start, start + count)))
     build.regrouped.update(*map(symbols_of, sizes))
+    build.merged.update(sizes if count > 1 else ())
     return build.call(
         "reshape", x, like=like, shape=list(sizes), axis_start=start, axis_count=count
     )

@@ -53,8 +53,11 @@ def gemm(node: Source) -> Tensor:
 
 @lowers("Einsum")
 def _einsum(node: Source) -> Tensor:
-    build, tensors = node.build, node.tensors()
-    terms, wanted = _subscripts(node.attribute("equation"), [x.rank for x in tensors])
+    return einsum(node.build, node.attribute("equation"), node.tensors())
+
+
+def einsum(build: Builder, equation: str, tensors: list[Tensor]) -> Tensor:
+    terms, wanted = _subscripts(equation, [x.rank for x in tensors])
     x, letters = _without_repeats(build, tensors[0], terms[0])
     for position in range(1, len(tensors)):
         kept = set(wanted).union(*terms[position + 1 :])
