@@ -58,7 +58,7 @@ class Tensor:
     Two names share one `Tensor` object only if they hold the same data.
     """
 
-    __slots__ = ("_elements", "_stored", "dtype", "lost_at", "negates", "shape")
+    __slots__ = ("_elements", "_stored", "dtype", "has_no_zero", "lost_at", "negates", "shape")
 
     def __init__(
         self, dtype: int, shape: PartialShape | None, elements: Elements | None = None
@@ -66,6 +66,7 @@ class Tensor:
         self.dtype = dtype
         self.shape: Shape | None = shape  # type: ignore[assignment]  # see `PartialShape`
         self.lost_at: Origin | None = None
+        self.has_no_zero = False  # known even where the elements are too many to follow
         self.negates: Tensor | None = None  # the mask of which this is the opposite
         self._elements = elements
         self._stored: TensorProto | None = None

@@ -82,6 +82,16 @@ def test_shape_arithmetic_becomes_a_dim():
     assert node.op == ops.Reshape((symbol("BATCH"), 2 * symbol("TIME"), 3))
 
 
+def test_the_places_of_ones_are_a_range():
+    source = parsed(
+        """g (float[T] x) => (int64[] y) {
+            n = Shape(x) ones = ConstantOfShape<value = float[1] {1}>(n) y = NonZero(ones)
+        }"""
+    )
+    assert [type(node.op) for node in converted(source).graph.nodes] == [ops.Iota, ops.Reshape]
+    assert_as_onnxruntime(source, {"x": noise(1)}, {"x": noise(5)})
+
+
 def test_every_node_that_cannot_be_lowered_is_listed():
     source = parsed(
         """g (float[2, 2, 2] x) => (y, z) {

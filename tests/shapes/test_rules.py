@@ -101,6 +101,11 @@ CASES = {
     "a mask and its negation share out the elements": ("float[T, 3] x",
         "m = Greater(x, zero) n = Not(m) again = Not(n) a = NonZero(n) b = NonZero(again) "
         "i = Concat<axis=1>(a, b) y = Cast<to=1>(i)", "[2, 3*T]"),
+    "a range spelt as the places of ones": ("float[T] x", LENGTH
+        + "o = ConstantOfShape<value = int64[1] {1}>(n) i = NonZero(o) y = Cast<to=1>(i)",
+        "[1, T]"),
+    "the places of zeros": ("float[T] x", LENGTH
+        + "o = ConstantOfShape(n) i = NonZero(o) y = Cast<to=1>(i)", "[1, nonzero_1]"),
     "one symbol for one run-time size": ("int64 k",
         "r = Range(s0, k, s1) f = Cast<to=1>(r) s = Unsqueeze(k, c0) z = ConstantOfShape(s) "
         "y = Concat<axis=0>(f, z)", "[2*range_1]"),

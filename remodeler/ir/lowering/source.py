@@ -10,6 +10,7 @@ from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import Value
 from remodeler.model.dims import Dim
 from remodeler.onnxfile.protos import AttributeProto
+from remodeler.shapes import values
 from remodeler.shapes.steps import Step
 from remodeler.shapes.values import Element
 
@@ -101,6 +102,10 @@ class Source:
         count = self._count(tensor)
         known = self.scope.elements(self.step.inputs[index])
         return known if known is not None and len(known) == count else [None] * count
+
+    def has_no_zero(self, index: int) -> bool:
+        found = self.scope.inferred.get(self.step.inputs[index])
+        return isinstance(found, values.Tensor) and found.has_no_zero
 
     def numbers(self, index: int, attribute: str = "") -> list[Any]:
         """A constant input, or the attribute that older opsets have in its place."""

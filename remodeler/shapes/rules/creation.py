@@ -61,11 +61,11 @@ def _constant_of_shape(node: Node) -> Tensor:
     shape = tuple([node.size(element) for element in node.elements(0)])
     value = node.attribute("value", None)
     dtype = FLOAT if value is None else value.data_type
-    count = static_count(shape)
-    if count is None or count > MAX_COMPUTED:
-        return Tensor(dtype, shape)
-    fill = (0.0,) if value is None else decode(value)
-    return Tensor(dtype, shape, fill and fill * count)
+    count, fill = static_count(shape), (0.0,) if value is None else decode(value)
+    elements = None if count is None or count > MAX_COMPUTED else fill and fill * count
+    filled = Tensor(dtype, shape, elements)
+    filled.has_no_zero = fill is not None and 0 not in fill
+    return filled
 
 
 @shape_rule("Range")

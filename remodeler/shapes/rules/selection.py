@@ -16,6 +16,8 @@ def _count_nonzero(node: Node, tensor: Tensor) -> Dim:
     if elements is not None and all(isinstance(element, int | float) for element in elements):
         return sum(element != 0 for element in elements)
     most = None if tensor.shape is None else product(tensor.shape)
+    if tensor.has_no_zero and most is not None:  # how torch spells `arange` in older opsets
+        return most
     mask, is_negated = tensor, False
     while mask.negates is not None:
         mask, is_negated = mask.negates, not is_negated

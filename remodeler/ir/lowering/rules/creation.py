@@ -108,4 +108,6 @@ def _dropout(node: Source) -> list[Tensor]:
 
 @lowers("NonZero")
 def _non_zero(node: Source) -> Tensor:
+    if node[0].rank == 1 and node.has_no_zero(0):
+        return node.build.iota(node[0].shape[0], 1, 2)
     return node.build.emit(ops.NonZero(), node[0])
