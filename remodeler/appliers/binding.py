@@ -22,6 +22,8 @@ def plan_from_registry(registry: Registry) -> Plan:
 
 def bind(plan: Plan | None, signatures: Iterable[SubnetSignature]) -> dict[str, SubnetPlan]:
     """Resolve every name, once. Raises `RegistryError` where the plan does not fit."""
+    if not isinstance(plan, Plan | None):
+        raise TypeError(f"a {type(plan).__name__} is no Plan; `plan_from_registry` makes one")
     registry, listed = plan.registry if plan else Registry(), list(signatures)
     validate_registry_against_signatures(listed, registry)
     return {raw.name: _bind(registry.subnets.get(raw.name) or SubnetRules(), raw) for raw in listed}

@@ -14,11 +14,10 @@ from pydantic import ValidationError
 
 from remodeler.appliers.binding import bind
 from remodeler.backends.staging import remove_artifact, staged
-from remodeler.checking.plans import PendingPlan
+from remodeler.checking.plans import Config, PendingPlan
 from remodeler.extras import require
 from remodeler.model.errors import CannotCompare, RemodelerError, VerificationError, cause_of
-from remodeler.model.plan import Plan, SubnetPlan
-from remodeler.model.registry import Registry
+from remodeler.model.plan import SubnetPlan
 from remodeler.model.report import Exported, Verification
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing, quoted
@@ -39,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 def export(
     model: Any,
-    config: str | os.PathLike[str] | Registry | Plan | None = None,
+    config: Config = None,
     *,
     to: str,
     output: str | os.PathLike[str],
@@ -53,12 +52,15 @@ def export(
 ) -> list[Exported]:
     """Write an artifact for each subnet, and `contract.json`, into the folder `output`.
 
-    `model` is what the command line takes, or what a factory returns. `inputs` are arrays to verify
-    with, by input name, and `options` are the target's own. The two flags are `NemoProvider`'s.
+    `model` is what the command line takes, or what a factory returns. `config` is a registry, its
+    path, its mapping or its plan. `inputs` are arrays to verify with, by input name, and `options`
+    are the target's own. The two flags are `NemoProvider`'s.
     Raises `RegistryError` or `VerificationError`, and then leaves the folder as it was.
     """
     if to not in TARGETS:
         raise RemodelerError(f"there is no target {quoted(to)}; there are {listing(TARGETS)}")
+    if tolerance is not None and not 0 < tolerance < 1:
+        raise RemodelerError(f"`tolerance` must lie between 0 and 1, and is {tolerance}")
     require(TARGETS[to], f"exporting to {to}")
     backend = cast("Backend", import_module(f"remodeler.backends.{to}.backend"))
     from remodeler.backends.verification import verify_artifact

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from remodeler.model.errors import RegistryError
 from remodeler.model.plan import Plan
@@ -16,15 +17,19 @@ from remodeler.schema.source import Source
 from remodeler.schema.tree import Node
 from remodeler.validators.validate import Rule, require_raw, validate
 
+Config: TypeAlias = str | os.PathLike[str] | Mapping[Any, Any] | Registry | Plan | None
+
 _log = logging.getLogger(__name__)
 
 
 class PendingPlan:
     """Made before the model is loaded, so that a file which cannot be parsed fails at once."""
 
-    def __init__(self, config: str | os.PathLike[str] | Registry | Plan | None) -> None:
+    def __init__(self, config: Config) -> None:
         if isinstance(config, str | os.PathLike):
             self.document = read_document(Source.read(Path(config)))
+        elif isinstance(config, Mapping):
+            self.document = read_document(config)
         else:
             registry = config.registry if isinstance(config, Plan) else config or Registry()
             self.document = Document(Source(None), Node({}, 0, 0), registry)

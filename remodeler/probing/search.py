@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from math import gcd
 
 from remodeler.appliers.arrays import final_sizes
 from remodeler.probing.runner import OverBudget, Runner
 
 _LARGEST_MULTIPLE = 256
+_UNEVEN_STEPS = 20  # tried where no divisor of the first size is the step
 _WITNESSES = 5  # neighbouring sizes that must run before a step is believed
 _FAR_ENOUGH = 2**16
 _FAR_ENOUGH_BATCH = 64
@@ -24,7 +26,8 @@ class Finding:
     frozen_at: int | None = None
     least: int | None = None
     greatest: int | None = None
-    multiple_of: int = 1
+    step: int = 1
+    remainder: int = 0  # of each size that runs, over the step
     largest_run: int = 0
     # Why each limit is one: the model's own words, or the graph's.
     evidence: list[str] = field(default_factory=list)
@@ -97,13 +100,30 @@ class _Search:
         cause = self.runner.objection(changes) or self.runner.refusal(changes)
         self.finding.evidence.append(f"{size} fails: {cause}")
 
+    def _steps(self) -> Iterator[int]:
+        """Divisors first. An unpadded convolution before a reshape leaves a remainder."""
+        steps = range(1, min(self.base, _LARGEST_MULTIPLE) + 1)
+        uneven = (
+            step
+            for step in sorted(steps, key=lambda step: step.bit_count() > 1)
+            if self.base % step
+            and not self.runner.objection(dict.fromkeys(self.group, self.base + step))
+        )
+        return chain(
+            (step for step in steps if not self.base % step), islice(uneven, _UNEVEN_STEPS)
+        )
+
+    def _down(self, size: int) -> int:
+        """To a whole number of steps from the first size."""
+        return size - (size - self.base) % self.finding.step
+
     def find_step(self) -> None:
         base = self.base
-        for step in (n for n in range(1, min(base, _LARGEST_MULTIPLE) + 1) if base % n == 0):
+        for step in self._steps():
             above = [base + step * i for i in range(1, _WITNESSES + 1)]
             below = [base - step * i for i in range(1, _WITNESSES + 1)]
             if all(map(self.runs, above)) or (below[-1] > 1 and all(map(self.runs, below))):
-                self.finding.multiple_of, self.is_open = step, True
+                self.finding.step, self.finding.remainder, self.is_open = step, base % step, True
                 if step > 1:
                     self.note_refusal(
                         next(n for n in range(base + 1, base + 6) if not self.runs(n))
@@ -111,7 +131,7 @@ class _Search:
                 return
         if others := [size for size in _other_sizes(base) if self.runs(size)]:
             # A window too narrow to hold the witnesses.
-            self.finding.multiple_of, self.is_open = gcd(base, *others), True
+            self.finding.step, self.is_open = gcd(base, *others), True
         else:
             self.finding.frozen_at = base
             self.note_refusal(base + 1)
@@ -119,7 +139,7 @@ class _Search:
     def find_least(self) -> None:
         if not self.is_open:
             return
-        step = self.finding.multiple_of
+        step = self.finding.step
 
         def runs_from(size: int) -> bool:
             return self.runs(size) and (size == self.base or self.runs(size + step))
@@ -127,7 +147,7 @@ class _Search:
         # By halves, since the smallest sizes can run by broadcasting where larger ones do not.
         least = self.base
         while least > step:
-            lower = max(least // (2 * step), 1) * step
+            lower = max(self._down(least // 2), self._down(step))
             if not runs_from(lower):
                 least = self._edge(runs_from, least, lower)
                 break
@@ -138,19 +158,19 @@ class _Search:
 
     def follow_hints(self) -> None:
         """The graph or a trace may know the limit, which spares a search for it."""
-        plan, step = self.runner.plan, self.finding.multiple_of
+        plan, step = self.runner.plan, self.finding.step
         hints = [final_sizes(plan, sizes) for sizes in self.runner.source.suspects]
         for size in sorted({hint[name] for hint in hints for name in self.group if name in hint}):
-            size += -size % step
+            size = self._down(size + step - 1)
             while self.is_open and self.finding.largest_run < size:
-                self._reach(min(size, 2 * self.finding.largest_run))
+                self._reach(min(size, self._down(2 * self.finding.largest_run)))
 
     def grow(self) -> Iterator[bool]:
         finding = self.finding
         far = _FAR_ENOUGH_BATCH if self.runner.trials.is_batch(self.group[0]) else _FAR_ENOUGH
         with suppress(OverBudget):
             while self.is_open and finding.largest_run < far:
-                self._reach(2 * finding.largest_run)
+                self._reach(self._down(2 * finding.largest_run))
                 yield True
 
     def _reach(self, size: int) -> None:
@@ -158,8 +178,7 @@ class _Search:
             self._settle_greatest(size)
 
     def _settle_greatest(self, refused: int) -> None:
-        step, good = self.finding.multiple_of, self.finding.largest_run
-        good -= good % step
+        step, good = self.finding.step, self._down(self.finding.largest_run)
         greatest = (
             refused - step if self.runs(refused - step) else self._edge(self.runs, good, refused)
         )
@@ -167,9 +186,9 @@ class _Search:
         self.note_refusal(greatest + step)
 
     def _edge(self, runs: Callable[[int], bool], good: int, bad: int) -> int:
-        """The last multiple that runs on the way from `good` to `bad`."""
-        step = self.finding.multiple_of
+        """The last size that runs on the way from `good` to `bad`."""
+        step = self.finding.step
         while abs(good - bad) > step:
-            middle = (good + bad) // (2 * step) * step
+            middle = self._down((good + bad) // 2)
             good, bad = (middle, bad) if runs(middle) else (good, middle)
         return good

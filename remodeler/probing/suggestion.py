@@ -41,6 +41,10 @@ def registry_lines(
         yield from _comments(finding, "    ")
         sizes = flow_text(_range(finding))
         yield f"{key_line(finding.symbols[0], '    ')} {sizes}{_caveat(finding)}"
+    if uneven := [finding for finding in ranged if finding.remainder]:
+        yield "  extensions:"
+    for finding in uneven:
+        yield f"    - tract_assert {finding.symbols[0]} % {finding.step} == {finding.remainder}"
 
 
 def _raw_symbols(plan: SubnetPlan, finding: Finding) -> list[str]:
@@ -50,7 +54,7 @@ def _raw_symbols(plan: SubnetPlan, finding: Finding) -> list[str]:
 
 
 def _range(finding: Finding) -> dict[str, int]:
-    step = finding.multiple_of if finding.multiple_of > 1 else None
+    step = finding.step if finding.step > 1 and not finding.remainder else None
     ends = {"min": finding.least, "max": finding.greatest, "multiple_of": step}
     return {key: size for key, size in ends.items() if size is not None}
 

@@ -100,7 +100,7 @@ def _with_inputs(subnets: Mapping[str, Any], inputs: Mapping[str, Any]) -> dict[
 
 def chosen(names: Collection[str], only: Collection[str]) -> list[str]:
     """The subnets that `--subnet` leaves, in the model's order."""
-    known = Vocabulary(names, "subnets")
+    known, only = Vocabulary(names, "subnets"), [only] if isinstance(only, str) else only
     for name in only:
         if name not in known:
             advice = split_advice(name, known) or known.advice(known.guess(name))

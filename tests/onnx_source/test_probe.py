@@ -48,6 +48,29 @@ def test_it_prints_lines_that_paste_into_a_registry_that_the_model_serves(limite
     assert result.verification.notes == ()
 
 
+@pytest.mark.parametrize(("kernel", "step"), [(11, 6), (4, 16), (2, 3)])
+def test_a_step_with_a_remainder_is_no_frozen_axis(tmp_path, kernel, step):
+    path = saved(
+        tmp_path,
+        """(float[1, 1, T] x) => (float[1, ?, ?] y, float[1, 1, T] p) {
+            c = Conv(x, kernel) y = Reshape(c, runs)
+            t = Shape<start = 2>(x) rows = Slice(table, zero, t) p = Add(x, rows)
+        }""",
+        kernel=np.ones((1, 1, kernel), "f"),
+        table=np.ones(300, "f"),
+        runs=[0, -1, step],
+        zero=[0],
+    )
+    sizes = range(kernel - 1 + step, 301, step)
+    printed = cli("probe", path).stdout
+    assert yaml.safe_load(printed)["model"] == {
+        "symbols": {"T": {"min": sizes[0], "max": sizes[-1]}},
+        "extensions": [f"tract_assert T % {step} == {sizes[0] % step}"],
+    }
+    (result,) = rm.export(path, yaml.safe_load(printed), to="onnx", output=tmp_path / "out")
+    assert result.verification.notes == ()
+
+
 @pytest.mark.parametrize(
     ("rules", "said"),
     [

@@ -61,6 +61,18 @@ def test_a_folder_has_a_subnet_for_each_file(tmp_path):
     check_provider(PROVIDER, tmp_path)
 
 
+def test_a_slip_in_the_arguments_is_understood_or_named(tmp_path):
+    path, where = saved(tmp_path, ADD), {"to": "onnx", "output": tmp_path / "out"}
+    (result,) = rm.export(path, {"model": {"symbols": {"N": {"max": 8}}}}, subnets="model", **where)
+    assert str(result.signature.symbols["N"]) == "1 to 8"
+    with pytest.raises(rm.RegistryError, match="did you mean `symbols`"):
+        rm.export(path, {"model": {"symbol": {}}}, **where)
+    with pytest.raises(rm.RemodelerError, match="`tolerance` must lie between 0 and 1"):
+        rm.export(path, tolerance=-1, **where)
+    with pytest.raises(TypeError, match="a Registry is no Plan"):
+        PROVIDER.apply(path, rm.Registry())
+
+
 def test_an_exported_file_brings_its_ranges_back(tmp_path):
     result, _ = remodeled(saved(tmp_path, ADD), "model: {symbols: {N: {max: 8}}}")
     assert str(PROVIDER.discover_signatures(result.path)[0].symbols["N"]) == "1 to 8"

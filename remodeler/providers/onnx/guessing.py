@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from itertools import product
+from itertools import chain, product, starmap
 from math import prod
 
 import numpy as np
@@ -55,8 +55,11 @@ def guess_sizes(
                 sizes[name] = evaluate(dim, sizes)
         return sizes
 
-    options = [sizes_for(batch, length) for batch, length in product((2, 1), ROUND_SIZES)]
-    return next((sizes for sizes in options if not objects(sizes)), options[0])
+    # An unpadded convolution before a reshape may leave no round size.
+    options = starmap(
+        sizes_for, chain(product((2, 1), ROUND_SIZES), product((2,), range(65, 1024)))
+    )
+    return next((sizes for sizes in options if not objects(sizes)), sizes_for(2, ROUND_SIZES[0]))
 
 
 def guess_examples(signature: SubnetSignature, sizes: Sizes, tables: Mapping[str, int]) -> Examples:
