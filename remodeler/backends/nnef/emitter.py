@@ -29,7 +29,7 @@ from remodeler.ir.graph import Graph, Node, Shape, Tensor
 from remodeler.ir.ops import Type
 from remodeler.ir.ops.base import with_axis
 from remodeler.ir.passes import constant_folding
-from remodeler.model.dims import Dim, Ranges, never_below
+from remodeler.model.dims import Dim, Ranges, never_below, symbol
 
 
 class Emitter(Builder):
@@ -119,6 +119,12 @@ class Emitter(Builder):
             else:
                 x = self.window(x, axis, 0, due)
         return x
+
+    def one_symbol_for(self, size: Dim) -> Dim:
+        """A new symbol with this value, which tract does not know to be equal to it."""
+        name = self.new_symbol()
+        self.sizes.measured[name] = self.scalar(size)
+        return symbol(name)
 
     def never_below(self, dim: Dim, floor: Dim) -> bool:
         return never_below(dim, floor, self.sizes.ranges)

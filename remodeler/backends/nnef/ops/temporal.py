@@ -10,6 +10,7 @@ from remodeler.backends.nnef.registry import Inexpressible, emits
 from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.ops import Type
+from remodeler.model.dims import Dim, solve, symbols_of
 
 _SIGMOID, _TANH = ops.Activation("sigmoid"), ops.Activation("tanh")
 _LINEAR = ops.MatMul(transpose_b=True)
@@ -19,7 +20,11 @@ _LINEAR = ops.MatMul(transpose_b=True)
 def recurrent(build: Emitter, op: ops.Recurrent, x: Tensor, *operands: Tensor) -> Sequence[Tensor]:
     w, r, w_bias, r_bias = operands[:4]
     time, batch, _ = x.shape
-    hidden, lengths = r.shape[1], operands[4 + op.states :]
+    if time != 1 and not _is_readable(batch):
+        batch = build.one_symbol_for(batch)
+        x = build.conform(x, [time, batch])
+    hidden = r.shape[1]
+    lengths = [build.conform(length, [batch]) for length in operands[4 + op.states :]]
     if not isinstance(hidden, int):
         raise Inexpressible("its hidden size is dynamic")
     initial = [build.unsqueeze(build.conform(s, [batch]), 0) for s in operands[4 : 4 + op.states]]
@@ -36,6 +41,12 @@ def recurrent(build: Emitter, op: ops.Recurrent, x: Tensor, *operands: Tensor) -
     else:
         y, *finals = _scan(build, step, sequences, weights, initial)
     return [y, *(build.squeeze(state, 0) for state in finals)]
+
+
+def _is_readable(size: Dim) -> bool:
+    """Whether a scan's body can learn its symbols from an axis of this size, as it must."""
+    names = symbols_of(size)
+    return len(names) < 2 and all(solve(size, name, 0) is not None for name in names)
 
 
 def _scan(
