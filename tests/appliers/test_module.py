@@ -108,6 +108,22 @@ class Cache:
     steps: int
 
 
+def test_an_example_by_name_reaches_its_parameters_and_any_hook_by_name():
+    class Skipping(nn.Module):
+        def forward(self, x, scale=1, shift=0):
+            return x * scale + shift
+
+    module, x, seen = Skipping().eval(), torch.ones(2), []
+    scaled, shifted = (
+        PROVIDER.apply(rm.Subnet(module, {"x": x, name: x}, {}), plan(""))["model"]
+        for name in ("scale", "shift")
+    )
+    assert (scaled(x, 5 * x)[0].tolist(), shifted(x, 5 * x)[0].tolist()) == ([5, 5], [6, 6])
+    module.register_forward_pre_hook(lambda _, args, named: seen.extend(named), with_kwargs=True)
+    scaled(x, x)
+    assert seen == ["x", "scale"]
+
+
 def test_nested_values_keywords_and_other_arguments():
     def forward(x, /, states, cache, *, extra, scale=1.0, mode="sum", **more):
         assert (type(states), type(states[1]), mode, cache.steps) == (list, Pair, "max", 3)

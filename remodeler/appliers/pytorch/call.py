@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -46,14 +47,27 @@ class Call:
         is_flat = all(isinstance(value, torch.Tensor) for value in values)
         self._is_positional = is_flat and not self.kwargs
         self._keywords = tuple(self.kwargs) if is_flat and not self.args else ()
+        self._keywords_lead = bool(self._keywords) and _leads(self._keywords, module)
 
     def invoke(self, module: torch.nn.Module, tensors: Sequence[torch.Tensor]) -> Any:
-        if self._is_positional:
+        # By position is quicker, where nothing on the way to `forward` can tell the difference.
+        if self._is_positional or (
+            self._keywords_lead and not (module._forward_pre_hooks or module._forward_hooks)
+        ):
             return module(*tensors)
         if self._keywords:
             return module(**dict(zip(self._keywords, tensors)))  # noqa: B905  # on the hot path
         args, kwargs = refill((self.args, self.kwargs), iter(tensors))
         return module(*args, **kwargs)
+
+
+def _leads(names: tuple[str, ...], module: torch.nn.Module) -> bool:
+    """Whether these are the first parameters of a `forward` that is called with no decorator."""
+    function = getattr(module.forward, "__func__", None)
+    if type(function) is not FunctionType or type(module).__call__ is not torch.nn.Module.__call__:
+        return False
+    code = function.__code__
+    return not vars(function) and code.co_varnames[1 : code.co_argcount][: len(names)] == names
 
 
 def _signature_of(module: torch.nn.Module) -> inspect.Signature:
