@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 Rule: TypeAlias = Callable[["Node"], "Value | Sequence[Value]"]
 _RuleT = TypeVar("_RuleT", bound=Rule)
 
+MICROSOFT = "com.microsoft"
+
 _BUILT_IN = "remodeler.shapes.rules"
 _NEWEST_OPSET = 29
 _RULES: dict[tuple[str, str], list[tuple[int, Rule]]] = {}

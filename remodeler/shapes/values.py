@@ -168,10 +168,7 @@ def static_count(shape: PartialShape | None) -> int | None:
 
 
 def product(dims: Shape | list[Dim]) -> Dim:
-    total: Dim = 1
-    for dim in dims:
-        total *= dim
-    return total
+    return prod(dims)
 
 
 def common_shape(

@@ -9,11 +9,6 @@ from remodeler.ir.dtypes import numpy_dtype
 from remodeler.ir.graph import Array
 
 
-def torch_dtype(dtype: str) -> torch.dtype:
-    found: torch.dtype = getattr(torch, dtype)
-    return found
-
-
 def to_torch(array: Array) -> torch.Tensor:
     array = np.require(array, numpy_dtype(array.dtype.name), ["C", "ALIGNED", "WRITEABLE"])
     if min(array.strides, default=0) < 0:  # flipped along an axis of 1, it counts as contiguous

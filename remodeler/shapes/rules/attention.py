@@ -5,8 +5,7 @@ from __future__ import annotations
 from remodeler.model.dims import Dim
 from remodeler.shapes.errors import Undecidable
 from remodeler.shapes.node import Node
-from remodeler.shapes.registry import shape_rule
-from remodeler.shapes.rules.unary import MICROSOFT
+from remodeler.shapes.registry import MICROSOFT, shape_rule
 from remodeler.shapes.values import Shape, Tensor
 
 

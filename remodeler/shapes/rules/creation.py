@@ -10,9 +10,9 @@ from remodeler.shapes.constants import decode
 from remodeler.shapes.dtypes import FLOAT, INT32, INT64, STRING
 from remodeler.shapes.errors import Conflict, Undecidable
 from remodeler.shapes.node import RUN_TIME, Node
-from remodeler.shapes.registry import shape_rule
+from remodeler.shapes.registry import MICROSOFT, shape_rule
 from remodeler.shapes.rules.elementwise import combine
-from remodeler.shapes.rules.unary import FLOATS, MICROSOFT, fit
+from remodeler.shapes.rules.unary import FLOATS, fit
 from remodeler.shapes.values import (
     MAX_COMPUTED,
     Element,

@@ -6,8 +6,8 @@ from remodeler.shapes import arrays
 from remodeler.shapes.dtypes import INT32, INT64
 from remodeler.shapes.errors import Conflict, Undecidable
 from remodeler.shapes.node import Node
-from remodeler.shapes.registry import shape_rule
-from remodeler.shapes.rules.unary import MICROSOFT, like_input
+from remodeler.shapes.registry import MICROSOFT, shape_rule
+from remodeler.shapes.rules.unary import like_input
 from remodeler.shapes.values import MAX_COMPUTED, Tensor, static_count
 
 

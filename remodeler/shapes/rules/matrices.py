@@ -6,8 +6,7 @@ from remodeler.model.dims import Dim
 from remodeler.shapes.broadcasting import broadcast, broadcast_shapes
 from remodeler.shapes.errors import Conflict
 from remodeler.shapes.node import Node
-from remodeler.shapes.registry import shape_rule
-from remodeler.shapes.rules.unary import MICROSOFT
+from remodeler.shapes.registry import MICROSOFT, shape_rule
 from remodeler.shapes.values import Shape, Tensor
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from remodeler.shapes.dtypes import FLOAT, INT32
 from remodeler.shapes.node import Node
-from remodeler.shapes.registry import shape_rule
-from remodeler.shapes.rules.unary import MICROSOFT, like_input
+from remodeler.shapes.registry import MICROSOFT, shape_rule
+from remodeler.shapes.rules.unary import like_input
 from remodeler.shapes.values import Tensor
 
 shape_rule("GroupNormalization", "InstanceNormalization", "LpNormalization", "LRN")(like_input)

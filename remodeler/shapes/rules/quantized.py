@@ -5,11 +5,11 @@ from __future__ import annotations
 from remodeler.shapes.broadcasting import broadcast_shapes
 from remodeler.shapes.dtypes import FLOAT, INT32, UINT8
 from remodeler.shapes.node import Node
-from remodeler.shapes.registry import shape_rule
+from remodeler.shapes.registry import MICROSOFT, shape_rule
 from remodeler.shapes.rules.convolution import convolved, pooled
 from remodeler.shapes.rules.joining import concatenated
 from remodeler.shapes.rules.matrices import gemm_shape, multiplied
-from remodeler.shapes.rules.unary import MICROSOFT, like_input
+from remodeler.shapes.rules.unary import like_input
 from remodeler.shapes.values import Tensor
 
 shape_rule("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax", domain=MICROSOFT)(like_input)

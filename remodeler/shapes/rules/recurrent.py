@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from remodeler.shapes.node import Node
-from remodeler.shapes.registry import shape_rule
-from remodeler.shapes.rules.unary import MICROSOFT
+from remodeler.shapes.registry import MICROSOFT, shape_rule
 from remodeler.shapes.values import Tensor
 
 _INITIAL_STATES = (5, 6)

@@ -11,8 +11,8 @@ from remodeler.shapes.registry import shape_rule
 from remodeler.shapes.rules.reshaping import given_axes
 from remodeler.shapes.values import Comparison, Element, Tensor
 
-_TO_THE_END = 2**31 - 1  # exporters write this or more; no dim is taken to reach it
-_OPEN_ENDS = (_TO_THE_END, 2**63 - 1)  # onnxruntime reads these as open in either direction
+TO_THE_END = 2**31 - 1  # exporters write this or more; no dim is taken to reach it
+OPEN_ENDS = (TO_THE_END, 2**63 - 1)  # onnxruntime reads these as open in either direction
 
 
 @shape_rule("Slice")
@@ -74,14 +74,14 @@ def _forwards(facts: Facts, size: Dim, start: Dim, end: Dim) -> tuple[Dim, Dim]:
 
 def _backwards(facts: Facts, size: Dim, start: Dim, end: Dim) -> tuple[Dim, Dim]:
     first = facts.min(facts.max(_from_front(facts, size, start), 0), size - 1)
-    last = -1 if end in _OPEN_ENDS else facts.max(_from_front(facts, size, end), -1)
+    last = -1 if end in OPEN_ENDS else facts.max(_from_front(facts, size, end), -1)
     return first, facts.max(first - last, 0)
 
 
 def _from_front(facts: Facts, size: Dim, index: Dim) -> Dim:
     """The index, counted from the front. It may still lie outside the axis."""
     if isinstance(index, int):
-        if abs(index) >= _TO_THE_END and not isinstance(size, int):
+        if abs(index) >= TO_THE_END and not isinstance(size, int):
             return size if index > 0 else -1
         return index + size if index < 0 else index
     is_negative = scalars.compare(facts, ">=", -index - 1)

@@ -9,10 +9,9 @@ from remodeler.shapes import floats, scalars
 from remodeler.shapes.dtypes import BOOL, DOUBLE, FLOAT, INT32, INT64
 from remodeler.shapes.facts import Facts
 from remodeler.shapes.node import Node
-from remodeler.shapes.registry import shape_rule
+from remodeler.shapes.registry import MICROSOFT, shape_rule
 from remodeler.shapes.values import Comparison, Element, Opaque, Ratio, Tensor, Value
 
-MICROSOFT = "com.microsoft"
 FLOATS = (FLOAT, DOUBLE)
 FOLLOWED = (INT64, INT32, BOOL, *FLOATS)  # the types in which shapes are computed
 

@@ -19,6 +19,5 @@ from remodeler.backends.nnef.ops import (
 
 __all__ = [
     "activations", "algebra", "control", "convolution", "elementwise", "indexing", "movement",
-    "noise",
-    "padding", "pooling", "resampling", "sizes", "temporal", "users",
+    "noise", "padding", "pooling", "resampling", "sizes", "temporal", "users",
 ]  # fmt: skip

@@ -14,7 +14,7 @@ from remodeler.ir.lowering.rules.convolution import convolve
 from remodeler.ir.lowering.rules.matrices import gemm, matmul
 from remodeler.ir.lowering.rules.normalization import rms_norm
 from remodeler.ir.lowering.source import Source
-from remodeler.shapes.rules.unary import MICROSOFT
+from remodeler.shapes.registry import MICROSOFT
 
 _EPSILON = 1e-12
 

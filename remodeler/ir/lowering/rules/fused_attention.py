@@ -12,7 +12,7 @@ from remodeler.ir.lowering.rules.attention import joined_heads, split_heads
 from remodeler.ir.lowering.rules.matrices import matmul
 from remodeler.ir.lowering.source import Source
 from remodeler.model.dims import Dim
-from remodeler.shapes.rules.unary import MICROSOFT
+from remodeler.shapes.registry import MICROSOFT
 
 
 def _visible(node: Source, mask: Tensor, batch: Dim, keys: Dim) -> Tensor:

@@ -8,9 +8,8 @@ from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.source import Source
 from remodeler.model.dims import Dim, maximum, minimum, never_below
+from remodeler.shapes.rules.slicing import OPEN_ENDS, TO_THE_END
 
-_TO_THE_END = 2**31 - 1  # exporters write this or more; no dynamic size is taken to reach it
-_OPEN_ENDS = (_TO_THE_END, 2**63 - 1)  # onnxruntime reads these as open in either direction
 _LONGEST_DIM = 120  # characters; one that is longer gets a symbol of its own
 
 
@@ -32,7 +31,7 @@ def _window(node: Source, size: Dim, start: Dim, end: Dim, step: int) -> tuple[D
     ranges = node.scope.lowering.ranges
 
     def clamped(index: Dim, low: int, high: Dim) -> Dim:
-        if isinstance(index, int) and abs(index) >= _TO_THE_END and not isinstance(size, int):
+        if isinstance(index, int) and abs(index) >= TO_THE_END and not isinstance(size, int):
             return high if index > 0 else low
         if not never_below(index, 0, ranges):
             index += size * minimum(maximum(-index, 0, ranges=ranges), 1, ranges=ranges)
@@ -43,7 +42,7 @@ def _window(node: Source, size: Dim, start: Dim, end: Dim, step: int) -> tuple[D
         distance = clamped(end, 0, size) - first
     else:
         first = clamped(start, 0, size - 1)
-        distance = first - (-1 if end in _OPEN_ENDS else clamped(end, -1, size - 1))
+        distance = first - (-1 if end in OPEN_ENDS else clamped(end, -1, size - 1))
     return first, (maximum(distance, 0, ranges=ranges) + abs(step) - 1) // abs(step)
 
 

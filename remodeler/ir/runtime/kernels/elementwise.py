@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from remodeler.appliers.pytorch.tensors import torch_dtype
 from remodeler.ir import ops
 from remodeler.ir.dtypes import is_float
-from remodeler.ir.runtime.arrays import torch_dtype
 from remodeler.ir.runtime.kernels.registry import Kernel, Site, kernel
 
 # torch has the others under the IR's own names.
