@@ -20,6 +20,7 @@ import numpy as np
 import onnxruntime
 import torch
 
+from remodeler.dims import evaluate
 from remodeler.ir import ops
 from remodeler.ir.conversion import convert
 from remodeler.ir.dtypes import numpy_dtype
@@ -27,7 +28,6 @@ from remodeler.ir.file.writer import write_model
 from remodeler.ir.graph import Model
 from remodeler.ir.passes import PASSES
 from remodeler.ir.runtime.session import Session
-from remodeler.model.dims import evaluate
 from tests.ir.models import feeds
 from tests.real_models import fetch
 

@@ -23,7 +23,7 @@ import transformers
 
 import remodeler as rm
 from examples.speech import model as speech
-from remodeler.backends.comparison import compare
+from remodeler.verification.comparison import compare
 from tests.nnef import modules
 from tests.nnef.peer import export_with_torch_to_nnef
 from tests.support import registry

@@ -12,8 +12,8 @@ with atheris.instrument_imports(include=["remodeler"]):
     from remodeler.appliers.stages import remodel_signatures
     from remodeler.checking.check import Checker
     from remodeler.cli.reporting import as_text
-    from remodeler.model.assertion import parse_assertion
-    from remodeler.model.dims import DimSyntaxError, bounds, parse_dim
+    from remodeler.dims import DimSyntaxError, bounds, parse_dim
+    from remodeler.dims.assertion import parse_assertion
     from remodeler.model.errors import RegistryError
     from remodeler.model.plan import Plan
     from remodeler.model.signature import Stage

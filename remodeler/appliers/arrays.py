@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from remodeler.appliers.examples import Array, Examples
-from remodeler.model.dims import evaluate, name_of
+from remodeler.dims import Sizes, evaluate, name_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
-from remodeler.model.trials import Sizes
 
 
 def raw_sizes(plan: SubnetPlan, sizes: Mapping[str, int]) -> Sizes:
@@ -77,3 +76,8 @@ def at_model(plan: SubnetPlan, boundary: Sequence[Array], sizes: Sizes) -> list[
             array = np.broadcast_to(np.array(fill), shape)
         arrays.append(array.astype(own.inner.dtype))
     return arrays
+
+
+def expected_outputs(plan: SubnetPlan, results: Sequence[Array], sizes: Sizes) -> list[Array]:
+    """The boundary's outputs for the model's `results`, before any cast, which may lose values."""
+    return [results[i].squeeze(own.collapsed) for i, own in plan.kept]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from remodeler.model.assertion import parse_assertion, respell
-from remodeler.model.dims import never_below, symbols_of
-from remodeler.model.limits import Limits
+from remodeler.dims import never_below, symbols_of
+from remodeler.dims.assertion import parse_assertion, respell
 from remodeler.model.plan import InputPlan, Plan, SizeReading, SubnetPlan, TensorPlan
 from remodeler.model.registry import Registry, SubnetRules
-from remodeler.model.scope import Scope
 from remodeler.model.signature import Origin, Stage, SubnetSignature, TensorSignature, without_axes
 from remodeler.model.sizes import SymbolRange
+from remodeler.resolve.limits import Limits
+from remodeler.resolve.scope import Scope
 from remodeler.validators.validate import validate_registry_against_signatures
 
 

@@ -13,10 +13,10 @@ import ml_dtypes  # noqa: F401  # teaches NumPy the name `bfloat16`
 import numpy as np
 from numpy.typing import NDArray
 
-from remodeler.model.contract import Contract, sizes_text
-from remodeler.model.dims import evaluate, name_of, symbols_of
+from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.dims import evaluate, name_of, symbols_of
 from remodeler.model.errors import CannotCompare, ContractError
-from remodeler.model.scope import is_batch_name
+from remodeler.model.naming import is_batch_name
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
 from remodeler.model.spelling import quoted
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from remodeler.appliers.binding import bind
-from remodeler.model.dims import Dim, substitute, symbol
+from remodeler.dims import Dim, substitute, symbol
 from remodeler.model.plan import Plan, SubnetPlan, TensorPlan
 from remodeler.model.signature import (
     Origin,

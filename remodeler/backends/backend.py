@@ -3,58 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
-from remodeler.appliers.examples import Array, Examples
 from remodeler.model.frozen import Frozen
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
-from remodeler.model.trials import Sizes
 from remodeler.validators.validate import Rule
-
-# Runs an artifact in its real runtime: the boundary's inputs to its outputs, both in order.
-Runtime = Callable[[Sequence[Array]], Sequence[Array]]
-
-
-@runtime_checkable
-class Source(Protocol):
-    """A subnet before any plan."""
-
-    @property
-    def examples(self) -> Examples: ...
-
-    @property
-    def suspects(self) -> list[Sizes]:
-        """Sizes, by RAW symbol, at which an export is likely to go wrong."""
-
-    def objection(self, sizes: Sizes) -> str | None:
-        """Why it cannot run at these sizes, where that can be told without running it."""
-
-    def run(self, arrays: Sequence[Array]) -> list[Array]: ...
-
-
-@dataclass(frozen=True)
-class Artifact:
-    """What a route has written.
-
-    Attributes:
-        load: Gives it in its real runtime, taking and giving the plan's FINAL tensors. Raises
-            `VerificationError` where the boundary that it declares is not the one that is due.
-        notes: What the user should know about it.
-        signature: Its contract, where the format forces one that is not the plan's.
-        verify_more: Checks of this format's own, after the comparison. Returns notes.
-        precision: The float type that `load`'s runtime computes in, where the format limits it.
-        stand_in: What `load` gives, where the real runtime cannot be had.
-    """
-
-    load: Callable[[], Runtime]
-    notes: Sequence[str] = ()
-    signature: SubnetSignature | None = None
-    verify_more: Callable[[], Sequence[str]] = tuple
-    precision: str | None = None
-    stand_in: str | None = None
+from remodeler.verification.subjects import Artifact, Source
 
 
 class Route(NamedTuple):
@@ -71,10 +27,10 @@ class TargetOptions(Frozen):
         """What the target asks of a registry, beyond its being valid."""
         return ()
 
-    def vet(self, name: str, source: Source) -> None:
+    def check_source(self, name: str, source: Source) -> None:
         """Raises for a subnet that no registry could make fit for the target."""
 
-    def vet_job(self, contracts: Sequence[SubnetSignature], verify: bool) -> None:
+    def check_export(self, contracts: Sequence[SubnetSignature], verify: bool) -> None:
         """Raises for options that this export could not honour, before any work is done."""
 
 

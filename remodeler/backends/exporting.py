@@ -27,7 +27,8 @@ from remodeler.schema.atomic import refuse_to_replace, write_text
 from remodeler.schema.signature_file import load_signatures, merged, signatures_text
 
 if TYPE_CHECKING:
-    from remodeler.backends.backend import Artifact, Backend, Route, TargetOptions
+    from remodeler.backends.backend import Backend, Route, TargetOptions
+    from remodeler.verification.subjects import Artifact
 
 # Each target's extra. Its back end is the module `backend` in the folder of its name.
 TARGETS = {"onnx": "onnx", "ir": "onnx", "coreml": "coreml", "nnef": "nnef"}
@@ -63,16 +64,16 @@ def export(
         raise RemodelerError(f"`tolerance` must lie between 0 and 1, and is {tolerance}")
     require(TARGETS[to], f"exporting to {to}")
     backend = cast("Backend", import_module(f"remodeler.backends.{to}.backend"))
-    from remodeler.backends.verification import verify_artifact
+    from remodeler.verification.verify import verify_artifact
 
     folder, settings = Path(output), _options(backend, to, options)
     pending = PendingPlan(config)
     opened = open_model(model, subnets, inputs, NemoOptions(split_joint_decoder, skip_preprocessor))
     for name, source in opened.subnets.items():
-        settings.vet(name, source)
+        settings.check_source(name, source)
     settled = pending.settle(opened.signatures, opened.passed_over, settings.rules())
     plans = bind(settled, opened.signatures)
-    settings.vet_job([plan.final for plan in plans.values()], verify)
+    settings.check_export([plan.final for plan in plans.values()], verify)
     earlier = _earlier_contracts(folder, opened.passed_over)
     names = [f"{name}{backend.SUFFIX}{end}" for name in plans for end in ("", ".data")]
     refuse_to_replace((folder / name for name in (*names, CONTRACT)), opened.files)

@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from remodeler.backends.backend import Artifact, Route, Source
+from remodeler.backends.backend import Route
 from remodeler.backends.onnx import backend as onnx_backend
 from remodeler.ir.conversion import Conversion
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
+from remodeler.verification.subjects import Artifact, Source
 
 
 def lowered_routes(

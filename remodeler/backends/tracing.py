@@ -6,13 +6,13 @@ import torch
 
 from remodeler.appliers.arrays import example_at_boundary
 from remodeler.appliers.pytorch.tensors import to_tensor
-from remodeler.backends.verification import tracing_sizes
-from remodeler.model.contract import Contract
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import span
 from remodeler.model.errors import RemodelerError
-from remodeler.model.extents import span
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
 from remodeler.providers.pytorch.source import TorchSource
+from remodeler.verification.verify import tracing_sizes
 
 
 def tracing_example(source: TorchSource, plan: SubnetPlan) -> tuple[torch.Tensor, ...]:

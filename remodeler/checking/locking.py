@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from remodeler.checking.files import REGISTRY_SUFFIXES, is_lock, lock_of, schema_of
-from remodeler.model.changes import changes_between
+from remodeler.contracts.changes import changes_between
 from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.signature import SubnetSignature

@@ -9,7 +9,7 @@ import click
 
 from remodeler.cli import options
 from remodeler.cli.stored import stored_signatures
-from remodeler.model.changes import changes_between
+from remodeler.contracts.changes import changes_between
 from remodeler.model.spelling import counted, printable
 
 

@@ -58,10 +58,10 @@ def command(
         opened = open_model(model, subnets, options.read_inputs(inputs), nemo)
         plans = bind(pending.settle(opened.signatures, opened.passed_over), opened.signatures)
         from remodeler.appliers.arrays import made_up_settings
-        from remodeler.backends.backend import Source
         from remodeler.probing.runner import Budget, Runner
         from remodeler.probing.search import probe
         from remodeler.probing.suggestion import registry_lines
+        from remodeler.verification.subjects import Source
 
         lines, runs = list[str](), 0
         for name, plan in plans.items():

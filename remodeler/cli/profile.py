@@ -17,10 +17,10 @@ from remodeler.cli.inspect import signatures_of
 from remodeler.cli.progress import progress
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.registry import SubnetRules
-from remodeler.model.scope import Scope
 from remodeler.model.signature import Stage
 from remodeler.model.spelling import printable, quoted
 from remodeler.providers.nemo.options import NemoOptions
+from remodeler.resolve.scope import Scope
 from remodeler.validators.targets import rules_for
 
 

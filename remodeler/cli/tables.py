@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from remodeler.model.contract import sizes_text
+from remodeler.contracts.contract import sizes_text
 from remodeler.model.signature import Origin, SubnetSignature, TensorSignature, shape_text
 from remodeler.model.spelling import printable
 

@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from remodeler.dims import Dim, symbol
 from remodeler.ir import ops
 from remodeler.ir.dtypes import STORAGE_ONLY, numpy_dtype
 from remodeler.ir.graph import Array, Layout, Node, Tensor
 from remodeler.ir.ops.algebra import Reduction
 from remodeler.ir.ops.base import need, with_axis
 from remodeler.ir.ops.elementwise import BinaryFunction, UnaryFunction
-from remodeler.model.dims import Dim, symbol
 
 # A number takes the dtype of the tensor beside it.
 Operand: TypeAlias = Tensor | float

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from remodeler.model.dims import Dim, symbols_of
+from remodeler.dims import Dim, symbols_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature, shape_text
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from remodeler.dims import name_of, symbols_of
 from remodeler.ir.dtypes import DTYPES
 from remodeler.ir.graph import Graph, InvalidGraph, Layout, Model, Node, Tensor
 from remodeler.ir.ops import Measure, Windowed
 from remodeler.ir.ops.base import need, need_equal
-from remodeler.model.dims import name_of, symbols_of
 
 
 def check(model: Model) -> None:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeAlias
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from remodeler.model.dims import Dim, DimSyntaxError, Expr, parse_dim
+from remodeler.dims import Dim, DimSyntaxError, Expr, parse_dim
 from remodeler.model.dtypes import CASTABLE
 from remodeler.model.spelling import quoted
 

@@ -19,6 +19,10 @@ def axis_symbol(input: str, kind: str, taken: Container[str]) -> str:
     return f"{stem}__{kind}"
 
 
+def is_batch_name(name: str) -> bool:
+    return name in ("BATCH", "BATCH_SIZE") or name.endswith("__BATCH")
+
+
 def split_advice(name: str, subnets: Container[str]) -> str | None:
     """For a subnet that is missing by a flag of the NeMo provider, and not by a misspelling."""
     if name in ("decoder", "joint") and "decoder_joint" in subnets:

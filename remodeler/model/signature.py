@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
-from remodeler.model.assertion import parse_assertion
-from remodeler.model.dims import Dim, symbols_of
+from remodeler.dims import Dim, symbols_of
+from remodeler.dims.assertion import parse_assertion
 from remodeler.model.errors import RemodelerError
 from remodeler.model.fields import DimField, DType, Extension, Name, Size, SubnetName, Symbol
 from remodeler.model.frozen import EMPTY, Frozen, Map

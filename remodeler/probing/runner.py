@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from remodeler.appliers.arrays import final_sizes, raw_sizes, trial_inputs
-from remodeler.backends.backend import Source
-from remodeler.model.contract import Contract, sizes_text
-from remodeler.model.dims import evaluate
+from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.contracts.trials import Trials
+from remodeler.dims import Sizes, evaluate
 from remodeler.model.errors import CannotCompare, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
-from remodeler.model.trials import Sizes, Trials
+from remodeler.verification.subjects import Source
 
 _log = logging.getLogger(__name__)
 

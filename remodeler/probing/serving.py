@@ -9,18 +9,19 @@ from math import inf
 
 from remodeler.appliers.arrays import final_sizes
 from remodeler.appliers.binding import bind
-from remodeler.backends.backend import Source
-from remodeler.model.contract import Contract, sizes_text
+from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.contracts.trials import spread
+from remodeler.dims import Sizes
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.errors import CannotCompare
-from remodeler.model.limits import Limits
 from remodeler.model.plan import Plan, SubnetPlan
 from remodeler.model.registry import Registry, SubnetRules
-from remodeler.model.scope import Scope
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
-from remodeler.model.trials import Sizes, spread
 from remodeler.probing.runner import Budget, OverBudget, Runner
+from remodeler.resolve.limits import Limits
+from remodeler.resolve.scope import Scope
+from remodeler.verification.subjects import Source
 
 _log = logging.getLogger(__name__)
 

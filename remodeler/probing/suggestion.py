@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from textwrap import shorten
 
-from remodeler.model.dims import symbol, symbols_of
+from remodeler.dims import symbol, symbols_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import printable
 from remodeler.probing.search import Finding

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from remodeler.model.dims import Dim, evaluate, minimum, symbol
-from remodeler.model.trials import Sizes
+from remodeler.dims import Dim, Sizes, evaluate, minimum, symbol
 
 _ENOUGH_TO_FIT = 4  # two points make any line, so a fit needs more to mean something
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import yaml
 
-from remodeler.model.dims import Expr, name_of
+from remodeler.dims import Expr, name_of
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
 from remodeler.model.spelling import listing
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from remodeler.model.dims import name_of
+from remodeler.dims import name_of
+from remodeler.model.naming import is_batch_name
 from remodeler.model.registry import Registry
-from remodeler.model.scope import is_batch_name
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.schema.writing import block_lines, flow_text, key_line, registry_data
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from remodeler.model.dims import Expr
+from remodeler.dims import Expr
 from remodeler.model.registry import Registry
 from remodeler.schema.atomic import write_text
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from remodeler.model.dims import Dim, name_of
+from remodeler.dims import Dim, name_of
 from remodeler.onnxfile.protos import TypeProto
 from remodeler.shapes.errors import Conflict
 from remodeler.shapes.typeprotos import Declared, declared_dims, describe_type

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from remodeler.model.dims import Dim, bounds
-from remodeler.model.dims.expr import Call, terms_of
+from remodeler.dims import Dim, bounds
+from remodeler.dims.expr import Call, terms_of
 from remodeler.shapes.errors import Conflict
 from remodeler.shapes.facts import Facts
 from remodeler.shapes.solving import narrowed

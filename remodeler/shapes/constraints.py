@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from remodeler.model.dims import Dim, evaluate
+from remodeler.dims import Dim, evaluate
 
 Relation: TypeAlias = Literal["equals", "is at least", "is a multiple of", "broadcasts with"]
 

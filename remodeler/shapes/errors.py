@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.model.errors import RemodelerError
 
 

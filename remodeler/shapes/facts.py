@@ -6,9 +6,9 @@ from collections.abc import Callable
 from copy import copy
 from math import gcd, inf
 
-from remodeler.model.dims import Dim, Expr, bounds, maximum, minimum, substitute, symbol, symbols_of
-from remodeler.model.dims.bounds import Interval
-from remodeler.model.dims.expr import Call, terms_of
+from remodeler.dims import Dim, Expr, bounds, maximum, minimum, substitute, symbol, symbols_of
+from remodeler.dims.bounds import Interval
+from remodeler.dims.expr import Call, terms_of
 from remodeler.shapes import solving
 from remodeler.shapes.constraints import Constraint, Relation
 from remodeler.shapes.errors import Conflict

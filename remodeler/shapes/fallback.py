@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.onnxfile.protos import NodeProto, TensorProto, TypeProto
 from remodeler.shapes.constants import encode
 from remodeler.shapes.dtypes import UNDEFINED

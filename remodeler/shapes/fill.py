@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from remodeler.model.dims import Dim, substitute
+from remodeler.dims import Dim, substitute
 from remodeler.model.errors import RemodelerError
 from remodeler.onnxfile.file import OnnxFile, open_model
 from remodeler.onnxfile.protos import ModelProto

@@ -6,7 +6,7 @@ import math
 import struct
 from fractions import Fraction
 
-from remodeler.model.dims import Dim, Expr
+from remodeler.dims import Dim, Expr
 from remodeler.shapes.dtypes import FLOAT
 from remodeler.shapes.facts import Facts
 from remodeler.shapes.scalars import divide_truncating

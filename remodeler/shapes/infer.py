@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from remodeler.model.dims import Dim, Ranges, symbols_of
+from remodeler.dims import Dim, Ranges, symbols_of
 from remodeler.model.errors import RemodelerError
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.shapes.constraints import Constraint

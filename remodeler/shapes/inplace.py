@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from remodeler.model.dims import Ranges, never_below
+from remodeler.dims import Ranges, never_below
 from remodeler.shapes.schedule import Schedule, annotate
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from remodeler.model.dims import Ranges, bounds
+from remodeler.dims import Ranges, bounds
 from remodeler.shapes.schedule import Schedule, annotate
 from remodeler.shapes.steps import Step
 from remodeler.shapes.values import Shape, Tensor, static_count

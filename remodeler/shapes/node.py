@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.onnxfile.protos import AttributeProto
 from remodeler.shapes.dtypes import UNDEFINED
 from remodeler.shapes.errors import Conflict, Undecidable

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes.facts import Facts
 from remodeler.shapes.solving import split_constant
 from remodeler.shapes.values import Comparison, Element, Opaque

@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Iterator
 from typing import Any
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.onnxfile.protos import GraphProto
 from remodeler.shapes.dtypes import bits_of
 from remodeler.shapes.infer import GraphShapes

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.onnxfile.protos import AttributeProto, FunctionProto, TypeProto
 from remodeler.shapes import anchors, fallback

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from math import gcd, inf
 
-from remodeler.model.dims import Dim, Expr, Ranges, never_below, substitute, symbol, symbols_of
-from remodeler.model.dims.bounds import Interval
-from remodeler.model.dims.expr import Call, from_terms, terms_of
+from remodeler.dims import Dim, Expr, Ranges, never_below, substitute, symbol, symbols_of
+from remodeler.dims.bounds import Interval
+from remodeler.dims.expr import Call, from_terms, terms_of
 
 _BEYOND_ANY_SIZE = 2**40
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from remodeler.model.dims import Dim, DimSyntaxError, parse_dim, symbol, symbols_of
+from remodeler.dims import Dim, DimSyntaxError, parse_dim, symbol, symbols_of
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ONE_WORD = re.compile(r"[^\W\d][\w.]*")

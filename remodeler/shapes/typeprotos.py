@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.onnxfile.protos import TypeProto
 from remodeler.shapes.dtypes import UNDEFINED, dtype_name
 from remodeler.shapes.symbols import is_nameless

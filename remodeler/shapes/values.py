@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from remodeler.model.dims import Dim, Expr
+from remodeler.dims import Dim, Expr
 from remodeler.onnxfile.protos import TensorProto, TypeProto
 from remodeler.shapes.constants import decode
 from remodeler.shapes.dtypes import INT32, INT64, UNDEFINED

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from difflib import get_close_matches
 
-from remodeler.model.dims import symbols_of
+from remodeler.dims import symbols_of
 from remodeler.model.errors import RemodelerError
 from remodeler.shapes.infer import Inference
 from remodeler.shapes.values import Foreign, Maybe, Tensor, Value

@@ -7,8 +7,8 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from remodeler.model.assertion import asserted_symbols
-from remodeler.model.dims import Dim, bounds, name_of, substitute, symbol, symbols_of
+from remodeler.dims import Dim, bounds, name_of, substitute, symbol, symbols_of
+from remodeler.dims.assertion import asserted_symbols
 from remodeler.model.dtypes import CASTABLE
 from remodeler.model.registry import Registry
 from remodeler.model.signature import SubnetSignature, TensorSignature

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from hypothesis import strategies as st
 
-from remodeler.model.contract import Contract
-from remodeler.model.dims import Dim, maximum, minimum, symbol
+from remodeler.contracts.contract import Contract
+from remodeler.dims import Dim, maximum, minimum, symbol
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
 
 DTYPES = ("float32", "float64", "int32", "int64")

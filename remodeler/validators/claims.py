@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from remodeler.dims import name_of, symbols_of
 from remodeler.model.diagnostic import Diagnostic, error, warning
-from remodeler.model.dims import name_of, symbols_of
 from remodeler.model.dtypes import FLOATS, INTEGER_RANGES
 from remodeler.model.naming import axis_symbol
 from remodeler.model.signature import shape_text

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from remodeler.model.assertion import parse_assertion
-from remodeler.model.contract import sizes_text
+from remodeler.contracts.contract import sizes_text
+from remodeler.dims import DimSyntaxError, symbols_of
+from remodeler.dims.assertion import parse_assertion
 from remodeler.model.diagnostic import Diagnostic, error
-from remodeler.model.dims import DimSyntaxError, symbols_of
 from remodeler.model.spelling import printable, quoted
 from remodeler.validators.subject import Subject
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from remodeler.dims import Dim, symbols_of
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error
-from remodeler.model.dims import Dim, symbols_of
 from remodeler.model.dtypes import holds
 from remodeler.model.fields import Constant, Number
 from remodeler.model.signature import Shape, shape_text, symbols_in

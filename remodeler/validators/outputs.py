@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from remodeler.dims import bounds, symbols_of
 from remodeler.model.diagnostic import Diagnostic, error
-from remodeler.model.dims import bounds, symbols_of
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.validators.subject import Subject

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word
-from remodeler.model.limits import Limits
-from remodeler.model.scope import Scope
 from remodeler.model.signature import symbols_in
 from remodeler.model.spelling import Vocabulary, quoted
+from remodeler.resolve.limits import Limits
+from remodeler.resolve.scope import Scope
 
 _SIZE_KEYS = ("collapse_dims", "eval_symbols", "bind_scalar_to_dim_size")
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from remodeler.model.assertion import asserted_symbols
+from remodeler.dims import bounds, name_of, symbols_of
+from remodeler.dims.assertion import asserted_symbols
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word, warning
-from remodeler.model.dims import bounds, name_of, symbols_of
-from remodeler.model.scope import Fixing
 from remodeler.model.spelling import Vocabulary, listing, quoted
+from remodeler.resolve.scope import Fixing
 from remodeler.validators.extensions import malformed
 from remodeler.validators.subject import Subject
 

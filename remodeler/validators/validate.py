@@ -8,9 +8,9 @@ from remodeler.model.diagnostic import Diagnostic, KeyPath, unknown_word
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.naming import split_advice
 from remodeler.model.registry import Registry, SubnetRules
-from remodeler.model.scope import Scope
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import Vocabulary, quoted
+from remodeler.resolve.scope import Scope
 from remodeler.validators import (
     claims,
     enumerations,

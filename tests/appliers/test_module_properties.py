@@ -12,7 +12,7 @@ from remodeler.appliers.binding import bind
 from remodeler.appliers.examples import Examples
 from remodeler.appliers.pytorch.call import Call
 from remodeler.appliers.pytorch.module import wrap
-from remodeler.model.dims import evaluate, name_of, symbols_of
+from remodeler.dims import evaluate, name_of, symbols_of
 from remodeler.testing import registries, signatures, sizes
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from remodeler.backends.comparison import compare
+from remodeler.verification.comparison import compare
 
 INF, NAN = np.inf, np.nan
 

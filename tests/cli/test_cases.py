@@ -4,7 +4,7 @@ import shutil
 import pytest
 import yaml
 
-from remodeler.model.dims import parse_dim
+from remodeler.dims import parse_dim
 from tests.support import FIXTURES, cli, marked
 
 CASES = yaml.safe_load((FIXTURES / "cases.yaml").read_bytes())

@@ -3,7 +3,7 @@ import json
 import pytest
 from hypothesis import given
 
-from remodeler.model.changes import changes_between
+from remodeler.contracts.changes import changes_between
 from remodeler.schema.signature_file import signatures_text
 from remodeler.testing import signatures
 from tests.support import cli, signature

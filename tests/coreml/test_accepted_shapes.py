@@ -18,9 +18,9 @@ from remodeler.backends.coreml import package
 from remodeler.backends.coreml.boundary import coreml_signature
 from remodeler.backends.coreml.conversion import convert
 from remodeler.backends.coreml.flexibility import flexibilities
-from remodeler.model.contract import Contract
-from remodeler.model.dims import evaluate
-from remodeler.providers.pytorch.running import hushed
+from remodeler.contracts.contract import Contract
+from remodeler.dims import evaluate
+from remodeler.providers.pytorch.running import silenced
 from remodeler.validators.targets.coreml_platform import DEPLOYMENT_TARGETS, platform
 
 _LARGEST = 9
@@ -73,7 +73,7 @@ def test_an_accepted_registry_converts(case):
     pairs = zip(real.inputs, flexibilities(contract), strict=True)
     example = tuple(torch.from_numpy(np.ones(own.default, t.dtype)) for t, own in pairs)
     # coremltools collects garbage after each conversion, which takes most of its time.
-    with tempfile.TemporaryDirectory() as folder, hushed(), patch.object(gc, "collect"):
+    with tempfile.TemporaryDirectory() as folder, silenced(), patch.object(gc, "collect"):
         path = Path(folder, "net.mlpackage")
         convert(torch.jit.trace(Doubling(), example), real, where, "float32", path)
         features = ct.utils.load_spec(str(path)).description.input

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from remodeler.model.dims import evaluate
+from remodeler.dims import evaluate
 from remodeler.model.signature import SubnetSignature
 from tests.shapes.real_runs import SIZES as INFERRED
 

@@ -7,11 +7,11 @@ from math import pi, sqrt
 import numpy as np
 from hypothesis import strategies as st
 
+from remodeler.dims import symbol
 from remodeler.ir import ops
 from remodeler.ir.builder import Builder, constant, literal
 from remodeler.ir.graph import Graph, Model, Tensor
 from remodeler.ir.lowering.boundary import with_outputs
-from remodeler.model.dims import symbol
 from remodeler.model.signature import SubnetSignature, TensorSignature
 
 CHANNELS = 4

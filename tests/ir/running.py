@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from remodeler.backends.comparison import compare
 from remodeler.ir.conversion import convert
 from remodeler.ir.file.writer import write_model
 from remodeler.ir.runtime.session import Session
+from remodeler.verification.comparison import compare
 
 
 def parsed(text: str, opset: int = 20, **weights) -> onnx.ModelProto:

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 
 import remodeler as rm
+from remodeler.dims import parse_dim
 from remodeler.ir import ops
 from remodeler.ir.builder import constant
 from remodeler.ir.conversion import convert
@@ -29,7 +30,6 @@ from remodeler.ir.file.writer import write_model
 from remodeler.ir.graph import Graph, Model, Node, Tensor
 from remodeler.ir.lowering.boundary import with_outputs
 from remodeler.ir.passes.pipeline import optimise
-from remodeler.model.dims import parse_dim
 from scripts import ir_bindings
 from tests.ir import every_op
 from tests.ir.random_graphs import models

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
+from remodeler.dims import evaluate, symbol
 from remodeler.ir import ops
 from remodeler.ir.conversion import convert
 from remodeler.ir.lowering.errors import UnsupportedOps
 from remodeler.ir.runtime.executor import Executor
-from remodeler.model.dims import evaluate, symbol
 from remodeler.model.errors import ContractError, RemodelerError
 from remodeler.model.signature import SubnetSignature
 from tests.ir.running import assert_same, converted, noise, parsed, reference, session_of

@@ -7,7 +7,7 @@ import tract
 
 import remodeler as rm
 from examples.speech.model import build
-from remodeler.model.dims import evaluate
+from remodeler.dims import evaluate
 from tests.ir.models import SIZES, feeds
 from tests.ir.running import assert_same, reference
 from tests.nnef.running import graph_text

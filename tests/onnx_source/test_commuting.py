@@ -7,7 +7,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import remodeler as rm
-from remodeler.model.dims import evaluate
+from remodeler.dims import evaluate
 from remodeler.testing import registries, sizes
 from tests.modules import Lambda, randn
 from tests.onnx_source.graphs import run

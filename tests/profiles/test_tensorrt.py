@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import remodeler as rm
 from remodeler.appliers.stages import remodel_signatures
 from remodeler.backends.profiles.tensorrt import provider_options
-from remodeler.model.dims import evaluate
+from remodeler.dims import evaluate
 from remodeler.model.sizes import SymbolRange
 from remodeler.testing import registries, signatures, sizes
 from tests.profiles.shell import AWKWARD_NAMES, words

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from remodeler.model.dims import Dim, evaluate, name_of, symbols_of
+from remodeler.dims import Dim, evaluate, name_of, symbols_of
 from remodeler.shapes.infer import Inference
 from remodeler.shapes.values import Tensor
 

@@ -3,7 +3,7 @@ from math import inf
 import onnx
 import pytest
 
-from remodeler.model.dims import symbol
+from remodeler.dims import symbol
 from remodeler.model.errors import RemodelerError
 from remodeler.shapes import registry
 from remodeler.shapes.errors import ShapeConflictError

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import remodeler as rm
 from remodeler.appliers.stages import remodel_signatures
-from remodeler.model.contract import Contract
+from remodeler.contracts.contract import Contract
 from remodeler.model.registry import SubnetRules
-from remodeler.model.scope import Scope
+from remodeler.resolve.scope import Scope
 from remodeler.testing import registries, signatures
 from remodeler.validators.codes import catalogue
 from remodeler.validators.subject import Subject

@@ -11,10 +11,10 @@ import numpy as np
 from onnx import numpy_helper
 
 from remodeler.appliers.onnx.nodes import Nodes
-from remodeler.model.dims import Dim, name_of, never_below
-from remodeler.model.dims.expr import Call, terms_of
+from remodeler.contracts.readings import AXIS_SIZE
+from remodeler.dims import Dim, name_of, never_below
+from remodeler.dims.expr import Call, terms_of
 from remodeler.model.plan import InputPlan, SubnetPlan
-from remodeler.model.scope import AXIS_SIZE
 from remodeler.model.signature import Shape
 
 _LARGEST_STORED = 1024  # elements; a larger constant is cheaper as a node than in the file

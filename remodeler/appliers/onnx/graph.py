@@ -8,7 +8,7 @@ from remodeler.appliers.onnx.fills import Fills
 from remodeler.appliers.onnx.naming import Names, rename
 from remodeler.appliers.onnx.nodes import Nodes, element_type
 from remodeler.appliers.onnx.pruning import keep_outputs
-from remodeler.model.contract import Contract
+from remodeler.contracts.contract import Contract
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan, TensorPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature

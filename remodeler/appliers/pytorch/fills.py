@@ -8,9 +8,8 @@ from typing import Any
 import torch
 
 from remodeler.appliers.pytorch.tensors import torch_dtype
-from remodeler.model.dims import evaluate
+from remodeler.dims import Sizes, evaluate
 from remodeler.model.plan import InputPlan
-from remodeler.model.trials import Sizes
 
 
 class Fill:

@@ -19,14 +19,14 @@ from remodeler.appliers.pytorch.fills import Fill, constant_tensor
 from remodeler.appliers.pytorch.nesting import flat_outputs
 from remodeler.appliers.pytorch.tensors import to_tensor, torch_dtype
 from remodeler.appliers.remodeled import Remodeled
-from remodeler.model.contract import Contract
-from remodeler.model.dims import Expr, evaluate
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.readings import AXIS_SIZE
+from remodeler.contracts.trials import default_sizes
+from remodeler.dims import Expr, Sizes, evaluate
 from remodeler.model.errors import ContractError
 from remodeler.model.plan import SubnetPlan
-from remodeler.model.scope import AXIS_SIZE
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import counted, listing, quoted
-from remodeler.model.trials import Sizes, default_sizes
 
 _REMEMBERED_SHAPES = 4096
 

@@ -9,8 +9,8 @@ import torch
 from remodeler.appliers.examples import Array
 from remodeler.appliers.pytorch.module import RemodeledModule
 from remodeler.appliers.pytorch.tensors import torch_dtype
-from remodeler.backends.backend import Runtime
 from remodeler.model.signature import SubnetSignature, TensorSignature
+from remodeler.verification.subjects import Runtime
 
 
 class Adapter(torch.nn.Module):

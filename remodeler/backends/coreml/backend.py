@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from remodeler.backends.backend import Route, Source, TargetOptions
+from remodeler.backends.backend import Route, TargetOptions
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
-from remodeler.providers.pytorch.running import hushed
+from remodeler.providers.pytorch.running import silenced
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.validators.targets import rules_for
 from remodeler.validators.targets.coreml_platform import platform
 from remodeler.validators.validate import Rule
+from remodeler.verification.subjects import Source
 
 SUFFIX = ".mlpackage"
 
@@ -33,7 +34,7 @@ class Options(TargetOptions):
             "coreml", coreml_format=self.coreml_format, deployment_target=self.deployment_target
         )
 
-    def vet(self, name: str, source: Source) -> None:
+    def check_source(self, name: str, source: Source) -> None:
         if not isinstance(source, TorchSource):
             raise RemodelerError(
                 f"Core ML needs a torch model, and {quoted(name)} is none: coremltools does not "
@@ -42,7 +43,7 @@ class Options(TargetOptions):
 
 
 def routes(source: TorchSource, plan: SubnetPlan, options: Options) -> Iterator[Route]:
-    with hushed():  # away from macOS, it warns of each native library that it lacks
+    with silenced():  # away from macOS, it warns of each native library that it lacks
         from remodeler.backends.coreml.conversion import Conversion
 
     where = platform(options.coreml_format, options.deployment_target)

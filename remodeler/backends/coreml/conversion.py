@@ -13,7 +13,6 @@ import torch
 
 from remodeler.appliers.examples import Array
 from remodeler.appliers.pytorch.tensors import to_array, to_tensor
-from remodeler.backends.backend import Artifact, Runtime
 from remodeler.backends.coreml import package
 from remodeler.backends.coreml.adapter import Adapter, as_planned, converted
 from remodeler.backends.coreml.boundary import coreml_signature, forced_changes
@@ -21,15 +20,16 @@ from remodeler.backends.coreml.decomposition import convertible
 from remodeler.backends.coreml.flexibility import flexibilities
 from remodeler.backends.coreml.precision import compute_precision
 from remodeler.backends.tracing import copies, torchscript_notes, tracing_example, varying_axes
-from remodeler.model.contract import Contract
-from remodeler.model.dims import Dim
-from remodeler.model.extents import is_enumerated
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import is_enumerated
+from remodeler.dims import Dim
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
-from remodeler.providers.pytorch.running import borrowed, hushed
+from remodeler.providers.pytorch.running import restored, silenced
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.validators.targets.coreml_platform import Platform
+from remodeler.verification.subjects import Artifact, Runtime
 
 
 class Conversion:
@@ -43,7 +43,7 @@ class Conversion:
         self.module = Adapter(source.remodeled(plan), self.signature)
 
     def by_torchscript(self, path: Path) -> Artifact:
-        with borrowed(self.module), hushed():
+        with restored(self.module), silenced():
             traced = torch.jit.trace(self.module, copies(self.example), check_trace=False)  # type: ignore[no-untyped-call]
             convert(traced, self.signature, self.where, self.precision, path)
         return self._artifact(path, traced, torchscript_notes(self.source))
@@ -52,7 +52,7 @@ class Conversion:
         shapes = tuple(
             dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in varying_axes(self.plan)
         )
-        with borrowed(self.module), hushed():
+        with restored(self.module), silenced():
             program = torch.export.export(
                 self.module,
                 copies(self.example),
@@ -93,7 +93,7 @@ class Conversion:
 
         def run(arrays: Sequence[Array]) -> list[Array]:
             # The optimizer would spend its time on each new shape, and change the arithmetic.
-            with borrowed(self.module), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+            with restored(self.module), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
                 return list(map(to_array, traced(*map(to_tensor, arrays, devices))))
 
         return run

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from remodeler.model.contract import Contract
-from remodeler.model.dims import evaluate
-from remodeler.model.extents import Span, combinations, is_enumerated, span
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import Span, combinations, is_enumerated, span
+from remodeler.contracts.trials import default_sizes
+from remodeler.dims import Sizes, evaluate
 from remodeler.model.signature import Shape, shape_text
-from remodeler.model.trials import Sizes, default_sizes
 
 
 class Flexibility(NamedTuple):

@@ -11,16 +11,16 @@ import coremltools as ct
 import numpy as np
 
 from remodeler.appliers.examples import Array
-from remodeler.backends.backend import Runtime
 from remodeler.backends.coreml.flexibility import Flexibility, flexibilities
-from remodeler.model.contract import Contract
-from remodeler.model.dims import Dim, evaluate
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import Span, combinations, is_enumerated, span
+from remodeler.dims import Dim, evaluate
 from remodeler.model.errors import VerificationError
-from remodeler.model.extents import Span, combinations, is_enumerated, span
 from remodeler.model.signature import SubnetSignature, shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.validators.targets.coreml_platform import Platform
+from remodeler.verification.subjects import Runtime
 
 
 def save(model: Any, signature: SubnetSignature, path: Path) -> None:

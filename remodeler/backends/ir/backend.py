@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import field_validator
 
-from remodeler.backends.backend import Artifact, Route, Runtime, Source, TargetOptions
+from remodeler.backends.backend import Route, TargetOptions
 from remodeler.backends.lowered import lowered_routes
 from remodeler.extras import require
 from remodeler.ir.conversion import Conversion, convert
@@ -19,6 +19,7 @@ from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
+from remodeler.verification.subjects import Artifact, Runtime, Source
 
 SUFFIX = ".rir"
 
@@ -33,7 +34,7 @@ class Options(TargetOptions):
             raise ValueError(f"there is no pass {listing(unknown)}; there are {listing(PASSES)}")
         return PASSES if "all" in names else names
 
-    def vet_job(self, contracts: Sequence[SubnetSignature], verify: bool) -> None:
+    def check_export(self, contracts: Sequence[SubnetSignature], verify: bool) -> None:
         if verify:
             require("torch", "verifying an IR file (which `--no-verify` leaves out)")
 

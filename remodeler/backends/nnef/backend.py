@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from remodeler.backends.backend import Artifact, Route, Source, TargetOptions
+from remodeler.backends.backend import Route, TargetOptions
 from remodeler.backends.lowered import lowered_routes
 from remodeler.backends.nnef.archive import write_archive
 from remodeler.backends.nnef.document import compose
@@ -22,6 +22,7 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing, quoted
 from remodeler.validators.targets import rules_for
 from remodeler.validators.validate import Rule
+from remodeler.verification.subjects import Artifact, Source
 
 SUFFIX = ".nnef.tgz"
 # NNEF has its channels first, and tract fuses activations by itself.
@@ -34,7 +35,7 @@ class Options(TargetOptions):
     def rules(self) -> Sequence[Rule]:
         return rules_for("nnef")
 
-    def vet_job(self, contracts: Sequence[SubnetSignature], verify: bool) -> None:
+    def check_export(self, contracts: Sequence[SubnetSignature], verify: bool) -> None:
         if self.pulse is None:
             return
         symbol = Pulse.parse(self.pulse).symbol

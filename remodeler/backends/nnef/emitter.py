@@ -22,6 +22,7 @@ from remodeler.backends.nnef.statements import (
     tract_type,
     value_text,
 )
+from remodeler.dims import Dim, Ranges, never_below, symbol
 from remodeler.ir import ops
 from remodeler.ir.builder import Builder, constant
 from remodeler.ir.dtypes import numpy_dtype
@@ -29,7 +30,6 @@ from remodeler.ir.graph import Graph, Node, Shape, Tensor
 from remodeler.ir.ops import Type
 from remodeler.ir.ops.base import with_axis
 from remodeler.ir.passes import constant_folding
-from remodeler.model.dims import Dim, Ranges, never_below, symbol
 
 
 class Emitter(Builder):

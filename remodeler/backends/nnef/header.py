@@ -8,11 +8,11 @@ from math import inf
 from typing import NamedTuple
 
 from remodeler.backends.nnef.sizes import factors_of, polynomial
+from remodeler.contracts.contract import Contract
+from remodeler.dims import Dim, name_of, symbol, symbols_of
+from remodeler.dims.assertion import parse_assertion, respell
+from remodeler.dims.expr import Call, from_terms, terms_of
 from remodeler.ir.ops import Require
-from remodeler.model.assertion import parse_assertion, respell
-from remodeler.model.contract import Contract
-from remodeler.model.dims import Dim, name_of, symbol, symbols_of
-from remodeler.model.dims.expr import Call, from_terms, terms_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing, quoted

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from remodeler.backends.nnef.emitter import op_name
+from remodeler.dims import symbols_of
 from remodeler.ir import ops
 from remodeler.ir.graph import Graph, Node
-from remodeler.model.dims import symbols_of
 from remodeler.model.spelling import listing
 
 

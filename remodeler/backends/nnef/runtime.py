@@ -16,11 +16,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from remodeler.backends.backend import Runtime
-from remodeler.model.dims import name_of
+from remodeler.dims import name_of
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.signature import SubnetSignature, shape_text
 from remodeler.model.spelling import listing, quoted
+from remodeler.verification.subjects import Runtime
 
 _LONGEST_CAUSE = 300
 

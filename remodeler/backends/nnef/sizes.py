@@ -11,9 +11,9 @@ from collections.abc import Callable
 from functools import reduce
 
 from remodeler.backends.nnef.statements import Statement, Text, joined
+from remodeler.dims import Dim, Ranges, name_of, never_below, symbol
+from remodeler.dims.expr import Call, terms_of
 from remodeler.ir.graph import Tensor
-from remodeler.model.dims import Dim, Ranges, name_of, never_below, symbol
-from remodeler.model.dims.expr import Call, terms_of
 
 SIZE = "axis_size"  # the name of each statement that holds one
 _EXTREMES = ("min", "max")

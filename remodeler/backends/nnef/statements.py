@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from remodeler.backends.nnef.registry import Inexpressible
+from remodeler.dims import Expr
 from remodeler.ir.graph import Tensor
-from remodeler.model.dims import Expr
 from remodeler.model.spelling import quoted
 
 # Pieces of text, between which each tensor stands for its identifier.

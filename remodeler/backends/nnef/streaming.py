@@ -14,19 +14,19 @@ from typing import NamedTuple
 import numpy as np
 
 from remodeler.appliers.arrays import trial_inputs
-from remodeler.backends.backend import Source
-from remodeler.backends.comparison import compare, tolerance_for
 from remodeler.backends.nnef.archive import unpack_with_length_input
 from remodeler.backends.nnef.runtime import Tract, TractError
-from remodeler.backends.verification import tracing_sizes
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.trials import LONGEST_AXIS
+from remodeler.dims import Sizes, evaluate
 from remodeler.ir.graph import Array
-from remodeler.model.contract import Contract
-from remodeler.model.dims import evaluate
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import counted, listing, quoted
-from remodeler.model.trials import LONGEST_AXIS, Sizes
+from remodeler.verification.comparison import compare, tolerance_for
+from remodeler.verification.subjects import Source
+from remodeler.verification.verify import tracing_sizes
 
 _log = logging.getLogger(__name__)
 _LONGEST_PULSE = 2**22

@@ -11,13 +11,13 @@ from remodeler.backends.nnef.ops.sizes import guarded, needs_guard
 from remodeler.backends.nnef.ops.users import UserOp
 from remodeler.backends.nnef.registry import Inexpressible
 from remodeler.backends.nnef.statements import generic_type, tract_type
+from remodeler.contracts.contract import Contract
+from remodeler.dims import name_of, symbols_of
 from remodeler.ir import ops
 from remodeler.ir.dtypes import is_float
 from remodeler.ir.graph import Graph, InvalidGraph, Model, Node, Tensor
 from remodeler.ir.ops import Type
 from remodeler.ir.ops.elementwise import COMPARISONS
-from remodeler.model.contract import Contract
-from remodeler.model.dims import name_of, symbols_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import listing
 

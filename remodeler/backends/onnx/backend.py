@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 
-from remodeler.backends.backend import Route, Source, TargetOptions
+from remodeler.backends.backend import Route, TargetOptions
 from remodeler.backends.onnx.from_onnx import onnx_routes
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
 from remodeler.providers.onnx.source import OnnxSource
+from remodeler.verification.subjects import Source
 
 SUFFIX = ".onnx"
 Options = TargetOptions

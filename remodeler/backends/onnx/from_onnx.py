@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from remodeler.backends.backend import Artifact, Route
+from remodeler.backends.backend import Route
 from remodeler.backends.onnx.runtime import checker_fault, load
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.providers.onnx.source import OnnxSource
+from remodeler.verification.subjects import Artifact
 
 
 def onnx_routes(source: OnnxSource, plan: SubnetPlan) -> Iterator[Route]:

@@ -12,15 +12,16 @@ import onnx_ir
 import torch
 
 from remodeler.appliers.pytorch.module import RemodeledModule
-from remodeler.backends.backend import Artifact, Route
+from remodeler.backends.backend import Route
 from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
 from remodeler.backends.onnx.runtime import load
 from remodeler.backends.tracing import copies, torchscript_notes, tracing_example, varying_axes
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
-from remodeler.providers.pytorch.running import borrowed, has_torchscript, hushed
+from remodeler.providers.pytorch.running import has_torchscript, restored, silenced
 from remodeler.providers.pytorch.source import TorchSource
+from remodeler.verification.subjects import Artifact
 
 OPSET = 18
 
@@ -61,7 +62,7 @@ class _Job:
 
     def by_torch_export(self, path: Path) -> Artifact:
         shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in self.dynamic)
-        with borrowed(self.module), hushed():
+        with restored(self.module), silenced():
             program = torch.onnx.export(
                 self.module,
                 copies(self.example),
@@ -96,7 +97,7 @@ class _Job:
         # Past 2 GB this exporter scatters its weights over the folder.
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder, "draft.onnx")
-            with borrowed(self.module), hushed(), _no_graph_dump():
+            with restored(self.module), silenced(), _no_graph_dump():
                 torch.onnx.export(
                     self._traceable(),
                     copies(self.example),

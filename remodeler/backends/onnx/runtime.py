@@ -7,11 +7,11 @@ from pathlib import Path
 
 import onnx
 
-from remodeler.backends.backend import Runtime
 from remodeler.model.errors import VerificationError, cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
 from remodeler.providers.onnx.session import Session
+from remodeler.verification.subjects import Runtime
 
 
 def checker_fault(path: Path) -> str | None:

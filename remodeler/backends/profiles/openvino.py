@@ -6,8 +6,8 @@ import re
 import shlex
 
 from remodeler.backends.profiles.profile import Profile, unenforced
-from remodeler.model.contract import Contract
-from remodeler.model.extents import Span, span
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import Span, span
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
 

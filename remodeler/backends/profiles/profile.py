@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from remodeler.model.contract import Contract
-from remodeler.model.extents import beyond_spans
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import beyond_spans
 
 
 class Profile(NamedTuple):

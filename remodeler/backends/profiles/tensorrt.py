@@ -6,13 +6,13 @@ import shlex
 from collections.abc import Callable
 
 from remodeler.backends.profiles.profile import Profile, unenforced
-from remodeler.model.contract import Contract, sizes_text
-from remodeler.model.dims import evaluate
+from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.contracts.extents import span
+from remodeler.contracts.trials import default_sizes
+from remodeler.dims import Sizes, evaluate
 from remodeler.model.errors import RemodelerError
-from remodeler.model.extents import span
 from remodeler.model.signature import SubnetSignature, symbols_in
 from remodeler.model.spelling import quoted
-from remodeler.model.trials import Sizes, default_sizes
 
 
 def trtexec_flags(signature: SubnetSignature) -> Profile:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from math import inf
 
 from remodeler.backends.profiles.profile import Profile
-from remodeler.model.contract import Contract
-from remodeler.model.dims import symbols_of
-from remodeler.model.extents import beyond_spans, span
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import beyond_spans, span
+from remodeler.dims import symbols_of
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted

@@ -8,11 +8,11 @@ from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
+from remodeler.dims import Dim, parse_dim
 from remodeler.ir import ops
 from remodeler.ir.dtypes import DTYPES
 from remodeler.ir.file.generated import ir_generated as schema
 from remodeler.ir.graph import Graph, Layout, Shape
-from remodeler.model.dims import Dim, parse_dim
 
 
 class Kind(Enum):

@@ -9,13 +9,13 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
+from remodeler.dims import Dim, DimSyntaxError
 from remodeler.ir import ops
 from remodeler.ir.file.container import IDENTIFIER, VERSION, padding, write_container
 from remodeler.ir.file.generated import ir_generated as schema
 from remodeler.ir.file.parameters import DATA_TYPES, FIELDS, LAYOUTS, TAGS, Field, Kind, read_dim
 from remodeler.ir.graph import Array, Graph, Model, Node, Tensor
 from remodeler.ir.invariants import check
-from remodeler.model.dims import Dim, DimSyntaxError
 from remodeler.model.errors import RemodelerError
 from remodeler.schema.signature_file import signatures_text
 

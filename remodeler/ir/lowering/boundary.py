@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from remodeler.dims import Dim, substitute, symbol, symbols_of
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported, UnsupportedOps
 from remodeler.ir.lowering.weights import dtype_of
-from remodeler.model.dims import Dim, substitute, symbol, symbols_of
 from remodeler.model.signature import Stage, SubnetSignature, TensorSignature
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.shapes import values

@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import count
 from math import inf
 
+from remodeler.contracts.contract import Contract
+from remodeler.dims import Dim, Ranges, symbol, symbols_of
 from remodeler.ir.builder import Builder
 from remodeler.ir.dtypes import DTYPES
 from remodeler.ir.graph import Graph, Model, Tensor
@@ -18,8 +20,6 @@ from remodeler.ir.lowering.requirements import requirements
 from remodeler.ir.lowering.scope import Lost, Lowering, Scope
 from remodeler.ir.lowering.weights import Weights
 from remodeler.ir.ops import Require
-from remodeler.model.contract import Contract
-from remodeler.model.dims import Dim, Ranges, symbol, symbols_of
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing

@@ -9,8 +9,8 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
+from remodeler.dims import Dim
 from remodeler.ir.graph import Tensor
-from remodeler.model.dims import Dim
 
 if TYPE_CHECKING:
     from remodeler.ir.lowering.source import Source

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import inf
 
+from remodeler.dims import Ranges, bounds, substitute, symbol, symbols_of
 from remodeler.ir.ops.sizes import Relation, Require
-from remodeler.model.dims import Ranges, bounds, substitute, symbol, symbols_of
 from remodeler.shapes.infer import Inference
 
 _RELATIONS: dict[str, Relation] = {

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from remodeler.dims import Dim, Ranges, name_of, substitute, symbols_of
 from remodeler.ir import ops
 from remodeler.ir.builder import Builder, constant
 from remodeler.ir.graph import InvalidGraph, Node, Tensor
@@ -15,7 +16,6 @@ from remodeler.ir.lowering.registry import LATEST_OPSET, ExtraRules, Rule, Value
 from remodeler.ir.lowering.source import Source
 from remodeler.ir.lowering.weights import Weights, dtype_of
 from remodeler.ir.ops.base import need_equal
-from remodeler.model.dims import Dim, Ranges, name_of, substitute, symbols_of
 from remodeler.model.errors import cause_of
 from remodeler.onnxfile.protos import GraphProto, TensorProto
 from remodeler.shapes import values

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from remodeler.dims import Dim
 from remodeler.ir.graph import Array, Shape, Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import Value
-from remodeler.model.dims import Dim
 from remodeler.onnxfile.protos import AttributeProto
 from remodeler.shapes import values
 from remodeler.shapes.steps import Step

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from remodeler.dims import Dim
 from remodeler.ir.graph import Tensor
 from remodeler.ir.ops.base import (
     Op,
@@ -19,7 +20,6 @@ from remodeler.ir.ops.base import (
     with_axis,
 )
 from remodeler.ir.ops.elementwise import Activation
-from remodeler.model.dims import Dim
 
 Reduction: TypeAlias = Literal["sum", "mean", "prod", "max", "min", "argmax", "argmin"]
 

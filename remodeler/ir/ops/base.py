@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import ClassVar, NamedTuple, TypeVar
 
+from remodeler.dims import Dim, Expr, maximum, minimum
 from remodeler.ir.graph import Graph, InvalidGraph, Shape, Tensor
-from remodeler.model.dims import Dim, Expr, maximum, minimum
 
 _T = TypeVar("_T")
 

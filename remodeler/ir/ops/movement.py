@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from remodeler.dims import Dim
 from remodeler.ir.graph import Shape, Tensor
 from remodeler.ir.ops.base import (
     Op,
@@ -18,7 +19,6 @@ from remodeler.ir.ops.base import (
     volume,
     with_axis,
 )
-from remodeler.model.dims import Dim
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from remodeler.dims import Dim, evaluate
 from remodeler.ir.graph import Shape, Tensor
 from remodeler.ir.ops.base import Op, Type, need, operands
-from remodeler.model.dims import Dim, evaluate
 
 Relation: TypeAlias = Literal["equal", "differ_from", "reach", "be_a_multiple_of", "broadcast_with"]
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from remodeler.dims import Dim
 from remodeler.ir.graph import Shape, Tensor
 from remodeler.ir.ops.base import Op, Type, common_dtype, need, need_equal, operands
 from remodeler.ir.ops.elementwise import Activation
-from remodeler.model.dims import Dim
 
 Coordinates: TypeAlias = Literal[
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"

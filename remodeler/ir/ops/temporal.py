@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from remodeler.dims import Dim
 from remodeler.ir.graph import Tensor
 from remodeler.ir.ops.base import Op, Type, common_dtype, need, operands
-from remodeler.model.dims import Dim
 
 Cell: TypeAlias = Literal["lstm", "gru", "gru_reset_first", "rnn_tanh", "rnn_relu"]
 

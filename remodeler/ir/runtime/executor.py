@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.dims import evaluate, symbols_of
 from remodeler.ir.graph import Array, Model
 from remodeler.ir.runtime.arrays import to_numpy, to_torch
 from remodeler.ir.runtime.program import Memory, Program, Sizes, Unmet
-from remodeler.model.contract import Contract, sizes_text
-from remodeler.model.dims import evaluate, symbols_of
 from remodeler.model.errors import ContractError
 from remodeler.model.signature import TensorSignature, shape_text
 from remodeler.model.spelling import listing, quoted

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 
 from remodeler.appliers.pytorch.tensors import torch_dtype
+from remodeler.dims import Dim, Expr, evaluate, name_of
 from remodeler.ir import ops
 from remodeler.ir.graph import Graph, Node, Shape, Tensor
 from remodeler.ir.runtime.arrays import to_torch
 from remodeler.ir.runtime.buffers import Buffers
 from remodeler.ir.runtime.kernels import Kernel, Site, prepare
-from remodeler.model.dims import Dim, Expr, evaluate, name_of
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.signature import shape_text
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from onnx import helper
 
-from remodeler.model.dims import Dim, DimSyntaxError, parse_dim, substitute, symbol, symbols_of
+from remodeler.dims import Dim, DimSyntaxError, parse_dim, substitute, symbol, symbols_of
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.naming import as_symbol, axis_symbol
 from remodeler.model.signature import Stage, SubnetSignature, TensorSignature, checked_signature

@@ -9,11 +9,11 @@ from math import prod
 import numpy as np
 
 from remodeler.appliers.examples import Array, Examples
-from remodeler.model.contract import Contract
-from remodeler.model.dims import evaluate, name_of, symbols_of
-from remodeler.model.scope import is_batch_name
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.trials import ROUND_SIZES
+from remodeler.dims import Sizes, evaluate, name_of, symbols_of
+from remodeler.model.naming import is_batch_name
 from remodeler.model.signature import SubnetSignature, TensorSignature
-from remodeler.model.trials import ROUND_SIZES, Sizes
 from remodeler.onnxfile.protos import GraphProto
 from remodeler.shapes.infer import Inference
 

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from remodeler.appliers.examples import Array, Examples
-from remodeler.model.dims import symbols_of
+from remodeler.dims import Sizes, symbols_of
 from remodeler.model.errors import CannotCompare, RemodelerError, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, checked_signature
 from remodeler.model.spelling import quoted
-from remodeler.model.trials import Sizes
 from remodeler.onnxfile.file import open_model
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.providers.onnx.boundary import input_signature, output_signatures

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, islice
 from typing import Any
 
-from remodeler.model.dims import Dim, Expr, symbol, symbols_of
+from remodeler.dims import Dim, Expr, symbol, symbols_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.fields import read_dim
 from remodeler.model.naming import axis_symbol

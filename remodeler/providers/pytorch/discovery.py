@@ -10,13 +10,13 @@ import torch
 
 from remodeler.appliers.examples import Array, Examples
 from remodeler.appliers.pytorch.tensors import dtype_name, to_array
-from remodeler.model.contract import Contract, sizes_text
-from remodeler.model.dims import Dim, maximum, name_of, solve, symbol, symbols_of
+from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.contracts.trials import Trials
+from remodeler.dims import Dim, Sizes, maximum, name_of, solve, symbol, symbols_of
 from remodeler.model.errors import CannotCompare, ContractError, RemodelerError, cause_of
 from remodeler.model.signature import Shape, SubnetSignature, TensorSignature, checked_signature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
-from remodeler.model.trials import Sizes, Trials
 from remodeler.providers.observed import Run, settle_dim
 from remodeler.providers.pytorch.axes import declared_axes, find_axes, named_axes
 from remodeler.providers.pytorch.symbolic import to_dim

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from remodeler.appliers.pytorch.call import Arguments, Call
-from remodeler.model.dims import Dim, name_of
+from remodeler.dims import Dim, name_of
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
 from remodeler.providers.pytorch.axes import named_axes
-from remodeler.providers.pytorch.running import hushed
+from remodeler.providers.pytorch.running import silenced
 from remodeler.providers.pytorch.source import Declared, TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.pytorch.symbolic import to_dim
@@ -24,7 +24,7 @@ def load_program(path: Path) -> torch.export.ExportedProgram:
     if not path.is_file():
         raise RemodelerError(f"there is no file {path}")
     try:
-        with hushed():
+        with silenced():
             return torch.export.load(path)
     except Exception as error:
         message = f"{path} is no program saved by `torch.export.save`: {cause_of(error)}"
@@ -34,7 +34,7 @@ def load_program(path: Path) -> torch.export.ExportedProgram:
 def program_source(name: str, program: torch.export.ExportedProgram) -> TorchSource:
     if program.example_inputs is None:
         raise RemodelerError(f"the program of {quoted(name)} was saved without its example inputs")
-    with hushed():
+    with silenced():
         module = program.module()
     example = Arguments(program.example_inputs)
     call = Call(module, example)

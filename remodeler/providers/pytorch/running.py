@@ -34,7 +34,7 @@ class FlatModule(torch.nn.Module):
             name: tensor.to(META)
             for name, tensor in chain(self.named_parameters(), self.named_buffers())
         }
-        with borrowed(self, on_meta=True):
+        with restored(self, on_meta=True):
             outputs: tuple[torch.Tensor, ...] = torch.func.functional_call(
                 self, state, tuple(tensors)
             )
@@ -46,7 +46,7 @@ def has_torchscript(module: torch.nn.Module) -> bool:
 
 
 @contextmanager
-def borrowed(module: torch.nn.Module, *, on_meta: bool = False) -> Iterator[None]:
+def restored(module: torch.nn.Module, *, on_meta: bool = False) -> Iterator[None]:
     """The module in inference mode. Afterwards its modes, attributes and buffers are as before."""
     saved = [(each, dict(vars(each))) for each in module.modules()]
     modes = [each.training for each, _ in saved]  # TorchScript keeps them outside `vars`
@@ -83,7 +83,7 @@ def _restore(container: Any, content: Any) -> None:
 
 
 @contextmanager
-def hushed() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """Tracers print whole graphs and pages of advice. What matters is in what they raise."""
     disabled = logging.root.manager.disable
     logging.disable(logging.CRITICAL)

@@ -14,15 +14,15 @@ from remodeler.appliers.pytorch.call import Call
 from remodeler.appliers.pytorch.module import RemodeledModule, wrap
 from remodeler.appliers.pytorch.nesting import named_outputs
 from remodeler.appliers.pytorch.tensors import META, require_dense, to_array, to_tensor
-from remodeler.model.contract import sizes_text
+from remodeler.contracts.contract import sizes_text
+from remodeler.dims import Sizes
 from remodeler.model.errors import CannotCompare, RemodelerError, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
-from remodeler.model.trials import Sizes
 from remodeler.providers.pytorch.discovery import Discovery, discover
-from remodeler.providers.pytorch.running import FlatModule, borrowed
+from remodeler.providers.pytorch.running import FlatModule, restored
 from remodeler.providers.pytorch.subnet import Subnet
 
 _log = logging.getLogger(__name__)
@@ -101,7 +101,7 @@ class TorchSource:
 
     def results(self, arrays: Sequence[Array]) -> list[tuple[str, torch.Tensor]]:
         self._runs += 1
-        with borrowed(self.module, on_meta=self.call.is_meta):
+        with restored(self.module, on_meta=self.call.is_meta):
             torch.default_generator.manual_seed(self._runs)  # so that a random module shows it
             results = named_outputs(self.call.invoke(self.module, self.tensors(arrays)))
             for name, tensor in results:

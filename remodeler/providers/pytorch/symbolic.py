@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any
 
-from remodeler.model.dims import Dim, maximum, minimum
+from remodeler.dims import Dim, maximum, minimum
 
 
 def expression_of(size: Any) -> Any:

@@ -9,10 +9,9 @@ from typing import Any
 
 import torch
 
-from remodeler.model.dims import Dim, evaluate, symbols_of
+from remodeler.dims import Dim, Sizes, evaluate, symbols_of
 from remodeler.model.errors import RemodelerError
-from remodeler.model.trials import Sizes
-from remodeler.providers.pytorch.running import FlatModule, borrowed, has_torchscript, hushed
+from remodeler.providers.pytorch.running import FlatModule, has_torchscript, restored, silenced
 from remodeler.providers.pytorch.stand_ins import ShapesOnly
 from remodeler.providers.pytorch.symbolic import expression_of, to_dim
 
@@ -101,7 +100,7 @@ def trace(flat: FlatModule, tensors: Sequence[torch.Tensor], dynamic: Collection
         {axis: torch.export.Dim.AUTO for axis in range(tensor.ndim) if (i, axis) in dynamic}
         for i, tensor in enumerate(tensors)
     ]
-    with borrowed(flat, on_meta=any(tensor.is_meta for tensor in tensors)), hushed():
+    with restored(flat, on_meta=any(tensor.is_meta for tensor in tensors)), silenced():
         program = torch.export.export(_ForShapes(flat), (list(tensors),), dynamic_shapes=(shapes,))
     return trace_of(program)
 

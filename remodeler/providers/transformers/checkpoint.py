@@ -9,7 +9,7 @@ import transformers
 
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.spelling import quoted
-from remodeler.providers.pytorch.running import hushed
+from remodeler.providers.pytorch.running import silenced
 from remodeler.providers.transformers.unsupported import Unsupported
 
 # A config can name kernels to download, which are code. These also trace: the eager experts loop
@@ -25,14 +25,14 @@ def load_checkpoint(name: str) -> tuple[Any, list[str]]:
     if not name:
         raise RemodelerError("`hf:` needs a model's name or folder, as in hf:openai/whisper-tiny")
     try:
-        with hushed(), torch.random.fork_rng([]):
+        with silenced(), torch.random.fork_rng([]):
             settings, _ = transformers.PreTrainedConfig.get_config_dict(name)
             model, report = _class_for(name, settings).from_pretrained(
                 name,
                 trust_remote_code=False,
                 dtype=torch.float32,
                 output_loading_info=True,
-                ignore_mismatched_sizes=True,  # its own error points to a log that is hushed
+                ignore_mismatched_sizes=True,  # its own error points to a log that is silenced
                 **_OWN_KERNELS,
             )
     except RemodelerError:

@@ -13,7 +13,7 @@ import torch
 from remodeler.model.errors import cause_of
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
-from remodeler.providers.pytorch.running import borrowed
+from remodeler.providers.pytorch.running import restored
 from remodeler.providers.transformers.unsupported import Unsupported
 
 Tensors = dict[str, torch.Tensor]
@@ -56,7 +56,7 @@ def find_layout(model: Any, run: Callable[[Tensors], object], *, masked: bool = 
 
     def runs(layout: Layout, sizes: Mapping[str, int]) -> bool:
         try:
-            with borrowed(model):  # Swin, for one, shrinks its window for good on a small image
+            with restored(model):  # Swin, for one, shrinks its window for good on a small image
                 run(layout.example(model, sizes))
         except Exception as error:
             causes.append(cause_of(error))

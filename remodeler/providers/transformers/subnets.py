@@ -11,7 +11,7 @@ import torch
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing
-from remodeler.providers.pytorch.running import borrowed, hushed
+from remodeler.providers.pytorch.running import restored, silenced
 from remodeler.providers.pytorch.source import Declared, TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.transformers.inputs import Tensors, find_layout, most_positions, token_ids
@@ -41,7 +41,7 @@ def subnets_of(model: Any, missing: Sequence[str] = ()) -> dict[str, TorchSource
     elif is_text and model.can_generate():
         divide = _causal
     try:
-        with borrowed(model), hushed():
+        with restored(model), silenced():
             sources, lost = divide(model, missing)
     except RemodelerError:
         raise

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes.errors import Undecidable
 from remodeler.shapes.node import Node
 from remodeler.shapes.registry import MICROSOFT, shape_rule

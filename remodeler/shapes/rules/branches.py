@@ -7,7 +7,7 @@ from itertools import islice
 from math import inf
 from typing import NamedTuple
 
-from remodeler.model.dims import Dim, symbol, symbols_of
+from remodeler.dims import Dim, symbol, symbols_of
 from remodeler.shapes import scalars
 from remodeler.shapes.errors import BodyConflictError, Conflict, ShapeConflictError
 from remodeler.shapes.facts import Facts

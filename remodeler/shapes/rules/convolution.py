@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes.dtypes import INT64
 from remodeler.shapes.errors import Conflict
 from remodeler.shapes.node import Node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes import floats
 from remodeler.shapes.constants import decode
 from remodeler.shapes.dtypes import FLOAT, INT32, INT64, STRING

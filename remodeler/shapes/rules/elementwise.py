@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes import arrays, floats, scalars
 from remodeler.shapes.broadcasting import broadcast_shapes
 from remodeler.shapes.dtypes import BOOL

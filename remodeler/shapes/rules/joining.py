@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes import arrays
 from remodeler.shapes.errors import Conflict, Undecidable
 from remodeler.shapes.node import Node

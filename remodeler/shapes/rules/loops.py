@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.onnxfile.protos import ValueInfoProto
 from remodeler.shapes.dtypes import BOOL, INT64, UNDEFINED
 from remodeler.shapes.errors import BodyConflictError, Conflict, ShapeConflictError, Undecidable

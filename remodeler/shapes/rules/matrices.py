@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes.broadcasting import broadcast, broadcast_shapes
 from remodeler.shapes.errors import Conflict
 from remodeler.shapes.node import Node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes.dtypes import INT64
 from remodeler.shapes.errors import Undecidable
 from remodeler.shapes.node import Node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import inf
 
-from remodeler.model.dims import Dim, Expr, bounds, symbols_of
+from remodeler.dims import Dim, Expr, bounds, symbols_of
 from remodeler.shapes import arrays
 from remodeler.shapes.broadcasting import broadcast_shapes
 from remodeler.shapes.errors import Conflict, Undecidable

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes.dtypes import INT64
 from remodeler.shapes.node import Node
 from remodeler.shapes.registry import shape_rule

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes.dtypes import BOOL, FLOAT, INT64
 from remodeler.shapes.errors import Conflict, Undecidable
 from remodeler.shapes.node import Node

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes import arrays, scalars
 from remodeler.shapes.errors import Conflict
 from remodeler.shapes.facts import Facts

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from remodeler.model.dims import Dim
+from remodeler.dims import Dim
 from remodeler.shapes import floats, scalars
 from remodeler.shapes.dtypes import BOOL, DOUBLE, FLOAT, INT32, INT64
 from remodeler.shapes.facts import Facts

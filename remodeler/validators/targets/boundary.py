@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from remodeler.model.assertion import respell
-from remodeler.model.contract import Contract
+from remodeler.contracts.contract import Contract
+from remodeler.dims import symbol, symbols_of
+from remodeler.dims.assertion import respell
 from remodeler.model.diagnostic import KeyPath
-from remodeler.model.dims import symbol, symbols_of
 from remodeler.model.signature import (
     Shape,
     SubnetSignature,

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from functools import partial
 from math import inf
 
-from remodeler.model.contract import Contract
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import combination_count, combinations, is_enumerated, span
+from remodeler.dims import Sizes, evaluate, symbols_of
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
-from remodeler.model.dims import evaluate, symbols_of
 from remodeler.model.dtypes import CASTABLE
-from remodeler.model.extents import combination_count, combinations, is_enumerated, span
 from remodeler.model.spelling import listing, quoted
-from remodeler.model.trials import Sizes
 from remodeler.validators.subject import Subject
 from remodeler.validators.targets import common
 from remodeler.validators.targets.boundary import Boundary, boundary_of

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from math import inf
 
+from remodeler.dims import name_of
 from remodeler.model.diagnostic import Diagnostic, error, warning
-from remodeler.model.dims import name_of
 from remodeler.model.signature import Shape, symbols_in
 from remodeler.model.spelling import quoted
 from remodeler.validators.subject import Subject

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from remodeler.backends.nnef.emitter import Emitter
 from remodeler.backends.nnef.registry import Inexpressible, emits
+from remodeler.dims import Dim, maximum
 from remodeler.ir import ops
 from remodeler.ir.graph import Shape, Tensor
 from remodeler.ir.ops import Type
 from remodeler.ir.ops.base import volume, with_axis
-from remodeler.model.dims import Dim, maximum
 
 
 def window_type(op: ops.Windowed, inputs: Sequence[Tensor]) -> Type:

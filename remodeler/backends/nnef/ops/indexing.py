@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from remodeler.backends.nnef.emitter import Emitter
 from remodeler.backends.nnef.registry import emits
+from remodeler.dims import symbol
 from remodeler.ir import ops
 from remodeler.ir.graph import Shape, Tensor
 from remodeler.ir.ops import Type
 from remodeler.ir.ops.base import volume
-from remodeler.model.dims import symbol
 
 
 def _from_front(build: Emitter, indices: Tensor, sizes: Shape) -> Tensor:

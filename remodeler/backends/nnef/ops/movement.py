@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from remodeler.backends.nnef.emitter import Emitter
 from remodeler.backends.nnef.registry import emits
 from remodeler.backends.nnef.sizes import factors_of
+from remodeler.dims import Dim, maximum, minimum, symbol, symbols_of
 from remodeler.ir import ops
 from remodeler.ir.builder import literal
 from remodeler.ir.graph import Shape, Tensor
 from remodeler.ir.ops import Type
 from remodeler.ir.ops.base import volume, with_axis
-from remodeler.model.dims import Dim, maximum, minimum, symbol, symbols_of
 
 
 @emits

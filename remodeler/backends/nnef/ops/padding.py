@@ -6,10 +6,10 @@ import numpy as np
 
 from remodeler.backends.nnef.emitter import Emitter
 from remodeler.backends.nnef.registry import emits
+from remodeler.dims import Dim, maximum
 from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.ops.base import with_axis
-from remodeler.model.dims import Dim, maximum
 
 
 @emits

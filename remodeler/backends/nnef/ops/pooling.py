@@ -9,11 +9,11 @@ from math import inf
 from remodeler.backends.nnef.emitter import Emitter
 from remodeler.backends.nnef.ops.convolution import window_type
 from remodeler.backends.nnef.registry import emits
+from remodeler.dims import bounds
 from remodeler.ir import ops
 from remodeler.ir.builder import literal
 from remodeler.ir.dtypes import is_float
 from remodeler.ir.graph import Tensor
-from remodeler.model.dims import bounds
 
 
 @emits

@@ -9,13 +9,13 @@ import numpy as np
 from remodeler.backends.nnef.emitter import Emitter
 from remodeler.backends.nnef.ops.elementwise import exact_quotient
 from remodeler.backends.nnef.registry import emits
+from remodeler.dims import Dim
 from remodeler.ir import ops
 from remodeler.ir.builder import literal
 from remodeler.ir.dtypes import is_float
 from remodeler.ir.graph import Tensor
 from remodeler.ir.ops import Type
 from remodeler.ir.ops.base import with_axis
-from remodeler.model.dims import Dim
 
 # Under these, a whole factor repeats each element.
 _REPEATING = {

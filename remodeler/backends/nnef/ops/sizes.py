@@ -8,12 +8,12 @@ from remodeler.backends.nnef.emitter import Emitter
 from remodeler.backends.nnef.header import as_bound
 from remodeler.backends.nnef.registry import emits
 from remodeler.backends.nnef.sizes import factors_of
+from remodeler.dims import Dim, maximum, symbol
+from remodeler.dims.expr import Call, terms_of
 from remodeler.ir import ops
 from remodeler.ir.builder import literal
 from remodeler.ir.graph import Tensor
 from remodeler.ir.ops import Type
-from remodeler.model.dims import Dim, maximum, symbol
-from remodeler.model.dims.expr import Call, terms_of
 
 
 @emits

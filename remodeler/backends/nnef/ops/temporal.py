@@ -7,10 +7,10 @@ from functools import partial
 
 from remodeler.backends.nnef.emitter import Emitter
 from remodeler.backends.nnef.registry import Inexpressible, emits
+from remodeler.dims import Dim, solve, symbols_of
 from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.ops import Type
-from remodeler.model.dims import Dim, solve, symbols_of
 
 _SIGMOID, _TANH = ops.Activation("sigmoid"), ops.Activation("tanh")
 _LINEAR = ops.MatMul(transpose_b=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from remodeler.backends.nnef.emitter import Emitter
 from remodeler.backends.nnef.registry import EmitFunction, Inexpressible, emits, from_users
+from remodeler.dims import Dim
 from remodeler.ir import ops
 from remodeler.ir.builder import constant, literal
 from remodeler.ir.graph import Tensor
@@ -19,7 +20,6 @@ from remodeler.ir.lowering.registry import Rule
 from remodeler.ir.lowering.source import Source
 from remodeler.ir.lowering.weights import dtype_of
 from remodeler.ir.ops import Type
-from remodeler.model.dims import Dim
 from remodeler.model.errors import cause_of
 from remodeler.onnxfile.protos import AttributeProto
 from remodeler.shapes.registry import canonical_domain

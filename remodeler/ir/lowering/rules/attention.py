@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from math import inf
 
+from remodeler.dims import Dim
 from remodeler.ir import ops
 from remodeler.ir.builder import Builder, literal
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.source import Source
-from remodeler.model.dims import Dim
 from remodeler.shapes.dtypes import DOUBLE
 
 

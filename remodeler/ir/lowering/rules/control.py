@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from remodeler.dims import Dim, bounds, symbol
 from remodeler.ir import ops
 from remodeler.ir.builder import literal
 from remodeler.ir.graph import Graph, Tensor
@@ -11,7 +12,6 @@ from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import Value, lowers
 from remodeler.ir.lowering.scope import Scope
 from remodeler.ir.lowering.source import Source
-from remodeler.model.dims import Dim, bounds, symbol
 from remodeler.onnxfile.protos import GraphProto
 from remodeler.shapes.values import Comparison
 

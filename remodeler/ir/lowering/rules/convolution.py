@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from remodeler.dims import Dim, maximum, minimum, never_below
 from remodeler.ir import ops
 from remodeler.ir.graph import Shape, Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.source import Source
-from remodeler.model.dims import Dim, maximum, minimum, never_below
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from math import inf
 
+from remodeler.dims import Dim
 from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
@@ -11,7 +12,6 @@ from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.rules.attention import joined_heads, split_heads
 from remodeler.ir.lowering.rules.matrices import matmul
 from remodeler.ir.lowering.source import Source
-from remodeler.model.dims import Dim
 from remodeler.shapes.registry import MICROSOFT
 
 

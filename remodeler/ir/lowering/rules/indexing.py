@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from remodeler.dims import Dim, never_below
 from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.source import Source
 from remodeler.ir.ops.base import volume
 from remodeler.ir.ops.indexing import Combination
-from remodeler.model.dims import Dim, never_below
 
 
 def _indices(node: Source) -> Tensor:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from remodeler.dims import Dim, maximum
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.source import Source
 from remodeler.ir.ops.base import broadcast, volume
-from remodeler.model.dims import Dim, maximum
 
 
 @lowers("Reshape", since=5)

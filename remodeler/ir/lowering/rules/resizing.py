@@ -6,6 +6,7 @@ from typing import get_args
 
 import numpy as np
 
+from remodeler.dims import Dim
 from remodeler.ir import ops
 from remodeler.ir.dtypes import is_float
 from remodeler.ir.graph import Tensor
@@ -13,7 +14,6 @@ from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.source import Source
 from remodeler.ir.ops.spatial import Coordinates, Rounding
-from remodeler.model.dims import Dim
 
 
 @lowers(

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from remodeler.dims import maximum, minimum
 from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import Parts, Value, lowers
 from remodeler.ir.lowering.rules.reshaping import split
 from remodeler.ir.lowering.source import Source
-from remodeler.model.dims import maximum, minimum
 
 _CONSTANT_PLACE = "a position or a number of items that is not a constant"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from math import tau
 
+from remodeler.dims import maximum, minimum
 from remodeler.ir import ops
 from remodeler.ir.builder import literal
 from remodeler.ir.graph import Tensor
@@ -12,7 +13,6 @@ from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.source import Source
 from remodeler.ir.lowering.weights import dtype_of
 from remodeler.ir.ops.base import volume
-from remodeler.model.dims import maximum, minimum
 
 # The weight of each cosine, by its number of periods.
 _WINDOWS = {

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from remodeler.dims import Dim, maximum, minimum, never_below
 from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.source import Source
-from remodeler.model.dims import Dim, maximum, minimum, never_below
 from remodeler.shapes.rules.slicing import OPEN_ENDS, TO_THE_END
 
 _LONGEST_DIM = 120  # characters; one that is longer gets a symbol of its own

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, combinations, islice
 from math import inf, prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from remodeler.model.contract import Contract, sizes_text
-from remodeler.model.dims import evaluate, name_of
+from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.dims import Sizes, evaluate, name_of
 from remodeler.model.errors import RemodelerError
-from remodeler.model.scope import is_batch_name
+from remodeler.model.naming import is_batch_name
 from remodeler.model.spelling import quoted
-
-Sizes: TypeAlias = dict[str, int]
 
 # Where nothing says at which sizes a model runs, these are the likeliest.
 ROUND_SIZES = (64, 32, 128, 224, 256, 512, 96, 160, 320, 640, 1024, 16, 8, 4, 2)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from remodeler.model.dims import (
+from remodeler.dims import (
     DimSyntaxError,
     bounds,
     evaluate,

@@ -102,6 +102,7 @@ class Expr:
 
 
 Dim: TypeAlias = int | Expr
+Sizes: TypeAlias = dict[str, int]  # by symbol
 
 
 def symbol(name: str) -> Expr:

@@ -7,11 +7,10 @@ from itertools import product
 from math import inf, prod
 from typing import NamedTuple
 
-from remodeler.model.contract import Contract
-from remodeler.model.dims import Dim, bounds, substitute, symbols_of
+from remodeler.contracts.contract import Contract
+from remodeler.dims import Dim, Sizes, bounds, substitute, symbols_of
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
-from remodeler.model.trials import Sizes
 
 
 class Span(NamedTuple):

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from math import inf
 from typing import NamedTuple
 
-from remodeler.model.assertion import Assertion, asserted_symbols, parse_assertion
+from remodeler.dims import Dim, DimSyntaxError, Expr, bounds, substitute, symbols_of
+from remodeler.dims.assertion import Assertion, asserted_symbols, parse_assertion
 from remodeler.model.diagnostic import KeyPath
-from remodeler.model.dims import Dim, DimSyntaxError, Expr, bounds, substitute, symbols_of
 from remodeler.model.dtypes import greatest_count
-from remodeler.model.scope import Scope
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
+from remodeler.resolve.scope import Scope
 
 
 class Limit(NamedTuple):

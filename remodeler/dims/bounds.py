@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import TypeAlias
 
-from remodeler.model.dims.expr import Call, Dim, Expr, Monomial, from_terms, symbol, symbols_of
+from remodeler.dims.expr import Call, Dim, Expr, Monomial, from_terms, symbol, symbols_of
 
 # Both ends are included. An end is an integer, or infinite.
 Interval: TypeAlias = tuple[float, float]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from remodeler.model.dims.expr import Dim, symbol, terms_of
-from remodeler.model.dims.rewrite import maximum, minimum
+from remodeler.dims.expr import Dim, symbol, terms_of
+from remodeler.dims.rewrite import maximum, minimum
 
 MAX_LENGTH = 1000
 MAX_NESTING = 16

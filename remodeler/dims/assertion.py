@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from remodeler.model.dims import Dim, DimSyntaxError, parse_dim
+from remodeler.dims import Dim, DimSyntaxError, parse_dim
 
 _HEAD = re.compile(r"\s*tract_assert\b\s*(?:(?P<label>[A-Za-z_][A-Za-z0-9_]*)\s*:)?")
 _COMPARISON = re.compile(r"(<=|>=|==|<|>)")

@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from remodeler.contracts.readings import Reading, read_sizes
+from remodeler.dims import Dim, name_of, substitute, symbol, symbols_of
 from remodeler.model.diagnostic import KeyPath
-from remodeler.model.dims import Dim, name_of, solve, substitute, symbol, symbols_of
+from remodeler.model.naming import is_batch_name
 from remodeler.model.registry import InputRules, OutputRules, SubnetRules
 from remodeler.model.signature import Shape, SubnetSignature, TensorSignature, symbols_in
 
@@ -29,22 +31,6 @@ class Fixing(NamedTuple):
 class Binding(NamedTuple):
     source: str
     symbol: str
-
-
-class Reading(NamedTuple):
-    """Where a symbol's size comes from: `formula` of one axis, and of symbols read before."""
-
-    symbol: str
-    input: str
-    axis: int
-    formula: Dim
-
-
-AXIS_SIZE = "axis_size"  # the axis in a formula; lowercase, so that no registry can name it
-
-
-def is_batch_name(name: str) -> bool:
-    return name in ("BATCH", "BATCH_SIZE") or name.endswith("__BATCH")
 
 
 class Scope:
@@ -230,19 +216,6 @@ class Scope:
                     names[name] += "_out"
                 taken.add(names[name])
         return names
-
-
-def read_sizes(shapes: dict[str, Shape]) -> dict[str, Reading]:
-    """How to get each symbol's size from tensors of these shapes, in the order to do it."""
-    axes = [(n, i, dim) for n, shape in shapes.items() for i, dim in enumerate(shape) if dim]
-    found: dict[str, Reading] = {}
-    axes.sort(key=lambda axis: (name_of(axis[2]) is None, len(symbols_of(axis[2]))))
-    for input, axis, dim in axes:
-        unread = [name for name in symbols_of(dim) if name not in found]
-        formula = solve(dim, unread[0], symbol(AXIS_SIZE)) if len(unread) == 1 else None
-        if formula is not None:
-            found[unread[0]] = Reading(unread[0], input, axis, formula)
-    return found
 
 
 def _replaced(dim: Dim, values: dict[str, Dim]) -> Dim | None:

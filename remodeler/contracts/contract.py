@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from remodeler.model.assertion import parse_assertion
-from remodeler.model.dims import evaluate, symbols_of
+from remodeler.contracts.readings import AXIS_SIZE, read_sizes
+from remodeler.dims import evaluate, symbols_of
+from remodeler.dims.assertion import parse_assertion
 from remodeler.model.errors import ContractError
-from remodeler.model.scope import AXIS_SIZE, read_sizes
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted

@@ -5,16 +5,17 @@ Symbols stand for sizes, so they are never negative. Equal dims are the same siz
 unequal ones may be so too: ask `bounds` about their difference.
 """
 
-from remodeler.model.dims.bounds import Ranges, bounds, never_below
-from remodeler.model.dims.expr import Dim, Expr, name_of, symbol, symbols_of
-from remodeler.model.dims.parse import DimSyntaxError, parse_dim
-from remodeler.model.dims.rewrite import evaluate, maximum, minimum, solve, substitute
+from remodeler.dims.bounds import Ranges, bounds, never_below
+from remodeler.dims.expr import Dim, Expr, Sizes, name_of, symbol, symbols_of
+from remodeler.dims.parse import DimSyntaxError, parse_dim
+from remodeler.dims.rewrite import evaluate, maximum, minimum, solve, substitute
 
 __all__ = [
     "Dim",
     "DimSyntaxError",
     "Expr",
     "Ranges",
+    "Sizes",
     "bounds",
     "evaluate",
     "maximum",

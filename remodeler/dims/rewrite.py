@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal
 
-from remodeler.model.dims.bounds import Interval, Ranges, never_below
-from remodeler.model.dims.expr import Call, Dim, Expr, symbol, symbols_of, terms_of
+from remodeler.dims.bounds import Interval, Ranges, never_below
+from remodeler.dims.expr import Call, Dim, Expr, symbol, symbols_of, terms_of
 
 
 def minimum(*dims: Dim, ranges: Ranges | None = None) -> Dim:

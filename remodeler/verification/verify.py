@@ -13,17 +13,17 @@ import numpy as np
 
 from remodeler.appliers.arrays import contrary_inputs, final_sizes, made_up_settings, trial_inputs
 from remodeler.appliers.examples import Array
-from remodeler.backends.backend import Artifact, Runtime, Source
-from remodeler.backends.comparison import compare, is_float, is_near_zero, tolerance_for
-from remodeler.model.contract import Contract, sizes_text
-from remodeler.model.dims import evaluate
+from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.contracts.trials import Refusal, Trials
+from remodeler.dims import Sizes, evaluate
 from remodeler.model.errors import CannotCompare, VerificationError, cause_of
+from remodeler.model.naming import is_batch_name
 from remodeler.model.plan import SubnetPlan, TensorPlan
 from remodeler.model.report import Verification
-from remodeler.model.scope import is_batch_name
 from remodeler.model.signature import TensorSignature, shape_text
 from remodeler.model.spelling import listing, quoted
-from remodeler.model.trials import Refusal, Sizes, Trials
+from remodeler.verification.comparison import compare, is_float, is_near_zero, tolerance_for
+from remodeler.verification.subjects import Artifact, Runtime, Source
 
 _TOLD_REFUSALS = 2  # with their cause; more mostly repeat it
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, product
 from math import gcd, inf, prod
 
-from remodeler.model.contract import Contract, sizes_text
-from remodeler.model.dims import (
+from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.contracts.readings import AXIS_SIZE
+from remodeler.dims import (
     Dim,
     bounds,
     evaluate,
@@ -17,9 +18,8 @@ from remodeler.model.dims import (
     symbol,
     symbols_of,
 )
-from remodeler.model.dims.expr import terms_of
+from remodeler.dims.expr import terms_of
 from remodeler.model.frozen import Frozen
-from remodeler.model.scope import AXIS_SIZE
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted

@@ -1,0 +1,53 @@
+"""The two sides of a verification: a source model, and an artifact made from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from remodeler.appliers.examples import Array, Examples
+from remodeler.dims import Sizes
+from remodeler.model.signature import SubnetSignature
+
+# Runs an artifact in its real runtime: the boundary's inputs to its outputs, both in order.
+Runtime = Callable[[Sequence[Array]], Sequence[Array]]
+
+
+@runtime_checkable
+class Source(Protocol):
+    """A subnet before any plan."""
+
+    @property
+    def examples(self) -> Examples: ...
+
+    @property
+    def suspects(self) -> list[Sizes]:
+        """Sizes, by RAW symbol, at which an export is likely to go wrong."""
+
+    def objection(self, sizes: Sizes) -> str | None:
+        """Why it cannot run at these sizes, where that can be told without running it."""
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]: ...
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """What a route has written.
+
+    Attributes:
+        load: Gives it in its real runtime, taking and giving the plan's FINAL tensors. Raises
+            `VerificationError` where the boundary that it declares is not the one that is due.
+        notes: What the user should know about it.
+        signature: Its contract, where the format forces one that is not the plan's.
+        verify_more: Checks of this format's own, after the comparison. Returns notes.
+        precision: The float type that `load`'s runtime computes in, where the format limits it.
+        stand_in: What `load` gives, where the real runtime cannot be had.
+    """
+
+    load: Callable[[], Runtime]
+    notes: Sequence[str] = ()
+    signature: SubnetSignature | None = None
+    verify_more: Callable[[], Sequence[str]] = tuple
+    precision: str | None = None
+    stand_in: str | None = None
