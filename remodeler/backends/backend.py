@@ -1,16 +1,22 @@
-"""What the export asks of a back end."""
+"""What the export asks of a back end, and what a back end asks of a source."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeGuard, cast
 
-from remodeler.model.frozen import Frozen
+from remodeler.extras import require
+from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
-from remodeler.model.signature import SubnetSignature
-from remodeler.validators.validate import Rule
-from remodeler.verification.subjects import Artifact, Source
+from remodeler.model.spelling import quoted
+from remodeler.targets.table import FORMATS
+
+if TYPE_CHECKING:
+    from remodeler.providers.pytorch.source import TorchSource
+    from remodeler.verification.subjects import Artifact, Source
 
 
 class Route(NamedTuple):
@@ -20,25 +26,31 @@ class Route(NamedTuple):
     write: Callable[[Path], Artifact]
 
 
-class TargetOptions(Frozen):
-    """A target's own keywords of `export`, as fields of a subclass."""
-
-    def rules(self) -> Sequence[Rule]:
-        """What the target asks of a registry, beyond its being valid."""
-        return ()
-
-    def check_source(self, name: str, source: Source) -> None:
-        """Raises for a subnet that no registry could make fit for the target."""
-
-    def check_export(self, contracts: Sequence[SubnetSignature], verify: bool) -> None:
-        """Raises for options that this export could not honour, before any work is done."""
-
-
 class Backend(Protocol):
-    """A module with these names."""
-
-    SUFFIX: str
-    Options: type[TargetOptions]
+    """The module that a row of the targets' table names."""
 
     def routes(self, source: Source, plan: SubnetPlan, options: Any) -> Iterator[Route]:
         """Best first. The next is tried where one fails, or where its result does not verify."""
+
+
+def load_backend(target: str) -> Backend:
+    require(FORMATS[target].extra, f"exporting to {target}")
+    return cast("Backend", import_module(f"remodeler.{FORMATS[target].backend}"))
+
+
+def is_torch(source: Source) -> TypeGuard[TorchSource]:
+    if "torch" not in sys.modules:  # and an export from ONNX must not load it
+        return False
+    from remodeler.providers.pytorch.source import TorchSource
+
+    return isinstance(source, TorchSource)
+
+
+def check_sources(target: str, sources: Mapping[str, Source]) -> None:
+    """Raises for a subnet that no registry could make fit for the target."""
+    for name, source in sources.items():
+        if target in FORMATS and FORMATS[target].needs_torch and not is_torch(source):
+            raise RemodelerError(
+                f"{FORMATS[target].title} needs a torch model, and {quoted(name)} is none. "
+                "Export from the module that it was made from, as `file.py:factory`"
+            )

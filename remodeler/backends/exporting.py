@@ -6,32 +6,27 @@ import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
-
-from pydantic import ValidationError
+from typing import TYPE_CHECKING, Any
 
 from remodeler.appliers.binding import bind
+from remodeler.backends.backend import Route, check_sources, load_backend
 from remodeler.backends.staging import remove_artifact, staged
 from remodeler.checking.plans import Config, PendingPlan
-from remodeler.extras import require
 from remodeler.model.errors import CannotCompare, RemodelerError, VerificationError, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.report import Exported, Verification
 from remodeler.model.signature import SubnetSignature
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import quoted
 from remodeler.providers.nemo.options import NemoOptions
 from remodeler.providers.opening import open_model
 from remodeler.schema.atomic import refuse_to_replace, write_text
 from remodeler.schema.signature_file import load_signatures, merged, signatures_text
+from remodeler.targets.table import FORMATS, target_named
 
 if TYPE_CHECKING:
-    from remodeler.backends.backend import Backend, Route, TargetOptions
     from remodeler.verification.subjects import Artifact
 
-# Each target's extra. Its back end is the module `backend` in the folder of its name.
-TARGETS = {"onnx": "onnx", "ir": "onnx", "coreml": "coreml", "nnef": "nnef"}
 CONTRACT = "contract.json"
 
 _log = logging.getLogger(__name__)
@@ -58,29 +53,27 @@ def export(
     are the target's own. The two flags are `NemoProvider`'s.
     Raises `RegistryError` or `VerificationError`, and then leaves the folder as it was.
     """
-    if to not in TARGETS:
-        raise RemodelerError(f"there is no target {quoted(to)}; there are {listing(TARGETS)}")
+    target = target_named(to, FORMATS)
     if tolerance is not None and not 0 < tolerance < 1:
         raise RemodelerError(f"`tolerance` must lie between 0 and 1, and is {tolerance}")
-    require(TARGETS[to], f"exporting to {to}")
-    backend = cast("Backend", import_module(f"remodeler.backends.{to}.backend"))
+    settings = target.read_options(options)
+    settings.check_export(verify)
+    backend = load_backend(to)
     from remodeler.verification.verify import verify_artifact
 
-    folder, settings = Path(output), _options(backend, to, options)
+    folder, suffix = Path(output), FORMATS[to].suffix
     pending = PendingPlan(config)
     opened = open_model(model, subnets, inputs, NemoOptions(split_joint_decoder, skip_preprocessor))
-    for name, source in opened.subnets.items():
-        settings.check_source(name, source)
-    settled = pending.settle(opened.signatures, opened.passed_over, settings.rules())
+    check_sources(to, opened.subnets)
+    settled = pending.settle(opened.signatures, opened.passed_over, target.rules_with(settings))
     plans = bind(settled, opened.signatures)
-    settings.check_export([plan.final for plan in plans.values()], verify)
     earlier = _earlier_contracts(folder, opened.passed_over)
-    names = [f"{name}{backend.SUFFIX}{end}" for name in plans for end in ("", ".data")]
+    names = [f"{name}{suffix}{end}" for name in plans for end in ("", ".data")]
     refuse_to_replace((folder / name for name in (*names, CONTRACT)), opened.files)
     results = []
     with staged(folder, last=CONTRACT) as staging:
         for name, plan in plans.items():
-            path = staging / f"{_file_stem(name, plans)}{backend.SUFFIX}"
+            path = staging / f"{name}{suffix}"
             source = opened.subnets[name]
             check = partial(verify_artifact, plan, source, tolerance) if verify else None
             result = _export_subnet(backend.routes(source, plan, settings), check, plan, path)
@@ -130,25 +123,6 @@ def _failure(name: str, failures: dict[str, Exception]) -> RemodelerError:
             f"the export of {name} is wrong or unproven, so nothing was written:{told}"
         )
     return RemodelerError(f"{name} could not be exported:{told}")
-
-
-def _options(backend: Backend, target: str, given: dict[str, Any]) -> TargetOptions:
-    try:
-        return backend.Options.model_validate(given)
-    except ValidationError as invalid:
-        problem = invalid.errors()[0]
-        name = quoted(".".join(map(str, problem["loc"])))
-        if problem["type"] == "extra_forbidden":
-            raise RemodelerError(f"{name} is no option of the target {target}") from None
-        raise RemodelerError(f"the option {name}: {problem['msg']}") from None
-
-
-def _file_stem(name: str, names: Collection[str]) -> str:
-    if not name.isprintable() or "/" in name or "\\" in name:
-        raise RemodelerError(f"subnet {quoted(name)} cannot name a file; give it a plainer name")
-    if twins := [other for other in names if other != name and other.lower() == name.lower()]:
-        raise RemodelerError(f"{listing([name, *twins])} are one file name on many systems")
-    return name
 
 
 def _earlier_contracts(folder: Path, others: Collection[str]) -> list[SubnetSignature]:

@@ -17,8 +17,8 @@ from remodeler.model.spelling import listing
 from remodeler.schema.document import Document, read_document
 from remodeler.schema.signature_file import load_signatures
 from remodeler.schema.source import Source
-from remodeler.validators.targets import rules_for
-from remodeler.validators.validate import Rule, require_raw, validate
+from remodeler.targets.table import rules_for
+from remodeler.validators.validate import TargetRules, require_raw, validate
 
 if TYPE_CHECKING:
     from remodeler.checking.team_schema import TeamSchema
@@ -35,7 +35,7 @@ class Checker:
     passed_over: Collection[str] = ()
     team_schema: TeamSchema | None = None
     try_on_model: Callable[[Registry], Iterable[Diagnostic]] | None = None
-    target_rules: Sequence[Rule] = ()
+    target_rules: TargetRules | None = None
 
     def findings(self, document: Document) -> list[Diagnostic]:
         found = validate(
@@ -65,7 +65,7 @@ def check(
     signatures: str | os.PathLike[str] | Iterable[SubnetSignature] | None = None,
     *,
     target: str | None = None,
-    **options: str,
+    **options: object,
 ) -> list[Diagnostic]:
     """Every error and warning, in the order of the file. Bad input raises nothing.
 
@@ -76,7 +76,7 @@ def check(
     """
     if options and target is None:
         raise RemodelerError(f"{listing(options)} can only be given with a `target`")
-    rules = () if target is None else rules_for(target, **options)
+    rules = None if target is None else rules_for(target, **options)
     path = _as_path(registry)
     if signatures is None and path is not None and has_lock(path):
         signatures = lock_of(path)

@@ -15,7 +15,7 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.schema.document import Document, read_document
 from remodeler.schema.source import Source
 from remodeler.schema.tree import Node
-from remodeler.validators.validate import Rule, require_raw, validate
+from remodeler.validators.validate import TargetRules, require_raw, validate
 
 Config: TypeAlias = str | os.PathLike[str] | Mapping[Any, Any] | Registry | Plan | None
 
@@ -40,7 +40,7 @@ class PendingPlan:
         self,
         signatures: Sequence[SubnetSignature],
         passed_over: Collection[str] = (),
-        target_rules: Sequence[Rule] = (),
+        target_rules: TargetRules | None = None,
     ) -> Plan:
         """The plan for these subnets. Raises `RegistryError`, and logs the warnings."""
         registry, unread = self.document.registry, self.document.unread

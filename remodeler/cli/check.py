@@ -11,14 +11,14 @@ import click
 from remodeler.checking import files
 from remodeler.checking.check import Checker, has_lock, raw_signatures
 from remodeler.cli import options, reporting
-from remodeler.cli.targets.coreml import PLATFORM
+from remodeler.cli.target_flags import given_options, target_flags
 from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.registry import Registry
 from remodeler.model.spelling import counted, printable, quoted
 from remodeler.providers.nemo.options import NemoOptions
 from remodeler.schema.source import Source
-from remodeler.validators.targets import TARGETS, rules_for
+from remodeler.targets.table import TARGETS, rules_for
 
 _FORMATS = {"text": reporting.as_text, "json": reporting.as_json, "github": reporting.as_github}
 
@@ -43,7 +43,7 @@ _FORMATS = {"text": reporting.as_text, "json": reporting.as_json, "github": repo
     "--only-registries", is_flag=True, help="Pass over a FILE that is no registry or lock."
 )
 @click.option("--explain", metavar="CODE", help="Explain a diagnostic, and check nothing.")
-@click.option("--target", type=click.Choice(TARGETS), help="Also apply this runtime's rules.")
+@click.option("--target", type=click.Choice(TARGETS), help="Also apply this target's rules.")
 def command(
     paths: tuple[Path, ...],
     model: str | None,
@@ -56,7 +56,7 @@ def command(
     only_registries: bool,
     explain: str | None,
     target: str | None,
-    **platform: str | None,
+    **flags: object,
 ) -> None:
     """Validate registries, each against the lock beside it.
 
@@ -72,11 +72,10 @@ def command(
         raise click.UsageError("--subnet narrows --model, which is not given")
     if model is None:
         nemo.refuse("--model is not given")
-    if target != "coreml" and any(platform.values()):
-        raise click.UsageError("--coreml-format and --deployment-target need --target coreml")
-    target_rules = rules_for(target, **platform) if target else ()
+    own = given_options(target, flags, "--target")
+    target_rules = rules_for(target, **own) if target else None
     found_files = list(dict.fromkeys(_registries(paths or [Path()], only_registries)))
-    checker = replace(_checker(model, subnets, nemo, schema), target_rules=target_rules)
+    checker = replace(_checker(model, subnets, nemo, schema, target), target_rules=target_rules)
     diagnostics: list[Diagnostic] = []
     for path in found_files:
         diagnostics += _check_file(path, checker, fix)
@@ -89,7 +88,7 @@ def command(
     click.get_current_context().exit(reporting.exit_status(diagnostics, strict=strict))
 
 
-command.params += PLATFORM
+command.params += target_flags()
 
 
 def _registries(paths: Sequence[Path], only_registries: bool) -> Iterator[Path]:
@@ -108,7 +107,11 @@ def _registries(paths: Sequence[Path], only_registries: bool) -> Iterator[Path]:
 
 
 def _checker(
-    model: str | None, subnets: Sequence[str], nemo: NemoOptions, schema: Path | None
+    model: str | None,
+    subnets: Sequence[str],
+    nemo: NemoOptions,
+    schema: Path | None,
+    target: str | None,
 ) -> Checker:
     checker = Checker()
     if schema is not None:
@@ -116,6 +119,7 @@ def _checker(
 
         checker = replace(checker, team_schema=TeamSchema(schema))
     if model is not None:
+        from remodeler.backends.backend import check_sources
         from remodeler.cli.progress import progress
         from remodeler.providers.opening import open_model
 
@@ -127,6 +131,8 @@ def _checker(
 
         with progress():
             opened = open_model(model, subnets, nemo=nemo)
+            if target:
+                check_sources(target, opened.subnets)
             checker = replace(
                 checker,
                 signatures=opened.signatures,

@@ -7,19 +7,20 @@ from typing import Any
 
 import click
 
-from remodeler.backends.exporting import CONTRACT, TARGETS, export
+from remodeler.backends.exporting import CONTRACT, export
 from remodeler.cli import options
 from remodeler.cli.progress import progress
-from remodeler.cli.targets import target_options
+from remodeler.cli.target_flags import given_options, target_flags
 from remodeler.model.report import Exported, Verification
 from remodeler.model.spelling import printable
 from remodeler.providers.nemo.options import NemoOptions
+from remodeler.targets.table import FORMATS
 
 
 @click.command(epilog=options.MODEL_FORMS)
 @click.argument("model")
 @options.config
-@click.option("--to", type=click.Choice(list(TARGETS)), required=True, help="The format to write.")
+@click.option("--to", type=click.Choice(list(FORMATS)), required=True, help="The format to write.")
 @click.option(
     "-o",
     "--output",
@@ -56,7 +57,7 @@ def command(
     """
     if config is None:
         options.mention_unused_registry()
-    given = {name: value for name, value in own.items() if value not in (None, ())}
+    given = given_options(to, own, "--to")
     with progress():
         results = export(
             model,
@@ -75,7 +76,7 @@ def command(
     click.echo(f"wrote {output / CONTRACT}")
 
 
-command.params += target_options()
+command.params += target_flags()
 
 
 def _show(result: Exported) -> None:

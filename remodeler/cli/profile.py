@@ -21,7 +21,7 @@ from remodeler.model.signature import Stage
 from remodeler.model.spelling import printable, quoted
 from remodeler.providers.nemo.options import NemoOptions
 from remodeler.resolve.scope import Scope
-from remodeler.validators.targets import rules_for
+from remodeler.targets.table import FORMATS, TARGETS, rules_for
 
 
 @click.command(epilog=f"{options.MODEL_FORMS} LOCK is a lock, or a contract with no -c.")
@@ -30,7 +30,7 @@ from remodeler.validators.targets import rules_for
 @click.option(
     "--for",
     "tool",
-    type=click.Choice(["tensorrt", "triton", "openvino"]),
+    type=click.Choice([name for name in TARGETS if name not in FORMATS]),
     required=True,
     help="Print trtexec's flags, a config.pbtxt, or ovc's --input.",
 )

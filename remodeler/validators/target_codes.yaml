@@ -74,7 +74,9 @@ unspellable-name:
   target: tensorrt
   text: >-
     With `--target tensorrt`: the name of a dynamic input holds a comma or a single quote, for
-    which trtexec's shape flags have no escape. Give it a `rename`.
+    which trtexec's shape flags have no escape. Give it a `rename`. With `--target nnef`: an
+    extension holds a `#`, or does not begin with a name. With any format: a subnet's name cannot
+    name a file.
   example: |
     net:
       inputs:

@@ -24,6 +24,7 @@ from remodeler.validators import (
 from remodeler.validators.subject import Subject
 
 Rule = Callable[[Subject], Iterator[Diagnostic]]
+TargetRules = Callable[[Sequence[Subject]], Iterable[Diagnostic]]
 
 RULES: tuple[Rule, ...] = (
     names.unknown_input,
@@ -69,7 +70,7 @@ def validate(
     *,
     unread: Iterable[KeyPath] = (),
     passed_over: Collection[str] = (),
-    target_rules: Sequence[Rule] = (),
+    target_rules: TargetRules | None = None,
 ) -> list[Diagnostic]:
     """Every finding. With no signatures, the registry is held against its own claims.
 
@@ -82,6 +83,7 @@ def validate(
     for path in filter(None, unread):
         holes.setdefault(path[0], []).append(path)
     found: list[Diagnostic] = []
+    subjects = []
     for name in dict.fromkeys([*registry.subnets, *known]):
         if name in passed_over:
             continue
@@ -94,9 +96,10 @@ def validate(
             continue
         scope = Scope(name, registry.subnets.get(name) or SubnetRules(), known.get(name))
         subject = Subject(scope, holes.get(name, ()))
-        for rule in (*RULES, *target_rules):
+        subjects.append(subject)
+        for rule in RULES:
             found.extend(rule(subject))
-    return found
+    return [*found, *target_rules(subjects)] if target_rules else found
 
 
 def _nesting_advice(name: str, subnets: Vocabulary) -> str | None:

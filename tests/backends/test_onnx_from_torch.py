@@ -99,7 +99,7 @@ def test_an_axis_that_is_empty_in_the_example_may_be_empty(tmp_path):
 
 
 def test_a_complex_boundary_is_refused_by_name(tmp_path):
-    with pytest.raises(rm.RemodelerError, match="`output` is complex64"):
+    with pytest.raises(rm.RemodelerError, match="`output` of `model` is complex64"):
         exported(tmp_path, rm.Subnet(Lambda(lambda x: torch.fft.rfft(x)), randn(2, 8), {}))
 
 

@@ -21,7 +21,7 @@ from remodeler.backends.coreml.flexibility import flexibilities
 from remodeler.contracts.contract import Contract
 from remodeler.dims import evaluate
 from remodeler.providers.pytorch.running import silenced
-from remodeler.validators.targets.coreml_platform import DEPLOYMENT_TARGETS, platform
+from remodeler.targets.coreml_platform import DEPLOYMENT_TARGETS, platform
 
 _LARGEST = 9
 _sizes = st.sampled_from([*range(1, _LARGEST + 1), 0])

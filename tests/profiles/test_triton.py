@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from google.protobuf import text_format
 
-from remodeler.validators.targets.triton import DATA_TYPES
+from remodeler.targets.rules.triton import DATA_TYPES
 from tests.profiles.shell import AWKWARD_NAMES
 from tests.support import signature
 

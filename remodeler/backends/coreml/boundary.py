@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from remodeler.model.dtypes import INTEGER_RANGES
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.spelling import quoted
-from remodeler.validators.targets.coreml_platform import Platform
+from remodeler.targets.coreml_platform import Platform
 
 # The keywords of MIL's text form.
 _RESERVED = re.compile(

@@ -28,7 +28,7 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
 from remodeler.providers.pytorch.running import restored, silenced
 from remodeler.providers.pytorch.source import TorchSource
-from remodeler.validators.targets.coreml_platform import Platform
+from remodeler.targets.coreml_platform import Platform
 from remodeler.verification.subjects import Artifact, Runtime
 
 

@@ -19,7 +19,7 @@ from remodeler.model.errors import VerificationError
 from remodeler.model.signature import SubnetSignature, shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
-from remodeler.validators.targets.coreml_platform import Platform
+from remodeler.targets.coreml_platform import Platform
 from remodeler.verification.subjects import Runtime
 
 

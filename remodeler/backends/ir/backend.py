@@ -6,11 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from pydantic import field_validator
-
-from remodeler.backends.backend import Route, TargetOptions
+from remodeler.backends.backend import Route
 from remodeler.backends.lowered import lowered_routes
-from remodeler.extras import require
 from remodeler.ir.conversion import Conversion, convert
 from remodeler.ir.file.writer import write_model
 from remodeler.ir.passes import PASSES
@@ -18,29 +15,13 @@ from remodeler.ir.passes.pipeline import PassReport
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
-from remodeler.model.spelling import listing
+from remodeler.targets.options import IrOptions
 from remodeler.verification.subjects import Artifact, Runtime, Source
 
-SUFFIX = ".rir"
 
-
-class Options(TargetOptions):
-    skip_passes: tuple[str, ...] = ()
-
-    @field_validator("skip_passes")
-    @classmethod
-    def _are_passes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if unknown := [name for name in names if name not in (*PASSES, "all")]:
-            raise ValueError(f"there is no pass {listing(unknown)}; there are {listing(PASSES)}")
-        return PASSES if "all" in names else names
-
-    def check_export(self, contracts: Sequence[SubnetSignature], verify: bool) -> None:
-        if verify:
-            require("torch", "verifying an IR file (which `--no-verify` leaves out)")
-
-
-def routes(source: Source, plan: SubnetPlan, options: Options) -> Iterator[Route]:
-    return lowered_routes(source, plan, partial(convert, skip=options.skip_passes), _write)
+def routes(source: Source, plan: SubnetPlan, options: IrOptions) -> Iterator[Route]:
+    skip = PASSES if "all" in options.skip_passes else options.skip_passes
+    return lowered_routes(source, plan, partial(convert, skip=skip), _write)
 
 
 def _write(conversion: Conversion, path: Path) -> Artifact:

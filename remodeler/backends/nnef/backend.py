@@ -2,52 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from remodeler.backends.backend import Route, TargetOptions
+from remodeler.backends.backend import Route
 from remodeler.backends.lowered import lowered_routes
 from remodeler.backends.nnef.archive import write_archive
 from remodeler.backends.nnef.document import compose
 from remodeler.backends.nnef.lookahead import whole_sequence_nodes
 from remodeler.backends.nnef.ops.users import lowering_rules
 from remodeler.backends.nnef.runtime import Tract, load
-from remodeler.backends.nnef.streaming import Pulse, verify_stream
+from remodeler.backends.nnef.streaming import verify_stream
 from remodeler.ir.conversion import Conversion, convert
 from remodeler.ir.lowering.errors import UnsupportedOps
-from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
-from remodeler.model.spelling import listing, quoted
-from remodeler.validators.targets import rules_for
-from remodeler.validators.validate import Rule
+from remodeler.model.spelling import quoted
+from remodeler.targets.options import NnefOptions, Pulse
 from remodeler.verification.subjects import Artifact, Source
 
-SUFFIX = ".nnef.tgz"
 # NNEF has its channels first, and tract fuses activations by itself.
 _SKIPPED_PASSES = ("layout", "activation_fusion")
 
 
-class Options(TargetOptions):
-    pulse: str | None = None  # SYMBOL=N
-
-    def rules(self) -> Sequence[Rule]:
-        return rules_for("nnef")
-
-    def check_export(self, contracts: Sequence[SubnetSignature], verify: bool) -> None:
-        if self.pulse is None:
-            return
-        symbol = Pulse.parse(self.pulse).symbol
-        if not verify:
-            raise RemodelerError("a pulse is a part of verification, which is turned off")
-        known = sorted({name for contract in contracts for name in contract.input_symbols})
-        if symbol not in known:
-            others = f"there are {listing(known)}" if known else "all their sizes are fixed"
-            raise RemodelerError(f"no input has an axis {quoted(symbol)} to pulse along; {others}")
-
-
-def routes(source: Source, plan: SubnetPlan, options: Options) -> Iterator[Route]:
+def routes(source: Source, plan: SubnetPlan, options: NnefOptions) -> Iterator[Route]:
     pulse = None if options.pulse is None else Pulse.parse(options.pulse)
     write = partial(_write, source, plan, pulse)
     return lowered_routes(source, plan, to_ir, write)

@@ -16,9 +16,7 @@ from remodeler.ir.ops import Require
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing, quoted
-
-# A `#` would turn the `;` into a comment, and so take the next statement into this one.
-_EXTENSION = re.compile(r"[A-Za-z_][^;#]*")
+from remodeler.targets.rules.nnef import extension_fault
 
 
 class Header(NamedTuple):
@@ -32,11 +30,8 @@ def header(signature: SubnetSignature, requirements: Iterable[Require]) -> Heade
     extensions += [f"tract_assert {text}" for text in map(as_bound, requirements) if text]
     notes = []
     for text in signature.extensions:
-        if not (_EXTENSION.fullmatch(text.strip()) and text.replace("\t", " ").isprintable()):
-            raise RemodelerError(
-                f"the extension {quoted(text)} cannot stand in an NNEF header: it must begin "
-                "with a name, and hold no `#`, `;` or control character"
-            )
+        if fault := extension_fault(text):
+            raise RemodelerError(fault)
         extensions += (taken := _for_tract(text.strip()))
         if not taken:
             notes.append(

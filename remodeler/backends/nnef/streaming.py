@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,31 +19,16 @@ from remodeler.contracts.contract import Contract
 from remodeler.contracts.trials import LONGEST_AXIS
 from remodeler.dims import Sizes, evaluate
 from remodeler.ir.graph import Array
-from remodeler.model.errors import RemodelerError, VerificationError
+from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import counted, listing, quoted
+from remodeler.targets.options import Pulse
 from remodeler.verification.comparison import compare, tolerance_for
 from remodeler.verification.subjects import Source
 from remodeler.verification.verify import tracing_sizes
 
 _log = logging.getLogger(__name__)
-_LONGEST_PULSE = 2**22
-
-
-class Pulse(NamedTuple):
-    symbol: str
-    size: int
-
-    @classmethod
-    def parse(cls, text: str) -> Pulse:
-        match = re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,9})\s*", text)
-        if not match or not 1 <= int(match[2]) <= _LONGEST_PULSE:
-            raise RemodelerError(
-                f"the pulse {quoted(text)} is not SYMBOL=N, as in `TIME=8`, "
-                f"with N from 1 to {_LONGEST_PULSE}"
-            )
-        return cls(match[1].upper(), int(match[2]))
 
 
 class _Layout(NamedTuple):

@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 
-from remodeler.backends.backend import Route, TargetOptions
+from remodeler.backends.backend import Route, is_torch
 from remodeler.backends.onnx.from_onnx import onnx_routes
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
 from remodeler.providers.onnx.source import OnnxSource
+from remodeler.targets.options import Options
 from remodeler.verification.subjects import Source
 
-SUFFIX = ".onnx"
-Options = TargetOptions
 
-
-def routes(
-    source: Source, plan: SubnetPlan, options: TargetOptions | None = None
-) -> Iterator[Route]:
+def routes(source: Source, plan: SubnetPlan, options: Options | None = None) -> Iterator[Route]:
     if isinstance(source, OnnxSource):
         return onnx_routes(source, plan)
-    if "torch" in sys.modules:
+    if is_torch(source):
         from remodeler.backends.onnx.from_torch import torch_routes
-        from remodeler.providers.pytorch.source import TorchSource
 
-        if isinstance(source, TorchSource):
-            return torch_routes(source, plan)
+        return torch_routes(source, plan)
     raise RemodelerError(
         f"subnet {quoted(plan.raw.name)} cannot be exported: its provider's `load` gave a "
         f"{type(source).__name__}, and not what one of the built-in providers gives"

@@ -12,7 +12,7 @@ from remodeler.dims import symbols_of
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
-from remodeler.validators.targets.triton import DATA_TYPES, leading_symbol
+from remodeler.targets.rules.triton import DATA_TYPES, leading_symbol
 
 
 def model_config(signature: SubnetSignature, batch_symbols: Collection[str]) -> Profile:

@@ -1,4 +1,4 @@
-"""Optimisations, one a file. Each module has a function `run(graph) -> int`, its changes."""
+"""Optimisations, one a file. Each module is a `pipeline.Pass`."""
 
 # In the order that they run. The command line reads this, so nothing else is imported here.
 PASSES = (

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from importlib import import_module
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, cast
 
-from remodeler.ir.graph import InvalidGraph, Model
+from remodeler.ir.graph import Graph, InvalidGraph, Model
 from remodeler.ir.invariants import check
 from remodeler.ir.passes import PASSES
 from remodeler.model.errors import RemodelerError
@@ -16,10 +16,19 @@ from remodeler.model.spelling import listing
 _TIDYING = ("constant_folding", "simplification", "common_subexpressions")
 
 
+class Pass(Protocol):
+    """The module of each name in `PASSES`."""
+
+    ACTION: str  # what one change is, in the plural
+
+    def run(self, graph: Graph) -> int:
+        """Change the graph in place, and count the changes."""
+
+
 class PassReport(NamedTuple):
     name: str
     changes: int
-    action: str  # what one change is, in the plural
+    action: str
     nodes_before: int
     nodes_after: int
 
@@ -34,7 +43,7 @@ def optimise(model: Model, skip: Collection[str] = ()) -> list[PassReport]:
 
 
 def run_pass(model: Model, name: str) -> PassReport:
-    module = import_module(f"remodeler.ir.passes.{name}")
+    module = cast("Pass", import_module(f"remodeler.ir.passes.{name}"))
     before = len(model.graph.all_nodes())
     changes = module.run(model.graph)
     _check(model, f"the pass `{name}`")

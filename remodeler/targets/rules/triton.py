@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from math import inf
 
 from remodeler.dims import name_of
 from remodeler.model.diagnostic import Diagnostic, error, warning
 from remodeler.model.signature import Shape, symbols_in
 from remodeler.model.spelling import quoted
-from remodeler.validators.subject import Subject
-from remodeler.validators.targets import common
-from remodeler.validators.targets.boundary import boundary_of
-from remodeler.validators.validate import Rule
+from remodeler.targets.options import Options
+from remodeler.targets.rules import common
+from remodeler.targets.rules.boundary import Boundary
 
 DATA_TYPES = {
     "bool": "TYPE_BOOL",
@@ -26,14 +24,13 @@ DATA_TYPES = {
 }
 
 
-def rules() -> Iterator[Rule]:
-    yield partial(common.unsupported_dtype, runtime="Triton", dtypes=DATA_TYPES)
-    yield empty_axis
-    yield unbounded_batch
+def rules(boundary: Boundary, options: Options) -> Iterator[Diagnostic]:
+    yield from common.unsupported_dtype(boundary, runtime="Triton", dtypes=DATA_TYPES)
+    yield from empty_axis(boundary)
+    yield from unbounded_batch(boundary)
 
 
-def empty_axis(subject: Subject) -> Iterator[Diagnostic]:
-    boundary = boundary_of(subject)
+def empty_axis(boundary: Boundary) -> Iterator[Diagnostic]:
     for port in boundary.ports("eval_symbols") if boundary.is_sure(()) else ():
         if port.shape and 0 in port.shape:
             message = (
@@ -51,8 +48,8 @@ def leading_symbol(shapes: Sequence[Shape]) -> str | None:
     return None if name in symbols_in(shape[1:] for shape in shapes) else name
 
 
-def unbounded_batch(subject: Subject) -> Iterator[Diagnostic]:
-    boundary, scope = boundary_of(subject), subject.scope
+def unbounded_batch(boundary: Boundary) -> Iterator[Diagnostic]:
+    scope = boundary.scope
     ports = boundary.ports("collapse_dims")
     if scope.signature is None or len(ports) < len(scope.staying) + len(scope.kept):
         return
@@ -64,5 +61,5 @@ def unbounded_batch(subject: Subject) -> Iterator[Diagnostic]:
             f"{quoted(name)} of {quoted(scope.name)} has no maximum, "
             "so Triton will not batch its requests"
         )
-        help = f"{common.how_to_bound(subject, name)}; that becomes `max_batch_size`"
+        help = f"{common.how_to_bound(boundary, name)}; that becomes `max_batch_size`"
         yield warning("unbounded-batch", boundary.symbol_path(name), message, help, on_key=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 from remodeler.contracts.contract import Contract
@@ -175,8 +175,3 @@ class Boundary:
         if shape is None:
             return None
         return without_axes(map(self.limits.simplified, shape), collapsed)
-
-
-@lru_cache(maxsize=1)  # a target's rules run one after another on the same subject
-def boundary_of(subject: Subject) -> Boundary:
-    return Boundary(subject)

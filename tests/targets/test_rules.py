@@ -13,11 +13,11 @@ from remodeler.appliers.stages import remodel_signatures
 from remodeler.contracts.contract import Contract
 from remodeler.model.registry import SubnetRules
 from remodeler.resolve.scope import Scope
+from remodeler.targets.rules.boundary import Boundary
+from remodeler.targets.table import FORMATS, TARGETS
 from remodeler.testing import registries, signatures
 from remodeler.validators.codes import catalogue
 from remodeler.validators.subject import Subject
-from remodeler.validators.targets import TARGETS
-from remodeler.validators.targets.boundary import Boundary
 from tests.support import ROOT, cli, marked, signature
 
 MODEL = [signature("x: [BATCH, 3, T], n:int64: [BATCH]", "y: [BATCH, T]")]
@@ -127,7 +127,11 @@ CASES = {
         "inputs: {x: {eval_symbols: {T: 0, BATCH: 1}}}  #~ unsupported-shape",
     ),
     "a cast that tract lacks": ("nnef", "outputs: {y: {dtype: bfloat16}}  #~ unsupported-dtype"),
-    "no limits": ("nnef openvino", "symbols: {T: {min: 2}}"),
+    "a comment in an extension": (
+        "nnef",
+        'extensions: ["tract_symbol T # a"]  #~ unspellable-name',
+    ),
+    "no limits": ("nnef openvino onnx ir", "symbols: {T: {min: 2}}"),
     "no batch to bound": ("triton", "inputs: {n: {eval_symbols: {BATCH: 2}}}"),
 }
 
@@ -217,13 +221,39 @@ def test_the_rules_see_the_sizes_that_the_export_gets(data):
     }
 
 
-@given(st.data(), st.sampled_from(TARGETS), st.booleans())
+@given(st.data(), st.sampled_from(list(TARGETS)), st.booleans())
 def test_a_registry_of_another_model_gets_findings_and_no_exception(data, target, locked):
     (raw,), (other,) = (data.draw(signatures(max_subnets=1)) for _ in range(2))
     registry = data.draw(registries([other.model_copy(update={"name": raw.name})]))
     model = [raw] if locked else None
     plain = rm.check(registry, model)
     assert [d for d in rm.check(registry, model, target=target) if d in plain] == plain
+
+
+@pytest.mark.parametrize("target", FORMATS)
+def test_what_no_format_can_write(target):
+    bounded = "{symbols: {T: {max: 9}}}"
+    spectrum = [signature("x: [T]", "y:complex64: [T]")]
+    if target != "pt2":
+        assert codes(f"net: {bounded}", spectrum, target=target) == ["unsupported-dtype"]
+    for names in (["a/b"], ["net", "Net"]):
+        model = [signature("x: [2]").model_copy(update={"name": name}) for name in names]
+        assert codes({}, model, target=target) == ["unspellable-name"]
+
+
+def test_a_pulse_needs_its_axis_in_some_subnet():
+    model = [*MODEL, signature("x: [2]").model_copy(update={"name": "other"})]
+    assert codes("net: {}", model, target="nnef", pulse="t=4") == []
+    with pytest.raises(rm.RemodelerError, match="no input has an axis `T`"):
+        codes("net: {inputs: {x: {eval_symbols: {T: 4}}}}", model, target="nnef", pulse="T=4")
+
+
+@pytest.mark.parametrize("command", ["check", "export"])
+def test_each_option_is_a_flag(command):
+    shown = cli(command, "--help").stdout
+    for target in TARGETS.values():
+        for name, flag in target.options.flags():
+            assert (flag.name or f"--{name.replace('_', '-')}") in shown
 
 
 def test_the_command():
@@ -240,8 +270,8 @@ def test_the_rules_load_nothing_heavy_and_only_when_asked_for():
     script = f"""
 import sys, remodeler.cli.check, remodeler as rm
 rm.check({str(SPEECH)!r})
-assert not [name for name in sys.modules if name.startswith("remodeler.validators.targets.")]
-for target in {TARGETS}:
+assert not [name for name in sys.modules if name.startswith("remodeler.targets.rules")]
+for target in {list(TARGETS)}:
     rm.check({str(SPEECH)!r}, target=target)
 assert not {{"numpy", "torch", "coremltools", "onnx"}} & sys.modules.keys()
 """

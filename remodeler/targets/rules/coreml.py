@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from math import inf
 
 from remodeler.contracts.contract import Contract
@@ -12,36 +11,33 @@ from remodeler.dims import Sizes, evaluate, symbols_of
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.dtypes import CASTABLE
 from remodeler.model.spelling import listing, quoted
-from remodeler.validators.subject import Subject
-from remodeler.validators.targets import common
-from remodeler.validators.targets.boundary import Boundary, boundary_of
-from remodeler.validators.targets.coreml_platform import Platform, platform
-from remodeler.validators.validate import Rule
+from remodeler.targets.coreml_platform import Platform
+from remodeler.targets.options import CoremlOptions
+from remodeler.targets.rules import common
+from remodeler.targets.rules.boundary import Boundary
 
 MOST_SHAPES = 128
 _MOST_SIFTED = 2**14  # assertions may thin out a longer list, up to this length
 _GREATEST_SIZE = 2**31 - 1  # Core ML computes shapes in int32
 
 
-def rules(coreml_format: str | None = None, deployment_target: str | None = None) -> Iterator[Rule]:
-    where = platform(coreml_format, deployment_target)
-    yield partial(common.unsupported_dtype, runtime="Core ML", dtypes=CASTABLE)
-    yield partial(common.unsupported_rank, runtime="Core ML", most=5)
-    yield partial(common.unknown_size, runtime="Core ML")
-    yield no_input
-    yield unsupported_size
-    yield partial(flexibility, where=where)
+def rules(boundary: Boundary, options: CoremlOptions) -> Iterator[Diagnostic]:
+    yield from common.unsupported_dtype(boundary, runtime="Core ML", dtypes=CASTABLE)
+    yield from common.unsupported_rank(boundary, runtime="Core ML", most=5)
+    yield from common.unknown_size(boundary, runtime="Core ML")
+    yield from no_input(boundary)
+    yield from unsupported_size(boundary)
+    yield from flexibility(boundary, where=options.platform)
 
 
-def no_input(subject: Subject) -> Iterator[Diagnostic]:
-    scope = subject.scope
-    if scope.signature and not scope.staying and boundary_of(subject).is_sure(()):
+def no_input(boundary: Boundary) -> Iterator[Diagnostic]:
+    scope = boundary.scope
+    if scope.signature and not scope.staying and boundary.is_sure(()):
         message = f"{quoted(scope.name)} is left with no input, and a Core ML model needs one"
         yield error("unsupported-shape", scope.path("inputs"), message, "keep one", on_key=True)
 
 
-def unsupported_size(subject: Subject) -> Iterator[Diagnostic]:
-    boundary = boundary_of(subject)
+def unsupported_size(boundary: Boundary) -> Iterator[Diagnostic]:
     seen = set[object]()
     for port in boundary.ports("eval_symbols"):
         for axis, dim in enumerate(port.shape or () if port.side == "inputs" else ()):
@@ -62,19 +58,18 @@ def unsupported_size(subject: Subject) -> Iterator[Diagnostic]:
                 yield error("unsupported-shape", path, message, help, on_key=True)
 
 
-def flexibility(subject: Subject, *, where: Platform) -> Iterator[Diagnostic]:
-    boundary = boundary_of(subject)
+def flexibility(boundary: Boundary, *, where: Platform) -> Iterator[Diagnostic]:
     if is_enumerated(boundary.contract):
         if boundary.is_sure(boundary.contract.ranges):
             yield from _enumeration(boundary, where)
         return
     if where.is_program:
         otherwise = "; only `--coreml-format neuralnetwork` takes an unbounded range"
-        yield from common.unbounded_size(subject, runtime="an mlprogram", otherwise=otherwise)
+        yield from common.unbounded_size(boundary, runtime="an mlprogram", otherwise=otherwise)
     for name, sizes in boundary.contract.ranges.items():
         if sizes.step > 1 and sizes.least < sizes.greatest and boundary.is_sure([name]):
             message = (
-                f"{quoted(name)} of {quoted(subject.scope.name)} is a multiple of {sizes.step}, "
+                f"{quoted(name)} of {quoted(boundary.scope.name)} is a multiple of {sizes.step}, "
                 "but a range in Core ML takes every size between its ends"
             )
             help = "list the sizes in `values`, and Core ML will refuse the others"

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 from remodeler.model.diagnostic import Diagnostic, error
 from remodeler.model.signature import symbols_in
 from remodeler.model.spelling import listing, quoted
-from remodeler.validators.subject import Subject
-from remodeler.validators.targets import common
-from remodeler.validators.targets.boundary import boundary_of
-from remodeler.validators.validate import Rule
+from remodeler.targets.options import Options
+from remodeler.targets.rules import common
+from remodeler.targets.rules.boundary import Boundary
 
 _DTYPES = (
     *("float32", "float16", "bfloat16", "float8_e4m3fn", "float4_e2m1fn"),
@@ -21,17 +19,18 @@ _DTYPES = (
 UNSPELLABLE = ",'"
 
 
-def rules() -> Iterator[Rule]:
-    yield partial(common.unbounded_size, runtime="TensorRT")
-    yield partial(common.unknown_size, runtime="TensorRT")
-    yield partial(common.unsupported_rank, runtime="TensorRT", most=8)
+def rules(boundary: Boundary, options: Options) -> Iterator[Diagnostic]:
+    yield from common.unbounded_size(boundary, runtime="TensorRT")
+    yield from common.unknown_size(boundary, runtime="TensorRT")
+    yield from common.unsupported_rank(boundary, runtime="TensorRT", most=8)
     # onnxruntime's provider leaves what TensorRT cannot take to another.
-    yield partial(common.unsupported_dtype, runtime="TensorRT", dtypes=_DTYPES, is_fatal=False)
-    yield unspellable_name
+    yield from common.unsupported_dtype(
+        boundary, runtime="TensorRT", dtypes=_DTYPES, is_fatal=False
+    )
+    yield from unspellable_name(boundary)
 
 
-def unspellable_name(subject: Subject) -> Iterator[Diagnostic]:
-    boundary = boundary_of(subject)
+def unspellable_name(boundary: Boundary) -> Iterator[Diagnostic]:
     for port in boundary.ports("rename") if boundary.is_sure(()) else ():
         marks = [mark for mark in UNSPELLABLE if mark in port.name]
         if marks and port.side == "inputs" and symbols_in([port.shape or ()]):

@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from math import inf
 
 from remodeler.model.diagnostic import Diagnostic, error, warning
 from remodeler.model.dtypes import CASTABLE, FLOATS
 from remodeler.model.spelling import quoted
-from remodeler.validators.subject import Subject
-from remodeler.validators.targets.boundary import Port, boundary_of
+from remodeler.targets.rules.boundary import Boundary, Port
 
 
-def unbounded_size(subject: Subject, *, runtime: str, otherwise: str = "") -> Iterator[Diagnostic]:
-    boundary = boundary_of(subject)
-    subnet = quoted(subject.scope.name)
+def unbounded_size(
+    boundary: Boundary, *, runtime: str, otherwise: str = ""
+) -> Iterator[Diagnostic]:
+    subnet = quoted(boundary.scope.name)
     for name, sizes in boundary.contract.ranges.items():
         if sizes.greatest == inf and boundary.is_sure([name]):
             message = f"{quoted(name)} of {subnet} has no maximum, which {runtime} needs"
-            help = f"{how_to_bound(subject, name)}, or collapse or pin it{otherwise}"
+            help = f"{how_to_bound(boundary, name)}, or collapse or pin it{otherwise}"
             yield error("unbounded-size", boundary.symbol_path(name), message, help, on_key=True)
 
 
-def how_to_bound(subject: Subject, name: str) -> str:
-    if boundary_of(subject).symbol_path(name)[1:-1] == ("symbols",):
+def how_to_bound(boundary: Boundary, name: str) -> str:
+    if boundary.symbol_path(name)[1:-1] == ("symbols",):
         return "add `max: N` to its range"
     return f"write {quoted(f'{name}: {{max: N}}')} under `symbols`"
 
 
-def unknown_size(subject: Subject, *, runtime: str) -> Iterator[Diagnostic]:
-    boundary = boundary_of(subject)
+def unknown_size(boundary: Boundary, *, runtime: str) -> Iterator[Diagnostic]:
     for port in boundary.ports("original_shape") if boundary.is_sure(()) else ():
         if port.side == "inputs" and port.shape and None in port.shape:
             message = (
@@ -41,9 +40,8 @@ def unknown_size(subject: Subject, *, runtime: str) -> Iterator[Diagnostic]:
 
 
 def unsupported_dtype(
-    subject: Subject, *, runtime: str, dtypes: Collection[str], is_fatal: bool = True
+    boundary: Boundary, *, runtime: str, dtypes: Collection[str], is_fatal: bool = True
 ) -> Iterator[Diagnostic]:
-    boundary = boundary_of(subject)
     for port in boundary.ports("dtype"):
         if port.dtype is not None and port.dtype not in dtypes:
             message = f"{boundary.label(port)} is {port.dtype}, a type that {runtime} does not have"
@@ -59,12 +57,11 @@ def _other_dtype(port: Port, dtypes: Collection[str]) -> str:
         wide = "int64" if "int64" in dtypes else "int32"
         return f"write `dtype: {'float32' if port.dtype in FLOATS else wide}` for it"
     if port.side == "outputs":
-        return "leave it out of `outputs_keep`, or have the model give real numbers"
+        return "leave it out of `outputs_keep`, or have the model give `torch.view_as_real` of it"
     return "have the model take real numbers"
 
 
-def unsupported_rank(subject: Subject, *, runtime: str, most: int) -> Iterator[Diagnostic]:
-    boundary = boundary_of(subject)
+def unsupported_rank(boundary: Boundary, *, runtime: str, most: int) -> Iterator[Diagnostic]:
     for port in boundary.ports("collapse_dims"):
         if port.shape and len(port.shape) > most:
             message = (
@@ -72,3 +69,16 @@ def unsupported_rank(subject: Subject, *, runtime: str, most: int) -> Iterator[D
             )
             help = "drop an axis with `collapse_dims`, or merge two in the model"
             yield error("unsupported-shape", boundary.path(port, "collapse_dims"), message, help)
+
+
+def unfit_file_names(subnets: Sequence[str]) -> Iterator[Diagnostic]:
+    """An artifact is named for its subnet."""
+    seen: dict[str, str] = {}
+    for name in subnets:
+        help = "give the subnet a plainer name in the model's factory"
+        if not name.isprintable() or "/" in name or "\\" in name:
+            message = f"subnet {quoted(name)} cannot name a file"
+            yield error("unspellable-name", (name,), message, help, on_key=True)
+        elif (twin := seen.setdefault(name.lower(), name)) != name:
+            message = f"{quoted(twin)} and {quoted(name)} are one file name on many systems"
+            yield error("unspellable-name", (name,), message, help, on_key=True)

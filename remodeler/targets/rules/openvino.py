@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
+from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.dtypes import CASTABLE
-from remodeler.validators.targets import common
-from remodeler.validators.validate import Rule
+from remodeler.targets.options import Options
+from remodeler.targets.rules import common
+from remodeler.targets.rules.boundary import Boundary
 
 _DTYPES = (
     *CASTABLE,
@@ -16,5 +17,5 @@ _DTYPES = (
 )
 
 
-def rules() -> Iterator[Rule]:
-    yield partial(common.unsupported_dtype, runtime="OpenVINO", dtypes=_DTYPES)
+def rules(boundary: Boundary, options: Options) -> Iterator[Diagnostic]:
+    yield from common.unsupported_dtype(boundary, runtime="OpenVINO", dtypes=_DTYPES)

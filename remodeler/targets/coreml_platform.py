@@ -7,7 +7,6 @@ from typing import NamedTuple
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import quoted
 
-FORMATS = ("mlprogram", "neuralnetwork")
 # Each system's name, and the iOS release that has the same Core ML.
 DEPLOYMENT_TARGETS = {
     **{f"iOS{ios}": ios for ios in (13, 14, 15, 16, 17, 18, 26)},
@@ -33,10 +32,6 @@ class Platform(NamedTuple):
 
 def platform(coreml_format: str | None, deployment_target: str | None) -> Platform:
     """Either implies the other. With neither, it is an `mlprogram` for iOS 17."""
-    if coreml_format not in (None, *FORMATS):
-        raise RemodelerError(
-            f"there is no Core ML format {quoted(coreml_format)}; there are {', '.join(FORMATS)}"
-        )
     if deployment_target is None:
         return Platform(False, 14) if coreml_format == "neuralnetwork" else Platform(True, 17)
     releases = {name.lower(): ios for name, ios in DEPLOYMENT_TARGETS.items()}

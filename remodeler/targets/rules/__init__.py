@@ -1,0 +1,1 @@
+"""What each target asks of a registry. A target's file has its `rules(boundary, options)`."""

@@ -1,0 +1,61 @@
+"""What a row of the table holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from remodeler.model.diagnostic import Diagnostic
+from remodeler.model.errors import RemodelerError
+from remodeler.model.spelling import quoted
+from remodeler.targets.options import Options
+from remodeler.validators.subject import Subject
+from remodeler.validators.validate import TargetRules
+
+
+class Format(NamedTuple):
+    """How `export` writes a target."""
+
+    title: str
+    suffix: str
+    extra: str
+    backend: str  # the module with its `routes`, imported only by an export
+    needs_torch: bool = False
+
+
+class Target(NamedTuple):
+    name: str
+    rules: str  # the module with its `rules`, imported only when they are asked for
+    options: type[Options] = Options
+    format: Format | None = None  # without one, it serves the ONNX export: see `profile`
+
+    def read_options(self, given: Mapping[str, Any]) -> Options:
+        """An option that is None counts as not given."""
+        try:
+            return self.options.model_validate({k: v for k, v in given.items() if v is not None})
+        except ValidationError as invalid:
+            problem = invalid.errors()[0]
+            name = quoted(".".join(map(str, problem["loc"])))
+            if problem["type"] == "extra_forbidden":
+                raise RemodelerError(f"{name} is no option of the target {self.name}") from None
+            raise RemodelerError(f"the option {name}: {problem['msg']}") from None
+
+    def rules_with(self, options: Options) -> TargetRules:
+        """What `check`, `export` and `profile` all ask of a registry."""
+        return partial(self._findings, options)
+
+    def _findings(self, options: Options, subjects: Sequence[Subject]) -> Iterator[Diagnostic]:
+        from remodeler.targets.rules.boundary import Boundary
+        from remodeler.targets.rules.common import unfit_file_names
+
+        rules = import_module(f"remodeler.{self.rules}").rules
+        boundaries = list(map(Boundary, subjects))
+        options.check_model(boundaries)
+        if self.format:
+            yield from unfit_file_names([subject.scope.name for subject in subjects])
+        for boundary in boundaries:
+            yield from rules(boundary, options)
