@@ -84,6 +84,8 @@ def _show(result: Exported) -> None:
     click.echo(f"wrote {result.path}: {_verdict(verification) if verification else 'not verified'}")
     for note in (*result.notes, *(verification.notes if verification else ())):
         click.echo(f"  note: {printable(note)}")
+    for doubt in verification.doubts if verification else ():
+        click.echo(f"  doubt[{doubt.code}]: {printable(str(doubt))}")
 
 
 def _verdict(verification: Verification) -> str:

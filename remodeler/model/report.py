@@ -3,13 +3,29 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
 
 from remodeler.model.frozen import Frozen, Map
 from remodeler.model.signature import SubnetSignature
 
 
+class Doubt(Frozen):
+    """An assumption of the export that was neither shown to hold nor refuted."""
+
+    code: str = Field(description="Its kind, a stable name.", examples=["value-branch"])
+    message: str = Field(description="What is not known, and what would settle it.")
+    where: str | None = Field(
+        default=None, description="The place in the model's code.", examples=["model.py:41"]
+    )
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.message}" if self.where else self.message
+
+
 class Verification(Frozen):
-    """Where an artifact was shown to match its source. `notes` say what could not be shown.
+    """Where an artifact was shown to match its source, and what is still in doubt.
 
     With a `stand_in`, that is what was compared, and the artifact itself was not run.
     """
@@ -18,12 +34,22 @@ class Verification(Frozen):
     largest_error: float
     notes: tuple[str, ...] = ()
     stand_in: str | None = None
+    doubts: tuple[Doubt, ...] = ()
+    runtime: str | None = None
+
+    @property
+    def status(self) -> Literal["verified", "partial"]:
+        return "partial" if self.doubts else "verified"
 
 
 class Exported(Frozen):
-    """One subnet's artifact. `verification` is None where it was turned off."""
+    """One subnet's artifact. `verification` is None where it was turned off.
+
+    `strict` fails on `warnings`, and not on `notes`.
+    """
 
     path: Path
     signature: SubnetSignature
     verification: Verification | None
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()

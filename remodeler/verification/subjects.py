@@ -8,6 +8,7 @@ from typing import Protocol, runtime_checkable
 
 from remodeler.appliers.examples import Array, Examples
 from remodeler.dims import Sizes
+from remodeler.model.report import Doubt
 from remodeler.model.signature import SubnetSignature
 
 # Runs an artifact in its real runtime: the boundary's inputs to its outputs, both in order.
@@ -43,6 +44,8 @@ class Artifact:
         verify_more: Checks of this format's own, after the comparison. Returns notes.
         precision: The float type that `load`'s runtime computes in, where the format limits it.
         stand_in: What `load` gives, where the real runtime cannot be had.
+        runtime: The name and version of the real runtime, where that is what `load` gives.
+        doubts: What no comparison with `load`'s runtime can settle.
     """
 
     load: Callable[[], Runtime]
@@ -51,3 +54,5 @@ class Artifact:
     verify_more: Callable[[], Sequence[str]] = tuple
     precision: str | None = None
     stand_in: str | None = None
+    runtime: str | None = None
+    doubts: Sequence[Doubt] = ()

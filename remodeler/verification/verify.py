@@ -82,6 +82,8 @@ def verify_artifact(
         largest_error=comparison.largest_error,
         notes=tuple(notes),
         stand_in=artifact.stand_in,
+        doubts=tuple(artifact.doubts),
+        runtime=artifact.runtime,
     )
 
 

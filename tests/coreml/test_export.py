@@ -268,7 +268,7 @@ def test_on_macos_the_package_itself_predicts(tmp_path, monkeypatch):
     assert (verification.stand_in, verification.notes) == (None, ())
     assert verification.largest_error > 1e-5
     too_new = export(one_input(), text, tmp_path, deployment_target="iOS18").verification
-    assert "needs macOS 15, and this is 14.5" in too_new.notes[0]
+    assert "needs macOS 15, and this is 14.5" in too_new.doubts[0].message
     error = 0.5
     with pytest.raises(rm.VerificationError, match="output `y` differs"):
         export(one_input(), text, tmp_path)

@@ -24,6 +24,7 @@ from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import is_enumerated
 from remodeler.dims import Dim
 from remodeler.model.plan import SubnetPlan
+from remodeler.model.report import Doubt
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
 from remodeler.providers.pytorch.running import restored, silenced
@@ -73,6 +74,7 @@ class Conversion:
                 notes,
                 self.signature,
                 precision=self.precision,
+                runtime=package.RUNTIME,
             )
         unproven = "its numbers" if self.precision == "float32" else "its numbers in float16"
         caveat = (
@@ -83,9 +85,9 @@ class Conversion:
             lambda: planned(self._stand_in(traced)),
             notes,
             self.signature,
-            verify_more=lambda: [caveat],
             precision="float32",
             stand_in="the traced module",
+            doubts=[Doubt(code="not-run", message=caveat)],
         )
 
     def _stand_in(self, traced: Callable[..., Any]) -> Runtime:

@@ -22,6 +22,8 @@ from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.targets.coreml_platform import Platform
 from remodeler.verification.subjects import Runtime
 
+RUNTIME = f"Core ML on macOS {platform.mac_ver()[0]}"
+
 
 def save(model: Any, signature: SubnetSignature, path: Path) -> None:
     spec = model.get_spec()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 from remodeler.backends.backend import Route
@@ -18,6 +19,8 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.targets.options import IrOptions
 from remodeler.verification.subjects import Artifact, Runtime, Source
 
+RUNTIME = f"shape-remodeler {version('shape-remodeler')}"
+
 
 def routes(source: Source, plan: SubnetPlan, options: IrOptions) -> Iterator[Route]:
     skip = PASSES if "all" in options.skip_passes else options.skip_passes
@@ -27,7 +30,7 @@ def routes(source: Source, plan: SubnetPlan, options: IrOptions) -> Iterator[Rou
 def _write(conversion: Conversion, path: Path) -> Artifact:
     model, reports = conversion
     write_model(model, path)
-    return Artifact(partial(_load, path, model.contract), list(_summary(reports)))
+    return Artifact(partial(_load, path, model.contract), list(_summary(reports)), runtime=RUNTIME)
 
 
 def _summary(reports: Sequence[PassReport]) -> Iterator[str]:

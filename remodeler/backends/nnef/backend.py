@@ -12,7 +12,7 @@ from remodeler.backends.nnef.archive import write_archive
 from remodeler.backends.nnef.document import compose
 from remodeler.backends.nnef.lookahead import whole_sequence_nodes
 from remodeler.backends.nnef.ops.users import lowering_rules
-from remodeler.backends.nnef.runtime import Tract, load
+from remodeler.backends.nnef.runtime import RUNTIME, Tract, load
 from remodeler.backends.nnef.streaming import verify_stream
 from remodeler.ir.conversion import Conversion, convert
 from remodeler.ir.lowering.errors import UnsupportedOps
@@ -62,4 +62,4 @@ def _write(
         return verify_stream(tract(), path, plan, source, pulse, obstacles)
 
     notes = [*renamed, *document.notes]
-    return Artifact(lambda: load(tract(), path, contract), notes, contract, stream)
+    return Artifact(lambda: load(tract(), path, contract), notes, contract, stream, runtime=RUNTIME)

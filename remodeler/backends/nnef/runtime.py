@@ -13,6 +13,7 @@ import time
 import weakref
 from contextlib import suppress
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +22,8 @@ from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.signature import SubnetSignature, shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.verification.subjects import Runtime
+
+RUNTIME = f"tract {version('tract')}"
 
 _LONGEST_CAUSE = 300
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from remodeler.backends.backend import Route
-from remodeler.backends.onnx.runtime import checker_fault, load
+from remodeler.backends.onnx.runtime import RUNTIME, checker_fault, load
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.providers.onnx.source import OnnxSource
@@ -23,7 +23,7 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan) -> Iterator[Route]:
             return [f"onnx.checker refuses it, as it does the source: {fault}"] if fault else []
 
         source.remodeled(plan).save(path, inner_shapes=inner_shapes)
-        return Artifact(lambda: load(path, plan.final), verify_more=check)
+        return Artifact(lambda: load(path, plan.final), verify_more=check, runtime=RUNTIME)
 
     yield Route("a graph edit", partial(write, inner_shapes=True))
     # Our shapes follow onnxruntime, and in a few corners ONNX's own inference disputes them.

@@ -14,7 +14,7 @@ import torch
 from remodeler.appliers.pytorch.module import RemodeledModule
 from remodeler.backends.backend import Route
 from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
-from remodeler.backends.onnx.runtime import load
+from remodeler.backends.onnx.runtime import RUNTIME, load
 from remodeler.backends.tracing import copies, torchscript_notes, tracing_example, varying_axes
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.plan import SubnetPlan
@@ -76,7 +76,7 @@ class _Job:
         assert program is not None
         self._refuse_frozen(program.model)
         save_with_boundary(program.model, self.plan.final, path)
-        return Artifact(lambda: load(path, self.plan.final))
+        return Artifact(lambda: load(path, self.plan.final), runtime=RUNTIME)
 
     def _refuse_frozen(self, model: onnx_ir.Model) -> None:
         for tensor, axes, value in zip(
@@ -109,7 +109,9 @@ class _Job:
                     dynamo=False,
                 )
             save_with_boundary(onnx_ir.load(draft), self.plan.final, path)
-        return Artifact(lambda: load(path, self.plan.final), torchscript_notes(self.source))
+        return Artifact(
+            lambda: load(path, self.plan.final), torchscript_notes(self.source), runtime=RUNTIME
+        )
 
     def _traceable(self) -> Any:
         """The exporter's own tracer cannot enter a module that is TorchScript already."""

@@ -6,12 +6,15 @@ import re
 from pathlib import Path
 
 import onnx
+import onnxruntime
 
 from remodeler.model.errors import VerificationError, cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
 from remodeler.providers.onnx.session import Session
 from remodeler.verification.subjects import Runtime
+
+RUNTIME = f"onnxruntime {onnxruntime.__version__}"
 
 
 def checker_fault(path: Path) -> str | None:
