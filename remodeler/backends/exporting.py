@@ -18,8 +18,9 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.report import Exported, Verification
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
-from remodeler.providers.nemo.options import NemoOptions
+from remodeler.providers.installed import all_flags
 from remodeler.providers.opening import open_model
+from remodeler.providers.options import ModelOptions
 from remodeler.schema.atomic import refuse_to_replace, write_text
 from remodeler.schema.signature_file import load_signatures, merged, signatures_text
 from remodeler.targets.table import FORMATS, target_named
@@ -42,20 +43,20 @@ def export(
     verify: bool = True,
     inputs: Mapping[str, Any] | None = None,
     tolerance: float | None = None,
-    split_joint_decoder: bool = False,
-    skip_preprocessor: bool = False,
+    args: Mapping[str, object] | None = None,
     **options: Any,
 ) -> list[Exported]:
     """Write an artifact for each subnet, and `contract.json`, into the folder `output`.
 
     `model` is what the command line takes, or what a factory returns. `config` is a registry, its
     path, its mapping or its plan. `inputs` are arrays to verify with, by input name, and `options`
-    are the target's own. The two flags are `NemoProvider`'s.
+    are the target's own and the provider's flags. `args` are a factory's arguments.
     Raises `RegistryError` or `VerificationError`, and then leaves the folder as it was.
     """
     target = target_named(to, FORMATS)
     if tolerance is not None and not 0 < tolerance < 1:
         raise RemodelerError(f"`tolerance` must lie between 0 and 1, and is {tolerance}")
+    flags = tuple(name for name in all_flags() if options.pop(name, False))
     settings = target.read_options(options)
     settings.check_export(verify)
     backend = load_backend(to)
@@ -63,7 +64,7 @@ def export(
 
     folder, suffix = Path(output), FORMATS[to].suffix
     pending = PendingPlan(config)
-    opened = open_model(model, subnets, inputs, NemoOptions(split_joint_decoder, skip_preprocessor))
+    opened = open_model(model, subnets, inputs, ModelOptions(args or {}, flags))
     check_sources(to, opened.subnets)
     settled = pending.settle(opened.signatures, opened.passed_over, target.rules_with(settings))
     plans = bind(settled, opened.signatures)

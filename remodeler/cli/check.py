@@ -16,18 +16,17 @@ from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.registry import Registry
 from remodeler.model.spelling import counted, printable, quoted
-from remodeler.providers.nemo.options import NemoOptions
+from remodeler.providers.options import ModelOptions
 from remodeler.schema.source import Source
 from remodeler.targets.table import TARGETS, rules_for
 
 _FORMATS = {"text": reporting.as_text, "json": reporting.as_json, "github": reporting.as_github}
 
 
-@click.command(epilog=options.MODEL_FORMS)
+@click.command(cls=options.ModelCommand)
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=options.FILE)
 @click.option("--model", metavar="MODEL", help="Check against the model itself, and its lock too.")
 @options.subnets
-@options.nemo
 @click.option(
     "--format", type=click.Choice(list(_FORMATS)), default="text", help="How to print the findings."
 )
@@ -48,7 +47,7 @@ def command(
     paths: tuple[Path, ...],
     model: str | None,
     subnets: tuple[str, ...],
-    nemo: NemoOptions,
+    loading: ModelOptions,
     format: str,
     strict: bool,
     fix: bool,
@@ -71,11 +70,11 @@ def command(
     if subnets and model is None:
         raise click.UsageError("--subnet narrows --model, which is not given")
     if model is None:
-        nemo.refuse("--model is not given")
+        options.refuse(loading, "--model is not given")
     own = given_options(target, flags, "--target")
     target_rules = rules_for(target, **own) if target else None
     found_files = list(dict.fromkeys(_registries(paths or [Path()], only_registries)))
-    checker = replace(_checker(model, subnets, nemo, schema, target), target_rules=target_rules)
+    checker = replace(_checker(model, subnets, loading, schema, target), target_rules=target_rules)
     diagnostics: list[Diagnostic] = []
     for path in found_files:
         diagnostics += _check_file(path, checker, fix)
@@ -109,7 +108,7 @@ def _registries(paths: Sequence[Path], only_registries: bool) -> Iterator[Path]:
 def _checker(
     model: str | None,
     subnets: Sequence[str],
-    nemo: NemoOptions,
+    loading: ModelOptions,
     schema: Path | None,
     target: str | None,
 ) -> Checker:
@@ -130,7 +129,7 @@ def _checker(
                 return list(unserved(registry, opened.signatures, opened.subnets))
 
         with progress():
-            opened = open_model(model, subnets, nemo=nemo)
+            opened = open_model(model, subnets, options=loading)
             if target:
                 check_sources(target, opened.subnets)
             checker = replace(

@@ -13,11 +13,11 @@ from remodeler.cli.progress import progress
 from remodeler.cli.target_flags import given_options, target_flags
 from remodeler.model.report import Exported, Verification
 from remodeler.model.spelling import printable
-from remodeler.providers.nemo.options import NemoOptions
+from remodeler.providers.options import ModelOptions
 from remodeler.targets.table import FORMATS
 
 
-@click.command(epilog=options.MODEL_FORMS)
+@click.command(cls=options.ModelCommand)
 @click.argument("model")
 @options.config
 @click.option("--to", type=click.Choice(list(FORMATS)), required=True, help="The format to write.")
@@ -30,7 +30,6 @@ from remodeler.targets.table import FORMATS
     help="The folder to write into.",
 )
 @options.subnets
-@options.nemo
 @options.inputs
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with the model.")
 @click.option(
@@ -45,7 +44,7 @@ def command(
     to: str,
     output: Path,
     subnets: tuple[str, ...],
-    nemo: NemoOptions,
+    loading: ModelOptions,
     inputs: tuple[str, ...],
     no_verify: bool,
     tolerance: float | None,
@@ -68,7 +67,8 @@ def command(
             verify=not no_verify,
             inputs=options.read_inputs(inputs),
             tolerance=tolerance,
-            **nemo._asdict(),
+            args=loading.args,
+            **dict.fromkeys(loading.flags, True),
             **given,
         )
     for result in results:

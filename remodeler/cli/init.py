@@ -11,12 +11,12 @@ from remodeler.checking.files import DEFAULT_REGISTRY
 from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.model.errors import RemodelerError
-from remodeler.providers.nemo.options import NemoOptions
 from remodeler.providers.opening import open_model
+from remodeler.providers.options import ModelOptions
 from remodeler.schema.atomic import write_text
 
 
-@click.command(epilog=options.MODEL_FORMS)
+@click.command(cls=options.ModelCommand)
 @click.argument("model")
 @click.option(
     "-o",
@@ -28,18 +28,17 @@ from remodeler.schema.atomic import write_text
     help="The registry to write.",
 )
 @options.subnets
-@options.nemo
-def command(model: str, output: Path, subnets: tuple[str, ...], nemo: NemoOptions) -> None:
+def command(model: str, output: Path, subnets: tuple[str, ...], loading: ModelOptions) -> None:
     """Write a starter registry, with its lock and its editor schema.
 
     A registry that was edited is never overwritten.
     """
     locking.require_registry_name(output)
     with progress():
-        opened = open_model(model, subnets, nemo=nemo)
+        opened = open_model(model, subnets, options=loading)
         signatures = locking.signatures_to_lock(output, opened.signatures, opened.passed_over)
     if locking.is_edited(output, signatures):
-        named = " ".join([model, *nemo.flags])
+        named = " ".join([model, *loading.words])
         raise RemodelerError(
             f"{output} exists and was edited, so nothing was written: refresh its lock with "
             f"`remodeler lock {named} -c {output}`, or name another file with -o"

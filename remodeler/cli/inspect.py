@@ -13,12 +13,12 @@ from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.cli.stored import holds_signatures, stored_signatures
 from remodeler.model.signature import Stage, SubnetSignature
-from remodeler.providers.nemo.options import NemoOptions
 from remodeler.providers.opening import chosen, open_model
+from remodeler.providers.options import ModelOptions
 from remodeler.schema.signature_file import signatures_text
 
 
-@click.command(epilog=f"{options.MODEL_FORMS} LOCK is a lock, a contract or a .rir file.")
+@click.command(cls=options.ModelCommand, epilog="LOCK is a lock, a contract or a .rir file.")
 @click.argument("model", metavar="MODEL|LOCK")
 @options.config
 @click.option(
@@ -29,7 +29,6 @@ from remodeler.schema.signature_file import signatures_text
 @click.option("--diff", is_flag=True, help="Show each tensor before and after.")
 @options.text_or_json
 @options.subnets
-@options.nemo
 def command(
     model: str,
     config: Path | None,
@@ -37,7 +36,7 @@ def command(
     diff: bool,
     format: str,
     subnets: tuple[str, ...],
-    nemo: NemoOptions,
+    loading: ModelOptions,
 ) -> None:
     """Show a model's signatures, before or after a registry."""
     if diff and config is None:
@@ -45,7 +44,7 @@ def command(
     wanted = Stage(stage) if stage else Stage.FINAL if config else Stage.RAW
     pending = PendingPlan(config)
     with progress():
-        signatures, passed_over = signatures_of(model, subnets, nemo)
+        signatures, passed_over = signatures_of(model, subnets, loading)
         if config or (stage and any(each.stage is not wanted for each in signatures)):
             signatures = remodel_signatures(
                 signatures, wanted, pending.settle(signatures, passed_over)
@@ -59,13 +58,13 @@ def command(
 
 
 def signatures_of(
-    model: str, only: Sequence[str], nemo: NemoOptions
+    model: str, only: Sequence[str], loading: ModelOptions
 ) -> tuple[list[SubnetSignature], Sequence[str]]:
     """The wanted signatures of a model or a signature file, and the names of the others."""
     if not holds_signatures(model):
-        opened = open_model(model, only, nemo=nemo)
+        opened = open_model(model, only, options=loading)
         return opened.signatures, opened.passed_over
-    nemo.refuse(f"{model} holds signatures only")
+    options.refuse(loading, f"{model} holds signatures only")
     stored = {signature.name: signature for signature in stored_signatures(Path(model))}
     wanted = chosen(stored, only)
     return [stored[name] for name in wanted], [name for name in stored if name not in wanted]

@@ -10,12 +10,12 @@ from remodeler.checking import locking
 from remodeler.checking.files import DEFAULT_REGISTRY, lock_of
 from remodeler.cli import options, reporting
 from remodeler.cli.progress import progress
-from remodeler.providers.nemo.options import NemoOptions
 from remodeler.providers.opening import open_model
+from remodeler.providers.options import ModelOptions
 from remodeler.schema.signature_file import load_signatures
 
 
-@click.command(epilog=options.MODEL_FORMS)
+@click.command(cls=options.ModelCommand)
 @click.argument("model")
 @click.option(
     "-c",
@@ -30,19 +30,18 @@ from remodeler.schema.signature_file import load_signatures
     "--check", is_flag=True, help="Write nothing, and exit 1 where the model has drifted."
 )
 @options.subnets
-@options.nemo
 def command(
-    model: str, config: Path, check: bool, subnets: tuple[str, ...], nemo: NemoOptions
+    model: str, config: Path, check: bool, subnets: tuple[str, ...], loading: ModelOptions
 ) -> None:
     """Refresh a registry's lock and editor schema from the model."""
     locking.require_registry_name(config)
     lock = lock_of(config)
     if check and not lock.exists():
-        named = " ".join([model, *nemo.flags])
+        named = " ".join([model, *loading.words])
         click.echo(f"{lock} does not exist; `remodeler lock {named} -c {config}` writes it")
         click.get_current_context().exit(1)
     with progress():
-        opened = open_model(model, subnets, nemo=nemo)
+        opened = open_model(model, subnets, options=loading)
         found = opened.signatures
     if not check:
         signatures = locking.signatures_to_lock(config, found, opened.passed_over)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
-from functools import wraps
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,9 @@ import click
 from remodeler.checking.files import DEFAULT_REGISTRY
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import quoted
-from remodeler.providers.nemo.options import NemoOptions
+from remodeler.providers.options import ArgumentText, ModelOptions, flag_text
 
-MODEL_FORMS = (
-    "MODEL is file.py:factory, package.module:factory, a .pt2, .onnx or .nemo file, "
-    "a folder of .onnx files, nemo:NAME or hf:NAME."
-)
+_ARG_HELP = "An argument for a factory. May be repeated."
 
 FILE = click.Path(path_type=Path)
 
@@ -37,18 +33,57 @@ text_or_json = click.option(
 )
 
 
-def nemo(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the flags for a NeMo model, and hands them over as one argument, `nemo`."""
+class ModelCommand(click.Command):
+    """Adds `--arg` and the providers' flags, and hands them over as the argument `loading`.
 
-    @click.option(
-        "--split-joint-decoder", is_flag=True, help="NeMo: decoder and joint, as two subnets."
-    )
-    @click.option("--skip-preprocessor", is_flag=True, help="NeMo: leave the preprocessor out.")
-    @wraps(command)
-    def with_options(split_joint_decoder: bool, skip_preprocessor: bool, **others: Any) -> None:
-        command(nemo=NemoOptions(split_joint_decoder, skip_preprocessor), **others)
+    The providers are imported only for an option that is not the command's own, so that a plain
+    `check` stays quick.
+    """
 
-    return with_options
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = {name for param in self.params for name in param.opts}
+        flags: dict[str, str] = {}
+        if any(arg.startswith("-") and arg.partition("=")[0] not in own for arg in args):
+            from remodeler.providers.installed import all_flags
+
+            flags = all_flags()
+        ctx.meta[__name__] = [
+            click.Option(["--arg"], multiple=True, metavar="NAME=VALUE", help=_ARG_HELP),
+            *(click.Option([flag_text(n)], is_flag=True, help=text) for n, text in flags.items()),
+        ]
+        rest = super().parse_args(ctx, args)
+        given = _arguments(ctx.params.pop("arg", None) or ())
+        ctx.params["loading"] = ModelOptions(given, (*filter(ctx.params.pop, flags),))
+        return rest
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        own = super().get_params(ctx)
+        return [*self.params, *ctx.meta.get(__name__, ()), *own[len(self.params) :]]
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from remodeler.providers.installed import model_forms
+
+        formatter.write_paragraph()
+        with formatter.indentation():
+            formatter.write_text(f"{model_forms()}. {self.epilog or ''}")
+
+
+def _arguments(texts: Iterable[str]) -> dict[str, ArgumentText]:
+    given = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not (equals and name.isidentifier()):
+            raise RemodelerError(f"--arg takes NAME=VALUE, and not {quoted(text)}")
+        if name in given:
+            raise RemodelerError(f"--arg {name} is given twice")
+        given[name] = ArgumentText(value)
+    return given
+
+
+def refuse(loading: ModelOptions, reason: str) -> None:
+    """For where no model is loaded."""
+    if loading.words:
+        raise RemodelerError(f"{loading.words[0]} is for loading a model, and {reason}")
 
 
 def mention_unused_registry() -> None:

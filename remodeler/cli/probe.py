@@ -12,17 +12,16 @@ from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import counted, quoted
-from remodeler.providers.nemo.options import NemoOptions
 from remodeler.providers.opening import open_model
+from remodeler.providers.options import ModelOptions
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
 
-@click.command(epilog=options.MODEL_FORMS)
+@click.command(cls=options.ModelCommand)
 @click.argument("model")
 @options.config
 @options.subnets
-@options.nemo
 @options.inputs
 @click.option(
     "--seconds",
@@ -44,7 +43,7 @@ def command(
     model: str,
     config: Path | None,
     subnets: tuple[str, ...],
-    nemo: NemoOptions,
+    loading: ModelOptions,
     inputs: tuple[str, ...],
     seconds: float,
     memory: float,
@@ -55,7 +54,7 @@ def command(
     """
     pending = PendingPlan(config)
     with progress():
-        opened = open_model(model, subnets, options.read_inputs(inputs), nemo)
+        opened = open_model(model, subnets, options.read_inputs(inputs), loading)
         plans = bind(pending.settle(opened.signatures, opened.passed_over), opened.signatures)
         from remodeler.appliers.arrays import made_up_settings
         from remodeler.probing.runner import Budget, Runner

@@ -19,12 +19,12 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.registry import SubnetRules
 from remodeler.model.signature import Stage
 from remodeler.model.spelling import printable, quoted
-from remodeler.providers.nemo.options import NemoOptions
+from remodeler.providers.options import ModelOptions
 from remodeler.resolve.scope import Scope
 from remodeler.targets.table import FORMATS, TARGETS, rules_for
 
 
-@click.command(epilog=f"{options.MODEL_FORMS} LOCK is a lock, or a contract with no -c.")
+@click.command(cls=options.ModelCommand, epilog="LOCK is a lock, or a contract with no -c.")
 @click.argument("model", metavar="MODEL|LOCK")
 @options.config
 @click.option(
@@ -41,14 +41,13 @@ from remodeler.targets.table import FORMATS, TARGETS, rules_for
     help="For tensorrt, json gives onnxruntime's provider options, by subnet.",
 )
 @options.subnets
-@options.nemo
 def command(
     model: str,
     config: Path | None,
     tool: str,
     format: str,
     subnets: tuple[str, ...],
-    nemo: NemoOptions,
+    loading: ModelOptions,
 ) -> None:
     """Print the registry's sizes as a serving tool spells them, for the ONNX export.
 
@@ -58,7 +57,7 @@ def command(
         raise click.UsageError("only --for tensorrt has --format json")
     pending = PendingPlan(config)
     with progress():
-        signatures, passed_over = signatures_of(model, subnets, nemo)
+        signatures, passed_over = signatures_of(model, subnets, loading)
         if config is None:
             if any(each.stage is Stage.RAW for each in signatures):
                 options.mention_unused_registry()

@@ -11,6 +11,7 @@ import click
 
 from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.spelling import printable
+from remodeler.providers.installed import BUILT_IN
 
 
 class _Handler(logging.Handler):
@@ -59,13 +60,13 @@ def progress() -> Iterator[None]:
         stack.callback(logger.setLevel, logger.level)
         stack.callback(setattr, logger, "propagate", logger.propagate)
         stack.callback(logger.removeHandler, handler)
-        # NeMo reports at length on each model that it builds, in a user's factory too.
-        nemo = logging.getLogger("nemo_logger")
-        stack.callback(nemo.removeFilter, _is_error)
-        nemo.addFilter(_is_error)
-        telemetry = logging.getLogger("nv_one_logger")  # which speaks as NeMo is imported
-        stack.callback(telemetry.setLevel, telemetry.level)
-        telemetry.setLevel(logging.ERROR)
+        # A library may report at length on each model that it builds, in a user's factory too.
+        for name in (name for provider in BUILT_IN for name in provider.noisy_loggers):
+            noisy = logging.getLogger(name)
+            stack.callback(noisy.removeFilter, _is_error)
+            stack.callback(noisy.setLevel, noisy.level)
+            noisy.addFilter(_is_error)  # for a library that sets its own level
+            noisy.setLevel(logging.ERROR)  # for the loggers below this one
         logger.setLevel(logging.INFO)
         logger.propagate = False
         logger.addHandler(handler)

@@ -24,9 +24,9 @@ def is_batch_name(name: str) -> bool:
 
 
 def split_advice(name: str, subnets: Container[str]) -> str | None:
-    """For a subnet that is missing by a flag of the NeMo provider, and not by a misspelling."""
+    """For a subnet that is missing by a provider's flag, and not by a misspelling."""
     if name in ("decoder", "joint") and "decoder_joint" in subnets:
-        return "it has `decoder_joint`, which --split-joint-decoder splits in a NeMo model"
+        return "it has `decoder_joint`, which --split-joint-decoder splits"
     if name == "decoder_joint" and "decoder" in subnets and "joint" in subnets:
-        return "it has `decoder` and `joint`, as a NeMo model has with --split-joint-decoder"
+        return "it has `decoder` and `joint`, which --split-joint-decoder has split"
     return None

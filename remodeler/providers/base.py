@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from remodeler.appliers.binding import bind
 from remodeler.appliers.stages import remodel_signatures
@@ -22,6 +22,15 @@ class _Remodelable(Protocol[_Result]):
 
 
 class SourceProvider(ABC, Generic[_Result]):
+    """Any provider may declare these attributes, and none has to."""
+
+    kind: ClassVar[str] = "another kind of model"  # as a message names what it takes
+    forms: ClassVar[tuple[str, ...]] = ()  # the spellings of a MODEL, for `--help`
+    # The help of each flag, by the constructor's keyword. Every command that takes a MODEL has it.
+    flags: ClassVar[Mapping[str, str]] = {}
+    noisy_loggers: ClassVar[tuple[str, ...]] = ()  # of its library: commands show only errors
+    left_out: tuple[str, ...] = ()  # subnets that `load` omits, and that a registry may cover
+
     @abstractmethod
     def load(self, model: Any) -> Mapping[str, _Remodelable[_Result]]: ...
 

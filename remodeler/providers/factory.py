@@ -7,21 +7,25 @@ import importlib.util
 import sys
 import sysconfig
 import traceback
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
 from remodeler.extras import require
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.spelling import Vocabulary, quoted
+from remodeler.providers.arguments import arguments_for
 
 
-def names_a_factory(spec: str) -> bool:
+def names_a_factory(spec: object) -> bool:
+    if not isinstance(spec, str):
+        return False
     where, _, name = spec.rpartition(":")
     is_module = where.endswith(".py") or all(part.isidentifier() for part in where.split("."))
     return is_module and name.isidentifier()
 
 
-def call_factory(spec: str) -> object:
+def call_factory(spec: str, args: Mapping[str, object] | None = None) -> object:
     where, _, name = spec.rpartition(":")
     try:
         module = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
@@ -38,13 +42,27 @@ def call_factory(spec: str) -> object:
         factory = getattr(module, name)
         if not callable(factory):
             raise RemodelerError(f"{spec} is a {type(factory).__name__}, where a function is due")
-        return factory()
+        return factory(**arguments_for(factory, spec, args or {}))
     except RemodelerError:
         raise
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "torch":
             require("torch", f"loading {spec}")
-        raise RemodelerError(f"{spec} failed{_place_of(error)}: {cause_of(error)}") from error
+        message = f"{spec} failed{_place_of(error)}: {cause_of(error)}"
+        if isinstance(error, ImportError) and "relative import" in str(error):
+            message += f"\n  help: {_as_package(Path(where), name)}"
+        raise RemodelerError(message) from error
+
+
+def _as_package(file: Path, name: str) -> str:
+    file = file.resolve()
+    top = file.parent  # a package needs no `__init__.py`
+    while (top.parent / "__init__.py").is_file() and top != top.parent:
+        top = top.parent
+    root = top.parent
+    module = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+    place = "" if root == Path.cwd() else f", with {root} as the current folder or on PYTHONPATH"
+    return f"name it as `package.module:factory`, here {module}:{name}{place}"
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -5,30 +5,20 @@ from __future__ import annotations
 import copy
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from remodeler.model.errors import RemodelerError, cause_of
+from remodeler.model.errors import RemodelerError
 from remodeler.model.naming import split_advice
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import Vocabulary, quoted
+from remodeler.providers import installed
 from remodeler.providers.factory import call_factory, names_a_factory
-from remodeler.providers.nemo.options import NemoOptions
-from remodeler.providers.nemo.provider import PREPROCESSOR, NemoProvider
-from remodeler.providers.onnx.provider import OnnxProvider
-from remodeler.providers.protocol import Provider
-from remodeler.providers.pytorch.provider import TorchProvider
-from remodeler.providers.transformers.provider import TransformersProvider
-
-ENTRY_POINT = "remodeler.providers"
-_FORMS = (
-    "a MODEL is `file.py:factory`, `package.module:factory`, a `.pt2`, `.onnx` or `.nemo` file, "
-    "a folder of `.onnx` files, `nemo:NAME` or `hf:NAME`"
-)
+from remodeler.providers.options import ModelOptions, flag_text
+from remodeler.providers.protocol import Provider, Runnable
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +26,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class OpenModel:
     provider: Provider
-    subnets: Mapping[str, Any]
+    subnets: Mapping[str, Any]  # of the provider's own type
     passed_over: tuple[str, ...]  # the model's other subnets
 
     @property
@@ -50,38 +40,49 @@ class OpenModel:
 
 
 def open_model(
-    model: Any,
+    model: object,
     only: Collection[str] = (),
     inputs: Mapping[str, Any] | None = None,
-    nemo: NemoOptions | None = None,
+    options: ModelOptions | None = None,
 ) -> OpenModel:
     """`inputs` take the place of the example's, as `NAME` or `subnet.NAME`."""
-    nemo = nemo or NemoOptions()
+    options = options or ModelOptions()
     if isinstance(model, os.PathLike):
         model = os.fspath(model)
-    providers = list(_providers(nemo))
+    providers = list(installed.providers(options.flags, _log.warning))
     if isinstance(model, str):
         _log.info("loading %s", model)
-        if names_a_factory(model) and not any(each.accepts(model) for each in providers):
-            model = call_factory(model)
+    if names_a_factory(model) and not any(each.accepts(model) for each in providers):
+        model = call_factory(str(model), options.args)
+    elif options.args:
+        raise RemodelerError("--arg is for a factory, as in model.py:build, and this MODEL is none")
     provider = next((each for each in providers if each.accepts(model)), None)
     if provider is None:
         raise RemodelerError(_why_not(model))
-    if not isinstance(provider, NemoProvider):
-        nemo.refuse("this model is of another kind")
+    for flag in options.flags:
+        if flag not in installed.flags_of(provider):
+            owner = next(each for each in providers if flag in installed.flags_of(each))
+            kind = getattr(owner, "kind", f"a model of {type(owner).__name__}")
+            raise RemodelerError(f"{flag_text(flag)} is for {kind}, and this is of another kind")
     subnets = provider.load(model)
     wanted = chosen(subnets, only)
-    skipped = [PREPROCESSOR] if nemo.skip_preprocessor else []
-    others = tuple(name for name in (*skipped, *subnets) if name not in wanted)
+    others = (name for name in (*getattr(provider, "left_out", ()), *subnets) if name not in wanted)
     narrowed = {name: subnets[name] for name in wanted}
-    return OpenModel(provider, _with_inputs(narrowed, inputs) if inputs else narrowed, others)
+    return OpenModel(provider, _with_inputs(narrowed, inputs) if inputs else narrowed, (*others,))
 
 
-def _with_inputs(subnets: Mapping[str, Any], inputs: Mapping[str, Any]) -> dict[str, Any]:
+def runnable(name: str, subnet: object) -> Runnable:
+    if not isinstance(subnet, Runnable):
+        raise RemodelerError(f"the provider of {quoted(name)} gives no way to run it")
+    return subnet
+
+
+def _with_inputs(subnets: Mapping[str, object], inputs: Mapping[str, Any]) -> dict[str, Runnable]:
     import numpy as np
 
     supplied, known = {}, []
-    for name, source in subnets.items():
+    for name, subnet in subnets.items():
+        source = runnable(name, subnet)
         own = [tensor.name for tensor in source.signature.inputs]
         known += [*own, *(f"{name}.{input}" for input in own)]
         given = {
@@ -108,27 +109,7 @@ def chosen(names: Collection[str], only: Collection[str]) -> list[str]:
     return [name for name in names if not only or name in only]
 
 
-def _providers(nemo: NemoOptions) -> Iterator[Provider]:
-    """Other packages' come first, since their models are often PyTorch modules too."""
-    for entry in entry_points(group=ENTRY_POINT):
-        try:
-            provider = entry.load()()
-        except Exception as error:
-            _log.warning(
-                "the provider %s could not be loaded: %s", quoted(entry.name), cause_of(error)
-            )
-            continue
-        if isinstance(provider, Provider):
-            yield provider
-        else:
-            _log.warning("the provider %s lacks a method of `Provider`", quoted(entry.name))
-    yield TransformersProvider()
-    yield NemoProvider(*nemo)
-    yield OnnxProvider()
-    yield TorchProvider()
-
-
-def _why_not(model: Any) -> str:
+def _why_not(model: object) -> str:
     if not isinstance(model, str):
         return (
             f"no provider knows a {type(model).__name__}: a factory returns an `rm.Subnet`, "
@@ -137,5 +118,5 @@ def _why_not(model: Any) -> str:
     if model.endswith(".py"):
         return f"name the function that builds the model, as in {model}:build"
     if not Path(model).exists():
-        return f"there is no file {model}: {_FORMS}"
-    return f"no provider knows {model}: {_FORMS}"
+        return f"there is no file {model}: a {installed.model_forms()}"
+    return f"no provider knows {model}: a {installed.model_forms()}"

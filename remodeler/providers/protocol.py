@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from remodeler.model.plan import Plan
 from remodeler.model.signature import Stage, SubnetSignature
+
+if TYPE_CHECKING:
+    from remodeler.appliers.examples import Array, Examples
+
+
+@runtime_checkable
+class Runnable(Protocol):
+    """A loaded subnet that can be run as it is, with no plan. Arrays are in the RAW order."""
+
+    examples: Examples
+
+    @property
+    def signature(self) -> SubnetSignature: ...
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]: ...
 
 
 @runtime_checkable

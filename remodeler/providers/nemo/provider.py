@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from remodeler.extras import require
 from remodeler.model.errors import RemodelerError
@@ -31,7 +31,22 @@ class NemoProvider(TorchProvider):
         skip_preprocessor: Leaves `preprocessor` out. A registry may still cover it.
     """
 
+    kind = "a NeMo model"
+    forms = (f"{PREFIX}NAME", "a .nemo file")
+    flags: ClassVar[Mapping[str, str]] = {
+        "split_joint_decoder": "NeMo: decoder and joint, as two subnets.",
+        "skip_preprocessor": "NeMo: leave the preprocessor out.",
+    }
+    noisy_loggers = ("nemo_logger", "nv_one_logger")
+
     def __init__(self, split_joint_decoder: bool = False, skip_preprocessor: bool = False) -> None:
+        for value in (split_joint_decoder, skip_preprocessor):
+            if value not in (True, False, None):
+                raise RemodelerError(
+                    f"`NemoProvider` takes flags only, and a {type(value).__name__} is none: "
+                    "the target is named to `rm.export`, as in `to='nnef'`"
+                )
+        self.left_out = (PREPROCESSOR,) if skip_preprocessor else ()
         self.split_joint_decoder = split_joint_decoder
         self.skip_preprocessor = skip_preprocessor
 

@@ -22,6 +22,8 @@ class OnnxProvider(SourceProvider["RemodeledGraph"]):
     dict of files by name.
     """
 
+    forms = ("a folder of .onnx files", "an .onnx file")
+
     def accepts(self, model: Any) -> bool:
         if isinstance(model, Mapping):
             return bool(model) and all(map(_is_one_file, model.values()))

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from remodeler.extras import require
 from remodeler.model.errors import RemodelerError
@@ -24,6 +24,8 @@ class TorchProvider(SourceProvider["RemodeledModule"]):
     """Takes a `Subnet`, `(module, example)`, a module with `input_example()`, an exported program
     or a `.pt2` file, which are all named `model`; or a dict of such by name.
     """
+
+    forms: ClassVar[tuple[str, ...]] = ("a .pt2 file",)
 
     def accepts(self, model: Any) -> bool:
         if isinstance(model, Mapping):

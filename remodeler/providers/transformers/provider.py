@@ -19,6 +19,8 @@ PREFIX = "hf:"
 class TransformersProvider(TorchProvider):
     """Takes `hf:NAME`, a folder that `save_pretrained` wrote, or a `PreTrainedModel`."""
 
+    forms = (f"{PREFIX}NAME",)
+
     def accepts(self, model: Any) -> bool:
         if isinstance(model, str | os.PathLike):
             return os.fspath(model).startswith(PREFIX) or _is_checkpoint(Path(model))

@@ -1,0 +1,27 @@
+"""What a user says about a MODEL besides its name. `check` loads this, so it stays light."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+class ArgumentText(str):
+    """A value as it was typed after `--arg`, which the factory's parameter gives its type."""
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    args: Mapping[str, object] = field(default_factory=dict)  # for a factory
+    flags: tuple[str, ...] = ()  # the providers' flags that are set
+
+    @property
+    def words(self) -> list[str]:
+        """As the command line spells them."""
+        args = [f"--arg {shlex.quote(f'{name}={value}')}" for name, value in self.args.items()]
+        return [*args, *map(flag_text, self.flags)]
+
+
+def flag_text(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
