@@ -34,7 +34,7 @@ class Wide(rm.OnnxProvider):
         return isinstance(model, str) and model.startswith("wide:")
 
     def load(self, model):
-        from net import build
+        from relu import build
         is_own = self.accepts(model)
         return super().load(build(self.factor * int(model[5:])) if is_own else model)
 """
@@ -44,7 +44,7 @@ class Wide(rm.OnnxProvider):
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    Path("net.py").write_text(FACTORY)
+    Path("relu.py").write_text(FACTORY)
 
 
 def first_input(*args):
@@ -56,7 +56,7 @@ def first_input(*args):
 
 
 def test_every_command_hands_the_factory_its_arguments():
-    model = ["net.py:build", "--arg", "width=5", "--arg=name=image"]
+    model = ["relu.py:build", "--arg", "width=5", "--arg=name=image"]
     assert first_input(*model) == ("image", 5)
     for command in (
         ["init"],
@@ -67,20 +67,20 @@ def test_every_command_hands_the_factory_its_arguments():
         ["export", "--to", "onnx", "-o", "out"],
     ):
         assert cli(*command, *model).exit_code == 0, command
-    (result,) = rm.export("net.py:build", to="onnx", output="other", args={"width": 7})
+    (result,) = rm.export("relu.py:build", to="onnx", output="other", args={"width": 7})
     assert result.signature.inputs[0].shape[1] == 7
 
 
 @pytest.mark.parametrize(
     ("args", "said"),
     [
-        (["net.py:build"], "needs `width`: give it with --arg width=VALUE"),
-        (["net.py:build", "--arg", "widht=3"], "did you mean `width`"),
-        (["net.py:build", "--arg", "width=wide"], "--arg width cannot be `wide`"),
-        (["net.py:build", "--arg", "width"], "takes NAME=VALUE"),
-        (["net.py:build", "--arg", "width=1", "--arg", "width=2"], "given twice"),
+        (["relu.py:build"], "needs `width`: give it with --arg width=VALUE"),
+        (["relu.py:build", "--arg", "widht=3"], "did you mean `width`"),
+        (["relu.py:build", "--arg", "width=wide"], "--arg width cannot be `wide`"),
+        (["relu.py:build", "--arg", "width"], "takes NAME=VALUE"),
+        (["relu.py:build", "--arg", "width=1", "--arg", "width=2"], "given twice"),
         (["any.onnx", "--arg", "width=1"], "--arg is for a factory"),
-        (["net.py:build", "--arg", "width=1", "--skip-preprocessor"], "is for a NeMo model"),
+        (["relu.py:build", "--arg", "width=1", "--skip-preprocessor"], "is for a NeMo model"),
     ],
 )
 def test_bad_arguments(args, said):

@@ -35,7 +35,7 @@ class OnnxProvider(SourceProvider["RemodeledGraph"]):
         require("onnx", "an ONNX model")
         from remodeler.providers.onnx.source import OnnxSource
 
-        if not self.accepts(model):
+        if not OnnxProvider.accepts(self, model):  # a subclass hands over what its format holds
             given = model if isinstance(model, str | os.PathLike) else f"a {type(model).__name__}"
             raise RemodelerError(f"{given} is no `.onnx` file, nor a folder that holds one")
         if not isinstance(model, Mapping):
