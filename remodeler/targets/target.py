@@ -29,7 +29,7 @@ class Format(NamedTuple):
 
 class Target(NamedTuple):
     name: str
-    rules: str  # the module with its `rules`, imported only when they are asked for
+    rules: str | None = None  # the module with its `rules`, imported only when they are asked for
     options: type[Options] = Options
     format: Format | None = None  # without one, it serves the ONNX export: see `profile`
 
@@ -52,10 +52,9 @@ class Target(NamedTuple):
         from remodeler.targets.rules.boundary import Boundary
         from remodeler.targets.rules.common import unfit_file_names
 
-        rules = import_module(f"remodeler.{self.rules}").rules
         boundaries = list(map(Boundary, subjects))
         options.check_model(boundaries)
         if self.format:
             yield from unfit_file_names([subject.scope.name for subject in subjects])
-        for boundary in boundaries:
-            yield from rules(boundary, options)
+        for boundary in boundaries if self.rules else ():
+            yield from import_module(f"remodeler.{self.rules}").rules(boundary, options)
