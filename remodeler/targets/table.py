@@ -32,6 +32,12 @@ _ROWS = [
         CoremlOptions,
         Format("Core ML", ".mlpackage", "coreml", "backends.coreml.backend", needs_torch=True),
     ),
+    Target(
+        "pt2",
+        format=Format(
+            "a `.pt2` program", ".pt2", "torch", "backends.pt2.backend", needs_torch=True
+        ),
+    ),
     Target("tensorrt", "targets.rules.tensorrt"),
     Target("triton", "targets.rules.triton"),
     Target("openvino", "targets.rules.openvino"),

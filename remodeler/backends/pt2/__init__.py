@@ -1,0 +1,1 @@
+"""A torch.export program, as ExecuTorch, LiteRT and AOTInductor take it."""

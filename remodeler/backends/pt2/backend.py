@@ -1,0 +1,69 @@
+"""The traced program, saved with the contract's sizes in place of the trace's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch.export import ExportedProgram, _patches
+
+from remodeler.appliers.examples import Array
+from remodeler.appliers.pytorch.tensors import to_array, to_tensor
+from remodeler.backends.backend import Route
+from remodeler.backends.pt2.sizes import state_sizes
+from remodeler.backends.tracing import copies, tracing_example, varying_axes
+from remodeler.contracts.contract import Contract
+from remodeler.model.plan import SubnetPlan
+from remodeler.providers.pytorch.running import restored, silenced
+from remodeler.providers.pytorch.source import TorchSource
+from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
+from remodeler.targets.options import Options
+from remodeler.verification.subjects import Artifact, Runtime
+
+
+def routes(source: TorchSource, plan: SubnetPlan, options: Options) -> Iterator[Route]:
+    yield Route("torch.export", partial(_write, source, plan, tracing_example(source, plan)))
+
+
+def _write(
+    source: TorchSource, plan: SubnetPlan, example: tuple[torch.Tensor, ...], path: Path
+) -> Artifact:
+    module = source.remodeled(plan)
+    shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in varying_axes(plan))
+    with (
+        restored(module),
+        silenced(),
+        # Without these, torch unrolls a recurrent layer to find its shapes, and so freezes them.
+        _patches.register_lstm_while_loop_decomposition(),
+        _patches.register_gru_while_loop_decomposition(),
+    ):
+        program = torch.export.export(
+            module, copies(example), dynamic_shapes=shapes if any(shapes) else None
+        )
+    state_sizes(program, Contract(plan.final))
+    _forget_source_lines(program)
+    with silenced():
+        torch.export.save(program, path, extra_files={CONTRACT_KEY: signatures_text([plan.final])})
+    return Artifact(partial(_load, path))
+
+
+def _forget_source_lines(program: ExportedProgram) -> None:
+    """They would ship the user's paths and code."""
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)
+
+
+def _load(path: Path) -> Runtime:
+    with silenced():
+        program = torch.export.load(path)
+        module = program.module()
+    devices = [tensor.device for tensor in program.example_inputs[0]]
+
+    def run(arrays: Sequence[Array]) -> list[Array]:
+        with restored(module):
+            return list(map(to_array, module(*map(to_tensor, arrays, devices))))
+
+    return run

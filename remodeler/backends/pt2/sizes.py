@@ -1,0 +1,77 @@
+"""A contract's sizes as a program states them: ranges for compilers, and guards for a call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import Any
+
+from torch.export import ExportedProgram
+from torch.utils._sympy.numbers import int_oo
+from torch.utils._sympy.value_ranges import ValueRanges
+
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import span
+from remodeler.contracts.readings import AXIS_SIZE
+from remodeler.dims import Dim, substitute, symbol, symbols_of
+from remodeler.model.errors import VerificationError
+from remodeler.model.spelling import quoted
+
+
+def state_sizes(program: ExportedProgram, contract: Contract) -> None:
+    """The trace's own guards go, since they refuse sizes such as 1 where its graph is right."""
+    values = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    spans: dict[Any, Any] = {}
+    for tensor, name in zip(
+        contract.signature.inputs, program.graph_signature.user_inputs, strict=True
+    ):
+        for axis, (dim, size) in enumerate(zip(tensor.shape, values[name].shape, strict=True)):
+            least, greatest = span(contract, dim)
+            if not isinstance(size, int) and not size.node.expr.is_number:
+                # Axes that the trace found equal share a symbol.
+                own = ValueRanges(least, int_oo if greatest is None else greatest)
+                spans[size.node.expr] = spans.get(size.node.expr, own) & own
+            elif least != greatest:
+                raise VerificationError(
+                    f"axis {axis} of {quoted(tensor.name)} is frozen at {dim}={size}, as by "
+                    "`int()` or `len()` of a size, or by `nn.RNN`; pin it with `eval_symbols`"
+                )
+    program.range_constraints.update(spans)
+    names = program.module_call_graph[0].signature.forward_arg_names
+    program._guards_code = list(dict.fromkeys(_guards(contract, names)))
+
+
+def _guards(contract: Contract, parameters: Sequence[str]) -> Iterator[str]:
+    """Python expressions over `L`, the arguments by name. They hold just inside the contract."""
+    inputs = contract.signature.inputs
+    spelt = {tensor.name: name for tensor, name in zip(inputs, parameters, strict=True)}
+
+    def size(input: str, axis: int) -> Dim:
+        return symbol(f"L[{spelt[input]!r}].size()[{axis}]")
+
+    sizes: dict[str, Dim] = {}
+    for name, input, axis, formula in contract.readings.values():
+        sizes[name] = substitute(formula, {**sizes, AXIS_SIZE: size(input, axis)})
+    for tensor in inputs:
+        for axis, dim in enumerate(tensor.shape):
+            if symbols_of(dim) and symbols_of(dim) <= sizes.keys():
+                assert dim is not None
+                if (due := substitute(dim, sizes)) != size(tensor.name, axis):
+                    yield f"{size(tensor.name, axis)} == {due}"
+    for name, read in sizes.items():
+        allowed = contract.ranges[name]
+        if allowed.values is not None:
+            yield " or ".join(f"{read} == {value}" for value in allowed.values)
+            continue
+        yield f"{read} >= {allowed.least}"
+        if allowed.greatest != inf:
+            yield f"{read} <= {allowed.greatest}"
+        if allowed.step > 1:
+            yield f"{read % allowed.step} == 0"
+    if contract.rows and contract.rows[0].keys() <= sizes.keys():
+        rows = ([f"{sizes[name]} == {n}" for name, n in row.items()] for row in contract.rows)
+        yield " or ".join(map(" and ".join, rows))
+    for assertion in contract.assertions.values():
+        if symbols_of(assertion.margin) <= sizes.keys():
+            relation = "==" if assertion.is_equality else ">="
+            yield f"{substitute(assertion.margin, sizes)} {relation} 0"
