@@ -34,6 +34,7 @@ def _parse_tokens(
     type=click.Path(path_type=Path, dir_okay=False),
     help="Write here, and not over MODEL.",
 )
+@click.option("--force", is_flag=True, help="Let copied weights replace a FILE.data of yours.")
 @click.option("--keep", is_flag=True, help="Use the declared shapes, and report wrong ones.")
 @click.option("--inplace-info", is_flag=True, help="Note which outputs can reuse which inputs.")
 @click.option("--release-info", is_flag=True, help="Note where each value is last read.")
@@ -65,6 +66,7 @@ def _parse_tokens(
 def command(
     model: Path,
     output: Path | None,
+    force: bool,
     show: bool,
     why: str | None,
     tokens: dict[str, tuple[int, int]],
@@ -73,16 +75,15 @@ def command(
 ) -> None:
     """Write symbolic shapes and annotations into an ONNX file."""
     extras.require("onnx", "fillshape")
+    from remodeler.onnxfile.copying import save_as
     from remodeler.onnxfile.file import open_model
     from remodeler.shapes import report
     from remodeler.shapes.errors import ShapeConflictError
-    from remodeler.shapes.fill import destination, fill_shapes
+    from remodeler.shapes.fill import fill_shapes
     from remodeler.shapes.show import show_model
     from remodeler.shapes.why import explain
 
     with open_model(model) as file:
-        saves = not show and (why is None or output is not None)
-        path = destination(file, output) if saves else None
         try:
             filled = fill_shapes(file.model, tokens=tokens, **options)  # type: ignore[arg-type]
         except ShapeConflictError as error:
@@ -101,15 +102,13 @@ def command(
             click.echo(explain(filled.inference, why))
         for sizes, peak in filled.peaks:
             click.echo(report.peak_line(sizes, peak))
-        if path is None:
+        if show or (why is not None and output is None):
             return
-        file.save(path)
-    if output is not None and path != output:
-        _say("note", "cyan", "the model has external weights, so the output lies next to the input")
+        save_as(file, output or model, force=force)
     if tokens:
         fixed = ", ".join(f"{name}={low}" for name, (low, _) in tokens.items())
         _say("note", "cyan", f"the saved model's inputs are fixed at {fixed}")
-    click.echo(f"wrote {path} ({report.summary(filled.inference)})")
+    click.echo(f"wrote {output or model} ({report.summary(filled.inference)})")
 
 
 def _say(level: str, color: str, message: str) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from unicodedata import combining, east_asian_width
 
 import click
@@ -76,7 +78,9 @@ def as_github(diagnostics: Iterable[Diagnostic]) -> str:
     )
 
 
-def workflow_command(kind: str, message: str, **properties: object) -> str:
+def workflow_command(kind: str, message: str, file: str | Path | None, **properties: object) -> str:
+    if file:  # the runner resolves only an absolute path, whichever folder the step ran in
+        properties = {"file": os.path.abspath(file), **properties}  # noqa: PTH100
     given = {key: _escaped(str(value), "%\r\n:,") for key, value in properties.items() if value}
     listed = ",".join(f"{key}={value}" for key, value in given.items())
     text = _escaped(message, "%\r\n")

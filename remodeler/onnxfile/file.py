@@ -47,7 +47,7 @@ class OnnxFile:
         self.weight_files = weight_files(self.model, path) if b"location" in light else []
 
     def save(self, path: Path) -> None:
-        """Write the model whole or not at all. `path` may be the file that was opened."""
+        """Write the model whole or not at all. `path` may be the source, which is then closed."""
         pieces = self._with_weights(self.model.SerializeToString())
         if sum(p.size if isinstance(p, Span) else len(p) for p in pieces) > _LARGEST_MODEL:
             raise RemodelerError(f"cannot write {path}: it would pass protobuf's limit of 2 GB")
@@ -59,6 +59,8 @@ class OnnxFile:
                     target.write(piece)
             if self._current_stamp() != self._stamp:
                 raise RemodelerError(f"{self.path} was changed by another program while in use")
+            if path.exists() and path.samefile(self.path):
+                self._stream.close()  # Windows replaces no file that is open
 
     def span_of(self, tensor: TensorProto) -> Span | None:
         """Where the file has the field with a large tensor's data. None for one that is loaded."""

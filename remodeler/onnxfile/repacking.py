@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+from math import prod
 from pathlib import Path
 from typing import BinaryIO
 
 from remodeler.model.errors import RemodelerError
 from remodeler.onnxfile.protos import ModelProto, TensorProto
 from remodeler.onnxfile.walk import all_tensors
+from remodeler.onnxfile.widths import bits_of
 from remodeler.schema.atomic import replacing
 
 _CHUNK = 1 << 20
@@ -20,11 +22,10 @@ def repack(model: ModelProto, folder: Path, target: Path) -> None:
     tensors = [t for t in all_tensors(model) if t.data_location == TensorProto.EXTERNAL]
     if not tensors:
         return
-    moved: dict[tuple[str, ...], tuple[int, int]] = {}  # tied weights share their bytes
+    moved: dict[tuple[str, int, int], tuple[int, int]] = {}  # tied weights share their bytes
     with replacing(target) as stream:
         for tensor in tensors:
-            entries = {entry.key: entry.value for entry in tensor.external_data}
-            place = tuple(entries.get(key, "") for key in ("location", "offset", "length"))
+            place = _place(tensor, folder)
             if place not in moved:
                 moved[place] = _copy(tensor.name, folder / place[0], place[1], place[2], stream)
             del tensor.external_data[:]
@@ -34,7 +35,19 @@ def repack(model: ModelProto, folder: Path, target: Path) -> None:
                 tensor.external_data.add(key=key, value=str(value))
 
 
-def _copy(name: str, path: Path, offset: str, length: str, target: BinaryIO) -> tuple[int, int]:
+def _place(tensor: TensorProto, folder: Path) -> tuple[str, int, int]:
+    """The file, the offset and the length, which follows from the shape where it is left out."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location, offset, length = (entries.get(key, "") for key in ("location", "offset", "length"))
+    if not all(text.isdecimal() and len(text) < 20 for text in (offset, length) if text):
+        raise RemodelerError(f"the place of `{tensor.name}` in {folder / location} is no number")
+    bits = bits_of(tensor.data_type)
+    if bits is None or min(tensor.dims, default=0) < 0:
+        raise RemodelerError(f"the type or the shape of `{tensor.name}` gives it no size")
+    return location, int(offset or 0), int(length or 0) or (prod(tensor.dims) * bits + 7) // 8
+
+
+def _copy(name: str, path: Path, start: int, size: int, target: BinaryIO) -> tuple[int, int]:
     try:
         source = path.open("rb")
     except OSError as error:
@@ -42,12 +55,7 @@ def _copy(name: str, path: Path, offset: str, length: str, target: BinaryIO) -> 
             f"cannot read the data of `{name}` in {path}: {error.strerror}"
         ) from None
     with source:
-        available = os.fstat(source.fileno()).st_size
-        if not all(text.isdecimal() for text in (offset, length) if text):
-            raise RemodelerError(f"the place of `{name}` in {path} is no number")
-        start = int(offset or 0)
-        size = int(length) if length else available - start
-        if size < 0 or start + size > available:
+        if start + size > os.fstat(source.fileno()).st_size:
             raise RemodelerError(f"{path} is cut short: it ends before the data of `{name}` does")
         target.write(bytes(-target.tell() % (_ALIGNMENT if size >= _CHUNK else 64)))
         position = target.tell()

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from remodeler.dims import Dim, substitute
 from remodeler.model.errors import RemodelerError
-from remodeler.onnxfile.file import OnnxFile, open_model
+from remodeler.onnxfile.copying import save_as
+from remodeler.onnxfile.file import open_model
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.shapes.errors import ShapeConflictError
 from remodeler.shapes.infer import Inference, declared_inputs, infer_shapes
@@ -61,14 +62,15 @@ def fill_shapes(
     peak_memory: bool = False,
     shape_tag: bool = False,
     tokens: Mapping[str, tuple[int, int]] | None = None,
+    force: bool = False,
 ) -> FilledShapes:
     """Write symbolic shapes into an ONNX file, or into a `ModelProto` in place.
 
     The options are those of `remodeler fillshape`. On an error, the model stays as it was.
     """
     if not isinstance(model, ModelProto):
+        path = Path(model if output is None else output)
         with open_model(Path(model)) as file:
-            path = destination(file, None if output is None else Path(output))
             filled = fill_shapes(
                 file.model,
                 keep=keep,
@@ -78,7 +80,7 @@ def fill_shapes(
                 shape_tag=shape_tag,
                 tokens=tokens,
             )
-            file.save(path)
+            save_as(file, path, force=force)
         filled.path = path
         return filled
     if output is not None:
@@ -104,23 +106,6 @@ def fill_shapes(
     if shape_tag:
         annotate_tags(schedule)
     return filled
-
-
-def destination(file: OnnxFile, output: Path | None) -> Path:
-    """Where the result goes: beside the input, if that is where its weights are."""
-    if output is None:
-        return file.path
-    if not file.weight_files:
-        return output
-    beside = file.path.parent / output.name
-    moved = os.path.realpath(output.parent) != os.path.realpath(file.path.parent)
-    precious = [*file.weight_files, file.path] if moved else file.weight_files
-    if os.path.realpath(beside) in map(os.path.realpath, precious):
-        raise RemodelerError(
-            f"the model has external weights, so the output would go to {beside}, "
-            "which is part of the input: choose another file name"
-        )
-    return beside if moved else output
 
 
 def _ends(tokens: Mapping[str, tuple[int, int]]) -> tuple[dict[str, int], dict[str, int]]:

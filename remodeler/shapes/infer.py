@@ -11,6 +11,7 @@ from remodeler.model.errors import RemodelerError
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.shapes.constraints import Constraint
 from remodeler.shapes.facts import Facts
+from remodeler.shapes.functions import require_modest_calls
 from remodeler.shapes.inputs import read_inputs
 from remodeler.shapes.registry import canonical_domain
 from remodeler.shapes.scope import Scope, Shared
@@ -91,6 +92,7 @@ def infer_shapes(
     if not opsets and model.ir_version >= 3:
         raise RemodelerError("the model names no opset: it is incomplete, or was cut short")
     functions = {(canonical_domain(f.domain), f.name, f.overload): f for f in model.functions}
+    require_modest_calls(model.graph, functions)
     facts = Facts(symbols, dict(ranges or {}))
     shared = Shared(functions, keep, lookahead_left=8192 + 2 * len(model.graph.node))
     scope = Scope(shared, facts, opsets)

@@ -8,7 +8,7 @@ from typing import Any
 
 from remodeler.dims import Dim
 from remodeler.onnxfile.protos import GraphProto
-from remodeler.shapes.dtypes import bits_of
+from remodeler.onnxfile.widths import bits_of
 from remodeler.shapes.infer import GraphShapes
 from remodeler.shapes.lifetimes import last_uses
 from remodeler.shapes.steps import Body, Step, ordered_steps

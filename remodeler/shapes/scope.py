@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from remodeler.dims import Dim
 from remodeler.model.errors import RemodelerError, cause_of
@@ -13,6 +14,7 @@ from remodeler.shapes import anchors, fallback
 from remodeler.shapes.dtypes import UNDEFINED
 from remodeler.shapes.errors import BodyConflictError, Conflict, ShapeConflictError, Undecidable
 from remodeler.shapes.facts import Facts
+from remodeler.shapes.functions import MAX_CALL_DEPTH, FunctionKey
 from remodeler.shapes.node import RUN_TIME, Node
 from remodeler.shapes.registry import Rule, canonical_domain, find_rule
 from remodeler.shapes.steps import Body, Step, ordered_steps
@@ -22,7 +24,6 @@ from remodeler.shapes.values import Maybe, PartialShape, Shape, Tensor, Value
 
 _LONGEST_DIM = 400  # characters; a longer expression helps nobody, and slows all that follows
 _LOOKAHEAD = 256  # nodes
-_MAX_CALL_DEPTH = 32
 # What a rule raises on a node that breaks its op's schema.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
@@ -31,10 +32,14 @@ _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueErro
 class Shared:
     """What all scopes of one inference have in common."""
 
-    functions: dict[tuple[str, str, str], FunctionProto]
+    functions: dict[FunctionKey, FunctionProto]
     keep: bool
     lookahead_left: int  # nodes, so that looking ahead cannot make inference slower than linear
     calls: list[FunctionProto] = field(default_factory=list)
+
+    @cached_property
+    def function_names(self) -> set[tuple[str, str]]:
+        return {key[:2] for key in self.functions}
 
 
 class _Values(dict[str, Value | None]):
@@ -153,7 +158,7 @@ class Scope:
 
     def _find_rule(self, step: Step) -> Rule:
         domain = canonical_domain(step.domain)
-        if any(key[:2] == (domain, step.op_type) for key in self.shared.functions):
+        if (domain, step.op_type) in self.shared.function_names:
             return self._call
         return find_rule(domain, step.op_type, self.opset(domain)) or fallback.infer_with_onnx
 
@@ -164,7 +169,7 @@ class Scope:
         if key not in shared.functions:
             raise Undecidable(f"the model has no overload `{key[2]}` of this function")
         function = shared.functions[key]
-        if len(shared.calls) >= _MAX_CALL_DEPTH or any(f is function for f in shared.calls):
+        if len(shared.calls) >= MAX_CALL_DEPTH or any(f is function for f in shared.calls):
             raise Undecidable("the function calls itself, or is nested too deeply")
         opsets = {canonical_domain(entry.domain): entry.version for entry in function.opset_import}
         body = Scope(shared, node.facts, node.scope.opsets | opsets)

@@ -87,10 +87,10 @@ def test_names_stay_text_in_every_format():
     assert "`[bold]a,b:%0A\\n::error::\\x1b[31m` is kept twice" in text and "\x1b" not in text
     error, notice = cli("check", "--format", "github").stdout.splitlines()
     assert error == (
-        "::error file=x%2Cy.shapes.json,line=1,col=65,title=duplicate-entry::output "
+        f"::error file={Path.cwd()}/x%2Cy.shapes.json,line=1,col=65,title=duplicate-entry::output "
         "`[bold]a,b:%250A\\n::error::\\x1b[31m` is kept twice%0Ahelp: remove one"
     )
-    assert notice.startswith("::notice file=x%2Cy.shapes.json,title=no lock::")
+    assert notice.startswith(f"::notice file={Path.cwd()}/x%2Cy.shapes.json,title=no lock::")
 
     tensor = rm.TensorSignature(name=name, dtype="float32", shape=[1])
     write(

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
+import remodeler as rm
 from remodeler.cli.main import main
 from remodeler.shapes.typeprotos import describe_type
 from tests.shapes.oracle import parse, session
@@ -109,20 +111,74 @@ def test_verbose_levels_go_to_standard_error():
     assert first.stdout == second.stdout
 
 
-def test_a_model_with_external_weights_is_written_beside_them():
+def with_external_weights(fill=1):
     model = parse("(float[B, 512] x) => (float[] y) { y = MatMul(x, w) }")
-    model.graph.initializer.append(numpy_helper.from_array(np.ones((512, 8), "f"), "w"))
-    Path("big").mkdir()
+    model.graph.initializer.append(numpy_helper.from_array(np.full((512, 8), fill, "f"), "w"))
+    Path("big").mkdir(exist_ok=True)
+    Path("big/w.data").unlink(missing_ok=True)
     onnx.save(model, "big/model.onnx", save_as_external_data=True, location="w.data")
+
+
+def first_sum(path):
+    return session(onnx.load(path)).run(None, {"x": np.ones((1, 512), "f")})[0][0, 0]
+
+
+def test_external_weights_are_shared_within_their_folder():
+    with_external_weights()
     Path("big/w.data").rename("away")  # so that any read of it fails
-    result = run("big/model.onnx", "-o", "filled.onnx")
-    assert "the output lies next to the input" in result.stderr
-    assert types("big/filled.onnx")["y"] == "float[B, 8]"
+    assert run("big/model.onnx", "-o", "big/filled.onnx").exit_code == 0
     Path("away").rename("big/w.data")
-    (y,) = session(onnx.load("big/filled.onnx")).run(None, {"x": np.ones((1, 512), "f")})
-    assert y.tolist() == [[512] * 8]
-    for clash in ("elsewhere/model.onnx", "big/w.data"):
-        assert "part of the input" in run("big/model.onnx", "-o", clash).stderr
+    assert types("big/filled.onnx")["y"] == "float[B, 8]"
+    assert first_sum("big/filled.onnx") == 512
+    assert (
+        "holds the model's weights" in run("big/model.onnx", "-o", "big/w.data", "--force").stderr
+    )
+
+
+def test_elsewhere_they_are_copied_and_replace_no_file_of_the_users():
+    with_external_weights()
+    Path("big/filled.onnx").write_text("mine")
+    for fill in (1, 2):  # the second run replaces what the first wrote
+        with_external_weights(fill)
+        assert run("big/model.onnx", "-o", "out/filled.onnx").exit_code == 0
+        assert first_sum("out/filled.onnx") == 512 * fill
+    assert Path("big/filled.onnx").read_text() == "mine"
+    Path("out/filled.onnx.data").write_text("mine")
+    result = run("big/model.onnx", "-o", "out/filled.onnx")
+    assert (result.exit_code, Path("out/filled.onnx.data").read_text()) == (2, "mine")
+    assert "--force" in result.stderr
+    rm.fill_shapes("big/model.onnx", "out/filled.onnx", force=True)
+    assert first_sum("out/filled.onnx") == 1024
+
+
+def test_no_file_is_open_while_it_is_replaced(monkeypatch):
+    with_external_weights()
+    replace, held = os.replace, []
+
+    def watched(draft, target):
+        links = {os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()}
+        maps = Path("/proc/self/maps").read_text()
+        held.append([path for path in map(str, (draft, target)) if path in links or path in maps])
+        replace(draft, target)
+
+    monkeypatch.setattr(os, "replace", watched)
+    assert run("big/model.onnx").exit_code == 0
+    assert held == [[]]
+
+
+@pytest.mark.parametrize(("levels", "status"), [(5, 0), (30, 2)])
+def test_functions_that_double_at_each_level(levels, status):
+    header = '<domain: "own", opset_import: ["": 18, "own": 1]>'
+    bodies = ["y = Neg(x)", *(f"h = own.f{i}(x) y = own.f{i}(h)" for i in range(levels))]
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 18, "own": 1]> '
+        f"g (float[n] x) => (float[] y) {{ y = own.f{levels}(x) }}"
+        + "".join(f"{header} f{i} (x) => (y) {{ {body} }}" for i, body in enumerate(bodies))
+    )
+    onnx.save(model, "deep.onnx")
+    result = run("deep.onnx")
+    assert result.exit_code == status
+    assert ("past the limit of 500,000 nodes" in result.stderr) == bool(status)
 
 
 @pytest.mark.parametrize(
