@@ -47,6 +47,21 @@ CONFIGS = {
         "num_layers": 1,
         "num_heads": 2,
     },
+    "Speech2TextForConditionalGeneration": _TWO_STACKS
+    | {"conv_channels": 8, "input_feat_per_channel": 6, "max_source_positions": 200},
+    "DetrForObjectDetection": _TWO_STACKS
+    | {
+        "num_queries": 3,
+        "backbone_config": {
+            "model_type": "resnet",
+            "embedding_size": 4,
+            "hidden_sizes": [4, 8],
+            "depths": [1, 1],
+            "out_features": ["stage2"],
+        },
+    },
+    "XLNetModel": {"vocab_size": 96, "d_model": 16, "n_layer": 1, "n_head": 2, "d_inner": 8},
+    "DebertaV2Model": _TEXT,
     "MambaForCausalLM": {"vocab_size": 96, "hidden_size": 16, "num_hidden_layers": 1},
     "CLIPModel": {"text_config": _TEXT, "vision_config": _PATCHES},
 }

@@ -60,3 +60,14 @@ def test_it_streams_as_nemo_does(tmp_path, model, encoder, target):
         step, _, *caches = run(chunk, np.int64([chunk.shape[2]]), *caches)
         steps.append(step)
     assert_same([np.concatenate(steps, 2)], [own_stream(model, features)])
+
+
+def test_the_offline_encoder_takes_a_whole_utterance(tmp_path, model):
+    (result,) = rm.export(
+        model, to="onnx", output=tmp_path, subnets=["encoder"], offline_encoder=True
+    )
+    assert [tensor.name for tensor in result.signature.inputs] == ["audio_signal", "length"]
+    features, length = noise(1, building.FEATURES, 5 * CHUNK + 11), np.int64([5 * CHUNK + 11])
+    with torch.no_grad():
+        own, _ = model.encoder(audio_signal=torch.tensor(features), length=torch.tensor(length))
+    assert_same(runners([result])["encoder"](features, length)[:1], [own.numpy()])

@@ -41,9 +41,9 @@ def chunk_range(encoder: Any) -> SymbolRange:
     return SymbolRange(min=before + 1, max=before + chunk, default=before + chunk)
 
 
-def declared_limits(encoder: Any, checkpoint: str | None) -> Declared:
+def declared_limits(encoder: Any, checkpoint: str | None, streams: bool) -> Declared:
     """The range stays in the contract where a registry replaces the extensions."""
-    sizes = chunk_range(encoder) if is_streaming(encoder) else SymbolRange()
+    sizes = chunk_range(encoder) if streams else SymbolRange()
     limits = (sizes.max, table_limit(encoder), _KNOWN_LIMITS.get(checkpoint or ""))
     most = min(filter(None, limits), default=None)
     if most is None:

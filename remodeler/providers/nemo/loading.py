@@ -24,11 +24,11 @@ _LOGGED_CAUSE = re.compile(r"^Error\(s\):\s+(.{1,400})", re.MULTILINE)
 def restore(path: Path) -> Any:
     if not path.is_file():
         raise RemodelerError(f"there is no file {path}")
-    with _loader(f"{path} cannot be loaded") as loader:
+    with _loader(f"{path} cannot be loaded") as models:
         if not tarfile.is_tarfile(path):
             raise RemodelerError(f"{path} is no `.nemo` file, which is a tar archive")
         try:
-            return loader.restore_from(str(path), map_location=_CPU)
+            return models.ASRModel.restore_from(str(path), **_settings())
         except FileNotFoundError as error:  # in the folder that NeMo unpacks to
             if not error.filename:
                 raise
@@ -41,8 +41,30 @@ def fetch(name: str) -> Any:
     if not name.strip():
         raise RemodelerError("`nemo:` takes a name, as in nemo:nvidia/parakeet-tdt-0.6b-v3")
     failure = f"NeMo cannot fetch {quoted(name)} (a `.nemo` file on disk is a MODEL too)"
-    with _loader(failure) as loader:
-        return loader.from_pretrained(name, map_location=_CPU)
+    with _loader(failure) as models:
+        # Clip classifiers, MarbleNet among them, are no `ASRModel` and keep their own catalogue.
+        listed = models.EncDecClassificationModel.list_available_models()
+        is_listed = any(name == each.pretrained_model_name for each in listed)
+        kind = models.EncDecClassificationModel if is_listed else models.ASRModel
+        return kind.from_pretrained(name, **_settings())
+
+
+def _settings() -> dict[str, Any]:
+    from nemo.core.connectors.save_restore_connector import SaveRestoreConnector
+
+    from remodeler.providers.nemo.support import LOSSES
+
+    class Connector(SaveRestoreConnector):  # type: ignore[misc]
+        """As strict as NeMo's own, but for the weights of a loss, which no subnet reads."""
+
+        def load_instance_with_state_dict(self, instance: Any, state: Any, strict: bool) -> None:
+            for key in [key for key in state if key.partition(".")[0] in LOSSES]:
+                del state[key]
+            own = instance.state_dict()
+            state.update({key: own[key] for key in own if key.partition(".")[0] in LOSSES})
+            super().load_instance_with_state_dict(instance, state, strict)
+
+    return {"map_location": _CPU, "save_restore_connector": Connector()}
 
 
 @contextmanager
@@ -59,7 +81,7 @@ def _loader(failure: str) -> Iterator[Any]:
     nemo_log.addFilter(withhold)
     try:
         with warnings.catch_warnings(action="ignore"), torch.random.fork_rng([]):
-            yield _asr_model()
+            yield _speech_models()
     except RemodelerError:
         raise
     except Exception as error:
@@ -69,11 +91,11 @@ def _loader(failure: str) -> Iterator[Any]:
         logging.disable(disabled)
 
 
-def _asr_model() -> Any:
+def _speech_models() -> Any:
     try:
-        from nemo.collections.asr.models import ASRModel
+        from nemo.collections.asr import models
     except Exception as error:
         raise RemodelerError(
             f"NeMo is installed, but its speech models cannot be imported: {cause_of(error)}"
         ) from error
-    return ASRModel
+    return models

@@ -29,6 +29,7 @@ class NemoProvider(TorchProvider):
     Args:
         split_joint_decoder: Gives a transducer's `decoder` and `joint`, and not `decoder_joint`.
         skip_preprocessor: Leaves `preprocessor` out. A registry may still cover it.
+        offline_encoder: Gives a cache-aware Conformer whole utterances, and no caches.
     """
 
     kind = "a NeMo model"
@@ -36,11 +37,17 @@ class NemoProvider(TorchProvider):
     flags: ClassVar[Mapping[str, str]] = {
         "split_joint_decoder": "NeMo: decoder and joint, as two subnets.",
         "skip_preprocessor": "NeMo: leave the preprocessor out.",
+        "offline_encoder": "NeMo: a cache-aware encoder for whole utterances, with no caches.",
     }
     noisy_loggers = ("nemo_logger", "nv_one_logger")
 
-    def __init__(self, split_joint_decoder: bool = False, skip_preprocessor: bool = False) -> None:
-        for value in (split_joint_decoder, skip_preprocessor):
+    def __init__(
+        self,
+        split_joint_decoder: bool = False,
+        skip_preprocessor: bool = False,
+        offline_encoder: bool = False,
+    ) -> None:
+        for value in (split_joint_decoder, skip_preprocessor, offline_encoder):
             if value not in (True, False, None):
                 raise RemodelerError(
                     f"`NemoProvider` takes flags only, and a {type(value).__name__} is none: "
@@ -49,6 +56,7 @@ class NemoProvider(TorchProvider):
         self.left_out = (PREPROCESSOR,) if skip_preprocessor else ()
         self.split_joint_decoder = split_joint_decoder
         self.skip_preprocessor = skip_preprocessor
+        self.offline_encoder = offline_encoder
 
     def accepts(self, model: Any) -> bool:
         if isinstance(model, str | os.PathLike):
@@ -76,7 +84,11 @@ class NemoProvider(TorchProvider):
         from remodeler.providers.nemo.subnets import sources_of
 
         return sources_of(
-            model, name, split=self.split_joint_decoder, preprocess=not self.skip_preprocessor
+            model,
+            name,
+            split=self.split_joint_decoder,
+            preprocess=not self.skip_preprocessor,
+            offline=self.offline_encoder,
         )
 
     def discover_signatures(

@@ -31,22 +31,23 @@ _CACHES = ("cache_last_channel_next", "cache_last_time_next", "cache_last_channe
 
 
 def sources_of(
-    model: Any, checkpoint: str | None, *, split: bool, preprocess: bool
+    model: Any, checkpoint: str | None, *, split: bool, preprocess: bool, offline: bool
 ) -> dict[str, TorchSource]:
-    require_supported(model, preprocess)
-    declared = {"encoder": declared_limits(model.encoder, checkpoint)}
+    streams = is_streaming(model.encoder) and not offline
+    require_supported(model, preprocess, streams)
+    declared = {"encoder": declared_limits(model.encoder, checkpoint, streams)}
     return {
         name: TorchSource(name, subnet, declared.get(name))
-        for name, subnet in _subnets(model, split, preprocess)
+        for name, subnet in _subnets(model, split, preprocess, streams)
     }
 
 
-def _subnets(model: Any, split: bool, preprocess: bool) -> Named:
+def _subnets(model: Any, split: bool, preprocess: bool, streams: bool) -> Named:
     inputs = Inputs(next(model.encoder.parameters()))
     if preprocess:
         part = modules.Preprocessor(model.preprocessor)
         yield "preprocessor", _subnet(part, inputs.audio(), "processed_signal", "processed_length")
-    yield "encoder", _encoder(model, inputs)
+    yield "encoder", _encoder(model, inputs, streams)
     encoded = inputs.floats(BATCH, model.encoder._feat_out, _ENCODED_FRAMES)
     if isinstance(model, models.EncDecRNNTModel):
         yield from _transducer(model, inputs, encoded, split)
@@ -64,9 +65,9 @@ def _subnet(module: torch.nn.Module, example: dict[str, Any], *outputs: str) -> 
     return Subnet(module, example, axes_of(example), outputs)
 
 
-def _encoder(model: Any, inputs: Inputs) -> Subnet:
+def _encoder(model: Any, inputs: Inputs, streams: bool) -> Subnet:
     encoder = model.encoder
-    if is_streaming(encoder):
+    if streams:
         return _streaming_encoder(modules.StreamingEncoder(encoder))
     example = inputs.features(encoder._feat_in, min(_FRAMES, table_limit(encoder) or _FRAMES))
     is_transducer = isinstance(model, models.EncDecRNNTModel)

@@ -8,23 +8,24 @@ from nemo.collections.asr import models, modules
 
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import listing, quoted
-from remodeler.providers.nemo.limits import is_streaming
 
+LOSSES = ("loss", "eval_loss")  # parts that only training uses
 _PARTS = ("preprocessor", "encoder", "decoder", "joint", "ctc_decoder")
 
 
-def require_supported(model: Any, preprocess: bool) -> None:
+def require_supported(model: Any, preprocess: bool, streams: bool) -> None:
     if reason := _objection(model):
         raise RemodelerError(
             f"this {type(model).__name__} is not supported, since {reason}: "
             "return its parts as `rm.Subnet`s from a factory, and name that as file.py:factory"
         )
     encoder = model.encoder
-    cached = encoder.streaming_cfg.last_channel_cache_size if is_streaming(encoder) else 0
+    cached = encoder.streaming_cfg.last_channel_cache_size if streams else 0
     if cached and cached >= encoder.pos_emb_max_len:
         raise RemodelerError(
             "this encoder is set to export its caches, but they are longer than its positional "
-            "table: bound its `att_context_size`, or call `setup_streaming_params` in a factory"
+            "table: bound its `att_context_size`, or call `setup_streaming_params` in a factory; "
+            "--offline-encoder leaves the caches out"
         )
     # A clip classifier has one too, but uses it in training alone.
     crops = isinstance(model, models.EncDecFrameClassificationModel) and model.crop_or_pad
@@ -51,7 +52,7 @@ def _objection(model: Any) -> str | None:
         if not isinstance(part := getattr(model, name), kind):
             return f"its {name} is a {quoted(type(part).__name__)}"
     # Such as the layer by which a prompted model joins its encoder to its decoder.
-    parts = (part for name, part in model.named_children() if name in (*_PARTS, "loss"))
+    parts = (part for name, part in model.named_children() if name in (*_PARTS, *LOSSES))
     known = {id(weight) for part in parts for weight in part.parameters()}
     strays = {name.split(".")[0] for name, w in model.named_parameters() if id(w) not in known}
     return f"no subnet would hold the weights of {listing(sorted(strays))}" if strays else None

@@ -107,6 +107,11 @@ def takes(model: Any, parameter: str) -> bool:
     return parameter in inspect.signature(model.forward).parameters
 
 
+def was_trained_unmasked(config: Any) -> bool:
+    """A model with group norm was trained on zero padding, and a mask makes it worse."""
+    return bool(_setting(config, "feat_extract_norm") == "group")
+
+
 def _layouts(model: Any, masked: bool) -> Iterator[Layout]:
     name, config = model.main_input_name, getattr(model.config, "encoder_config", model.config)
     masked = masked and takes(model, "attention_mask")
@@ -132,9 +137,7 @@ def _layouts(model: Any, masked: bool) -> Iterator[Layout]:
     elif name in ("input_values", "input_features"):
         width = _setting(config, *_FEATURE_WIDTHS)
         if width is None:
-            # A model with group norm was trained on zero padding, and a mask makes it worse.
-            is_grouped = _setting(config, "feat_extract_norm") == "group"
-            yield over("SAMPLES", with_mask=masked and not is_grouped)
+            yield over("SAMPLES", with_mask=masked and not was_trained_unmasked(config))
             return
         yield over("FRAMES", width)
         if positions := _setting(config, "max_source_positions"):
@@ -146,8 +149,8 @@ def _layouts(model: Any, masked: bool) -> Iterator[Layout]:
 def _values(model: Any, name: str, shape: list[int]) -> torch.Tensor:
     if name == "input_ids":
         return token_ids(model, shape)
-    if name in ("attention_mask", "token_type_ids"):
-        return torch.full(shape, int(name == "attention_mask"), device=model.device)
+    if name.endswith(("_mask", "_ids", "bbox")):
+        return torch.full(shape, int(name.endswith("_mask")), device=model.device)
     noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     return noise.to(model.device, model.dtype)
 

@@ -10,17 +10,24 @@ import torch
 
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.sizes import SymbolRange
-from remodeler.model.spelling import listing
+from remodeler.model.spelling import listing, quoted
 from remodeler.providers.pytorch.running import restored, silenced
 from remodeler.providers.pytorch.source import Declared, TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
-from remodeler.providers.transformers.inputs import Tensors, find_layout, most_positions, token_ids
+from remodeler.providers.transformers.inputs import (
+    Tensors,
+    find_layout,
+    most_positions,
+    takes,
+    token_ids,
+)
 from remodeler.providers.transformers.modules import (
     CausalStep,
     DecoderStep,
     Plain,
     caches_keys_and_values,
 )
+from remodeler.providers.transformers.side_inputs import side_inputs, unknown_input, widened
 from remodeler.providers.transformers.unsupported import Unsupported
 
 _BATCH, _PAST, _SEQ = 2, 5, 3  # of a decoder's example
@@ -28,7 +35,9 @@ _BATCH, _PAST, _SEQ = 2, 5, 3  # of a decoder's example
 _log = logging.getLogger(__name__)
 
 
-def subnets_of(model: Any, missing: Sequence[str] = ()) -> dict[str, TorchSource]:
+def subnets_of(
+    model: Any, missing: Sequence[str] = (), *, all_inputs: bool
+) -> dict[str, TorchSource]:
     """`missing` names the weights that are NaN, since the checkpoint lacks them."""
     kind = type(model).__name__
     if model.device.type == "meta":
@@ -42,7 +51,7 @@ def subnets_of(model: Any, missing: Sequence[str] = ()) -> dict[str, TorchSource
         divide = _causal
     try:
         with restored(model), silenced():
-            sources, lost = divide(model, missing)
+            sources, lost, left_out = divide(model, missing, all_inputs)
     except RemodelerError:
         raise
     except Exception as error:
@@ -51,25 +60,33 @@ def subnets_of(model: Any, missing: Sequence[str] = ()) -> dict[str, TorchSource
         ) from error
     if lost:
         _log.warning("%s is left out: %s", listing(lost), _lack(missing))
+    for name in left_out:
+        _log.warning(
+            "the input %s, which the model's processor gives, is left out, so a result that "
+            "needs it, as that of a padded batch, differs: --all-inputs adds it",
+            quoted(name),
+        )
     return {source.name: source for source in sources}
 
 
-# The subnets, and the outputs that they are without.
-_Division = tuple[list[TorchSource], list[str]]
+# The subnets, and the outputs and the inputs that they are without.
+_Division = tuple[list[TorchSource], list[str], list[str]]
 
 
-def _plain(model: Any, missing: Sequence[str]) -> _Division:
+def _plain(model: Any, missing: Sequence[str], all_inputs: bool) -> _Division:
     whole = Plain(model)
     layout = find_layout(model, lambda inputs: whole(**inputs))
+    more = side_inputs(model, layout.shapes)
+    layout, left_out = widened(model, layout, more, lambda inputs: whole(**inputs), add=all_inputs)
     example = layout.example(model)
     outputs = whole(**example)
     sound = _sound(outputs, missing)
     subnet = Subnet(Plain(model, sound), example, layout.axes, sound)
     lost = [name for name in outputs if name not in sound]
-    return [TorchSource("model", subnet, Declared(layout.ranges))], lost
+    return [TorchSource("model", subnet, Declared(layout.ranges))], lost, left_out
 
 
-def _causal(model: Any, missing: Sequence[str]) -> _Division:
+def _causal(model: Any, missing: Sequence[str], all_inputs: bool) -> _Division:
     ids = token_ids(model, [_BATCH, _PAST + _SEQ])
     mask = torch.ones_like(ids)
     own = model(input_ids=ids, attention_mask=mask, use_cache=True, return_dict=True)
@@ -79,13 +96,20 @@ def _causal(model: Any, missing: Sequence[str]) -> _Division:
     example = {"input_ids": ids[:, _PAST:], "attention_mask": mask, "past": past}
     _require_same_logits(model, step(**example), own, missing)
     axes = {"attention_mask": {0: "BATCH", 1: "PAST + SEQ"}}
-    return [_stepping("model", step, example, axes, most_positions(model, model.config), {})], []
+    left_out = side_inputs(model, example)
+    if left_out and all_inputs:
+        raise unknown_input(model, left_out[0])
+    most = most_positions(model, model.config)
+    return [_stepping("model", step, example, axes, most, {})], [], left_out
 
 
-def _encoder_and_decoder(model: Any, missing: Sequence[str]) -> _Division:
+def _encoder_and_decoder(model: Any, missing: Sequence[str], all_inputs: bool) -> _Division:
     encoder = Plain(model.get_encoder(), ["last_hidden_state"])
-    # The decoder could not use the mask of a signal that the encoder has subsampled.
     layout = find_layout(encoder.model, lambda inputs: encoder(**inputs), masked=False)
+    more = [name for name in side_inputs(model, layout.shapes) if takes(encoder.model, name)]
+    layout, left_out = widened(
+        encoder.model, layout, more, lambda inputs: encoder(**inputs), add=all_inputs
+    )
     source = layout.example(encoder.model)
     source.pop("token_type_ids", None)
     ids = token_ids(model.get_decoder(), [_BATCH, _PAST + _SEQ])
@@ -103,12 +127,18 @@ def _encoder_and_decoder(model: Any, missing: Sequence[str]) -> _Division:
 
     axes = dict.fromkeys(context, {0: "BATCH", 1: "SOURCE"} if layout.lengths else {0: "BATCH"})
     ranges = {"SOURCE": layout.ranges["SEQ"]} if "SEQ" in layout.ranges else {}
+    if "attention_mask" in source and "input_ids" not in source:  # the model subsamples it itself
+        axes["encoder_attention_mask"] = layout.axes["attention_mask"]
     most = most_positions(model.get_decoder(), model.get_decoder().config)
     encoding = Subnet(encoder, source, {n: layout.axes[n] for n in source}, encoder.outputs)
-    return [
-        TorchSource("encoder", encoding, Declared(layout.ranges)),
-        _stepping("decoder", step, example, axes, most, ranges),
-    ], []
+    return (
+        [
+            TorchSource("encoder", encoding, Declared(layout.ranges)),
+            _stepping("decoder", step, example, axes, most, ranges),
+        ],
+        [],
+        left_out,
+    )
 
 
 def _stepping(

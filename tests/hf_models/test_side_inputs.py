@@ -1,0 +1,73 @@
+"""No tensor that a processor gives, and `forward` takes, vanishes without a word."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import remodeler as rm
+from tests.hf_models.small import build
+
+pytestmark = pytest.mark.models
+
+
+def inputs(model, **flags):
+    subnets = rm.TransformersProvider(**flags).load(model)
+    return next(iter(subnets.values())).call.names
+
+
+@pytest.mark.parametrize(
+    ("architecture", "name"),
+    [
+        ("DetrForObjectDetection", "pixel_mask"),
+        ("XLNetModel", "token_type_ids"),
+        ("Speech2TextForConditionalGeneration", "attention_mask"),
+    ],
+)
+def test_it_is_named_where_it_is_left_out(caplog, architecture, name):
+    model = build(architecture)
+    usual = inputs(model)
+    assert name not in usual and f"the input `{name}`" in caplog.text
+    caplog.clear()
+    assert [*inputs(model, all_inputs=True)] == [*usual, name]
+    assert "left out" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes"),
+    [
+        ("DebertaV2Model", {}),
+        ("BertModel", {"type_vocab_size": 1}),
+        ("HubertForCTC", {"feat_extract_norm": "group"}),
+    ],
+)
+def test_one_that_changes_nothing_is_no_loss(caplog, architecture, changes):
+    inputs(build(architecture, **changes))
+    assert "left out" not in caplog.text
+
+
+def test_a_padded_batch_gives_detrs_own_boxes(tmp_path):
+    import transformers
+
+    model, processor = (
+        build("DetrForObjectDetection", init_std=0.5),
+        transformers.DetrImageProcessor(),
+    )
+    for part in (model, processor):
+        part.save_pretrained(tmp_path / "detr")
+    (result,) = rm.export(tmp_path / "detr", to="onnx", output=tmp_path, all_inputs=True)
+    random = np.random.default_rng(0)
+    images = [random.integers(0, 256, (h, w, 3), np.uint8) for h, w in ((96, 40), (48, 80))]
+    batch = processor(images, do_resize=False, return_tensors="pt")
+    with torch.no_grad():
+        own, unmasked = model(**batch).pred_boxes, model(batch.pixel_values).pred_boxes
+    feed = {name: tensor.numpy() for name, tensor in batch.items()}
+    (boxes,) = onnxruntime.InferenceSession(result.path).run(["pred_boxes"], feed)
+    assert np.abs(boxes - own.numpy()).max() < (own - unmasked).abs().max() / 100
+
+
+def test_a_speech_decoder_takes_the_signals_mask(tmp_path):
+    model = build("Speech2TextForConditionalGeneration")
+    signatures = rm.TransformersProvider(all_inputs=True).discover_signatures(model)
+    decoder = {tensor.name: str(tensor) for tensor in signatures[1].inputs}
+    assert decoder["encoder_attention_mask"] == "int64 [BATCH, FRAMES]"
