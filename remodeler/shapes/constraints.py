@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from remodeler.dims import Dim, evaluate
+from remodeler.dims import Dim
+from remodeler.dims.conditions import Comparison, Condition, any_of, holds
 
 Relation: TypeAlias = Literal["equals", "is at least", "is a multiple of", "broadcasts with"]
 
@@ -24,13 +25,22 @@ class Constraint:
     node: str
     assumed: bool = False
 
-    def holds(self, sizes: Mapping[str, int]) -> bool:
-        left, right = evaluate(self.left, sizes), evaluate(self.right, sizes)
+    @property
+    def condition(self) -> Condition:
+        """Of a broadcast's alternatives, the first is that the sizes are equal."""
+        left, right = self.left, self.right
         if self.relation == "is at least":
-            return left >= right
+            return Comparison(left - right)
         if self.relation == "is a multiple of":
-            return left % right == 0 if right else left == 0
-        return left == right or (self.relation == "broadcasts with" and 1 in (left, right))
+            empty = Comparison(left, "==")  # which is a multiple of 0 too
+            if isinstance(right, int):
+                return Comparison(left % right, "==") if right else empty
+            return any_of([Comparison(left % right, "=="), empty])
+        ones = (left - 1, right - 1) if self.relation == "broadcasts with" else ()
+        return any_of(Comparison(dim, "==") for dim in (left - right, *ones))
+
+    def holds(self, sizes: Mapping[str, int]) -> bool:
+        return holds(self.condition, sizes)
 
     def describe(self, spell: Callable[[Dim], str] = str) -> str:
         left, relation, right = spell(self.left), str(self.relation), spell(self.right)

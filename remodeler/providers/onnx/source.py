@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from remodeler.appliers.examples import Array, Examples
-from remodeler.dims import Sizes, symbols_of
+from remodeler.dims import Sizes
+from remodeler.dims.conditions import Condition, holds, rewritten, symbols_in_condition
 from remodeler.model.errors import CannotCompare, RemodelerError, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, checked_signature
@@ -81,16 +82,21 @@ class OnnxSource:
             {name: int(high) + i} for name, _, high in ends if high < 2**24 for i in (0, 1)
         ]
 
+    @cached_property
+    def requirements(self) -> dict[Condition, str]:
+        """What the nodes demand of the inputs' sizes, as far as inference sees, each with why."""
+        known, found = set(self._graph.inputs.input_symbols), dict[Condition, str]()
+        for constraint in self._graph.inference.constraints:
+            condition = rewritten(constraint.condition, {})
+            if not constraint.assumed and symbols_in_condition(condition) <= known:
+                found.setdefault(condition, constraint.describe())
+        return found
+
     def objection(self, sizes: Sizes) -> str | None:
         """Why the graph cannot run at these sizes, where that shows without running it."""
-        for constraint in self._graph.inference.constraints:
-            names = symbols_of(constraint.left) | symbols_of(constraint.right)
-            try:
-                if constraint.assumed or not names <= sizes.keys() or constraint.holds(sizes):
-                    continue
-            except ZeroDivisionError:
-                continue
-            return constraint.describe()
+        for condition, reason in self.requirements.items():
+            if symbols_in_condition(condition) <= sizes.keys() and not holds(condition, sizes):
+                return reason
         return None
 
     def remodeled(self, plan: SubnetPlan) -> RemodeledGraph:
