@@ -27,7 +27,7 @@ def fixed(source: Source, checker: Checker) -> tuple[Source, list[tuple[str, str
         mended = replace(source, text=_applied(text, edits))
         # A fix that makes a word stand twice was not the obvious one after all.
         new = [f.at for f in _faults(mended, checker) if f.diagnostic.code.startswith("duplicate")]
-        twice = {str(node.value) for node in new}
+        twice = {node for node in new if isinstance(node, str)}
         edits = [edit for edit in edits if not twice & {edit[2], edit[2].lower(), edit[2].upper()}]
         if not edits:
             break

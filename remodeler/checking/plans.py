@@ -32,7 +32,7 @@ class PendingPlan:
             self.document = read_document(config)
         else:
             registry = config.registry if isinstance(config, Plan) else config or Registry()
-            self.document = Document(Source(None), Node({}, 0, 0), registry)
+            self.document = Document(Source(None), Node(), registry)
         if self.document.faults and not self.document.registry.subnets:
             raise RegistryError(self.document.report())
 

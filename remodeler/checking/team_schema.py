@@ -22,7 +22,6 @@ from remodeler.model.spelling import printable
 from remodeler.schema.document import read_tree
 from remodeler.schema.source import Source
 from remodeler.schema.tree import Unreadable
-from remodeler.schema.writing import registry_data
 
 
 class TeamSchema:
@@ -42,7 +41,7 @@ class TeamSchema:
 
     def findings(self, registry: Registry) -> Iterator[Diagnostic]:
         try:
-            problems = list(self.validator.iter_errors(registry_data(registry)))
+            problems = list(self.validator.iter_errors(registry.to_dict()))
         except (Unresolvable, RecursionError) as cause:
             message = f"{self.path} has a `$ref` that cannot be followed: {cause_of(cause)}"
             raise RemodelerError(message) from None

@@ -7,6 +7,8 @@ schemas also admit what YAML makes of a name such as `12`, `NO` or `null`.
 from __future__ import annotations
 
 import re
+from datetime import date
+from math import isinf
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
@@ -37,10 +39,10 @@ _AS_TYPED = ["string", "number", "boolean"]
 
 
 def _text(value: object, expected: str, pattern: str | None = None) -> str:
-    if isinstance(value, bool):
-        value = str(value).lower()
-    if not isinstance(value, str | int | float):
-        found = "nothing" if value is None else "a mapping" if isinstance(value, dict) else "a list"
+    if value is None or isinstance(value, bool):
+        value = "null" if value is None else str(value).lower()
+    if not isinstance(value, str | int | float | date):
+        found = "a mapping" if isinstance(value, dict) else "a list"
         raise ValueError(f"expected {expected}, found {found}")
     text = str(value)
     if len(text) > MAX_NAME_LENGTH:
@@ -110,7 +112,7 @@ def _read_cast(value: object) -> str:
 
 
 def _read_dtype(value: object) -> str:
-    return _text(value, "a dtype in NumPy's spelling", r"^[a-z][a-z0-9_]*$")
+    return _text(value or "", "a dtype in NumPy's spelling", r"^[a-z][a-z0-9_]*$")
 
 
 def _read_extension(value: object) -> str:
@@ -138,6 +140,12 @@ def _patterned(types: list[str], pattern: str, message: str, **keywords: Any) ->
 
 def _write_dim(dim: Dim) -> int | str:
     return dim if isinstance(dim, int) else str(dim)
+
+
+def _write_constant(value: Constant) -> object:
+    if isinstance(value, tuple):
+        return list(map(_write_constant, value))
+    return str(value) if isinf(value) else value  # JSON has no infinity; the reader takes the word
 
 
 Name = Annotated[str, PlainValidator(read_name), _schema([*_AS_TYPED, "null"], minLength=1)]
@@ -189,5 +197,6 @@ Extension = Annotated[
 ConstantField = Annotated[
     Any,
     PlainValidator(_read_constant),
+    PlainSerializer(_write_constant, when_used="json"),
     _patterned([*_AS_TYPED, "array"], _NUMBER, "A constant is a number, a boolean or a list."),
 ]

@@ -1,9 +1,20 @@
-"""The registry, key by key. These models are also the source of its JSON Schema."""
+"""The registry, key by key. These models are the file format, and the source of its schema."""
 
 from __future__ import annotations
 
-from pydantic import Field
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Self, TypeAlias
 
+from pydantic import (
+    BaseModel,
+    GetJsonSchemaHandler,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    model_validator,
+)
+
+from remodeler.model import forms
 from remodeler.model.fields import (
     Axis,
     BindTarget,
@@ -15,49 +26,60 @@ from remodeler.model.fields import (
     Size,
     SubnetName,
     Symbol,
+    read_name,
+    read_symbol,
 )
-from remodeler.model.frozen import EMPTY, Frozen, Map
+from remodeler.model.frozen import EMPTY, Frozen, Map, V
+from remodeler.model.keys import Rules, key
 from remodeler.model.sizes import SymbolRange
 
+BySymbol: TypeAlias = Annotated[Map[Symbol, V], forms.Keys(read_symbol)]
+_NAMES = forms.Keys(read_name, is_absent=None)
 
-class InputRules(Frozen):
+
+class InputRules(Rules):
     """What happens to one input at the boundary."""
 
-    original_shape: tuple[DimField, ...] | None = Field(
-        default=None,
-        description="The input's shape in the model. It is held against the lock; "
+    original_shape: tuple[DimField, ...] | None = key(
+        "The input's shape in the model. It changes nothing: it is compared with the lock, and "
         "with no lock, the other keys are checked against it.",
-        examples=[["BATCH", 80, "TIME"]],
+        ["BATCH", 80, "TIME"],
+        whole_from=0,
     )
-    collapse_dims: tuple[Symbol, ...] = Field(
+    collapse_dims: tuple[Symbol, ...] = key(
+        "Callers leave out the axes of these symbols. The model gets them with size 1.",
+        ["BATCH"],
         default=(),
-        description="Symbols whose axes leave the boundary. The model gets them back with size 1.",
-        examples=[["BATCH"]],
+        brief="drop the axis; the model gets it back with size 1",
+        hint="an input's axes go by symbol, as in `[BATCH]`; an output's by index",
     )
-    eval_symbols: Map[Symbol, Size] = Field(
+    eval_symbols: BySymbol[Size] = key(
+        "Pins symbols to sizes, from 0 up. Their axes stay, and are static in the export.",
+        {"TIME": 100},
         default=EMPTY,
-        description="Pins symbols to sizes. Their axes stay, and are static in the export.",
-        examples=[{"TIME": 100}],
+        brief="make the axis static",
     )
-    bind_scalar_to_dim_size: BindTarget | None = Field(
-        default=None,
-        description="The input leaves the boundary, and is filled with the size of another "
-        "input's axis: `input.SYMBOL` or `subnet.input.SYMBOL`.",
-        examples=["audio.TIME"],
+    bind_scalar_to_dim_size: BindTarget | None = key(
+        "Callers no longer pass this input. It is filled with the size of an axis of an input "
+        "that stays, written `input.SYMBOL` or `subnet.input.SYMBOL`. At most one of its own axes "
+        "may differ from 1.",
+        "audio.TIME",
+        brief="drop the input; fill it with that axis's size",
     )
-    constant: ConstantField | None = Field(
-        default=None,
-        description="The input leaves the boundary, and is filled with this number, boolean or "
-        "nested list, broadcast to its shape.",
-        examples=[1, [0.667, 1.0, 0.8]],
+    constant: ConstantField | None = key(
+        "Callers no longer pass this input. It is filled with this number, boolean or nested "
+        "list, broadcast to its shape.",
+        1,
+        [0.667, 1.0, 0.8],
+        brief="drop the input; fill it with this",
     )
-    rename: Name | None = Field(
-        default=None, description="The input's name at the boundary.", examples=["mel"]
+    rename: Name | None = key(
+        "The input's name at the boundary.", "mel", brief="its name at the boundary"
     )
-    dtype: Cast | None = Field(
-        default=None,
-        description="The input's type at the boundary. It is cast to the model's own.",
-        examples=["int32"],
+    dtype: Cast | None = key(
+        "The input's type at the boundary. It is cast to the model's own.",
+        "int32",
+        brief="its type at the boundary",
     )
 
     @property
@@ -65,69 +87,132 @@ class InputRules(Frozen):
         return self.bind_scalar_to_dim_size is not None or self.constant is not None
 
 
-class OutputRules(Frozen):
+class OutputRules(Rules):
     """What happens to one output at the boundary."""
 
-    collapse_dims: tuple[Axis, ...] | None = Field(
-        default=None,
-        description="Indices of the axes to drop; each must come to 1. Without this key, the "
-        "output loses its collapsed batch axes; `[]` keeps them.",
-        examples=[[0], [-1]],
+    collapse_dims: tuple[Axis, ...] | None = key(
+        "Drops these axes, by index. Each must come to 1; one of unknown size is checked at "
+        "export. Without this key, the output loses its collapsed batch axes; `[]` keeps them.",
+        [0],
+        [-1],
+        hint="an output's axes go by index, as in `[0]`; an input's by symbol",
     )
-    rename: Name | None = Field(
-        default=None, description="The output's name at the boundary.", examples=["features"]
-    )
-    dtype: Cast | None = Field(
-        default=None,
-        description="The output's type at the boundary. It is cast from the model's own.",
-        examples=["float16"],
+    rename: Name | None = key("The output's name at the boundary.", "features")
+    dtype: Cast | None = key(
+        "The output's type at the boundary. It is cast from the model's own.", "float16"
     )
 
 
-class SubnetRules(Frozen):
+_Input = Annotated[InputRules, forms.BlankIsAbsent(InputRules), forms.ListFor("original_shape")]
+_Output = Annotated[OutputRules, forms.BlankIsAbsent(OutputRules)]
+_Range = Annotated[SymbolRange, forms.BlankIsAbsent(SymbolRange)]
+
+
+class SubnetRules(Rules):
     """The boundary of one subnet. What is left out stays as it is."""
 
-    inputs: Map[Name, InputRules] = Field(
+    inputs: Annotated[Map[Name, _Input], _NAMES, forms.Members()] = key(
+        "Rules for inputs, by their names in the model.",
+        {"audio": {"collapse_dims": ["BATCH"]}},
         default=EMPTY,
-        description="Rules for inputs, by their names in the model.",
-        examples=[{"audio": {"collapse_dims": ["BATCH"]}}],
+        snippets={
+            "drop the batch axis": {"${1:input}": {"collapse_dims": ["${2:BATCH}"]}},
+            "bind a length": {"${1:length}": {"bind_scalar_to_dim_size": "${2:input}.${3:TIME}"}},
+            "pin an axis": {"${1:input}": {"eval_symbols": {"${2:TIME}": "^${3:1}"}}},
+        },
     )
-    outputs: Map[Name, OutputRules] = Field(
+    outputs: Annotated[Map[Name, _Output], _NAMES] = key(
+        "Rules for outputs, by their names in the model.",
+        {"logits": {"rename": "scores"}},
         default=EMPTY,
-        description="Rules for outputs, by their names in the model.",
-        examples=[{"logits": {"rename": "scores"}}],
+        snippets={"rename an output": {"${1:output}": {"rename": "${2:name}"}}},
     )
-    outputs_keep: tuple[Name, ...] | None = Field(
-        default=None,
-        description="The outputs that remain, in this order, by their names in the model.",
-        examples=[["logits"]],
+    outputs_keep: tuple[Name, ...] | None = key(
+        "Only these outputs remain, in this order. An empty list keeps all, with a warning.",
+        ["logits"],
     )
-    renamed_symbols: Map[Symbol, tuple[Symbol, ...]] = Field(
+    renamed_symbols: Annotated[BySymbol[tuple[Symbol, ...]], forms.ListOfMappings()] = key(
+        "`TARGET: [SOURCES]` makes them all one symbol, named TARGET. Any of the names then stands "
+        "for it. A source has one target, and a target is no source.",
+        {"BATCH": ["AUDIO__BATCH", "LENGTH__BATCH"]},
         default=EMPTY,
-        description="`TARGET: [SOURCES]` makes them all one symbol, named TARGET. Any of the "
-        "names may then be used in this subnet.",
-        examples=[{"BATCH": ["AUDIO__BATCH", "LENGTH__BATCH"]}],
+        snippets={"one batch symbol": {"BATCH": ["${1:A__BATCH}", "${2:B__BATCH}"]}},
     )
-    symbols: Map[Symbol, SymbolRange] = Field(
+    symbols: BySymbol[_Range] = key(
+        "The sizes that each symbol may take, for every runtime.",
+        {"TIME": {"min": 9, "max": 3000, "default": 500}},
         default=EMPTY,
-        description="The sizes that each symbol may take, for every runtime.",
-        examples=[{"TIME": {"min": 9, "max": 3000, "default": 500}}],
+        hint="write `{min: 1, max: 100}` or `{values: [16, 32]}`; `eval_symbols` pins a size",
+        whole_from=1,
+        snippets={
+            "a range": {
+                "${1:TIME}": {"min": "^${2:1}", "max": "^${3:3000}", "default": "^${4:500}"}
+            },
+            "a list of sizes": {"${1:SEQ}": {"values": ["^${2:16}", "^${3:32}"]}},
+        },
     )
-    enumerated_sizes: tuple[Map[Symbol, Size], ...] = Field(
+    enumerated_sizes: tuple[BySymbol[Size], ...] = key(
+        "The only combinations of sizes allowed. All name the same symbols, and the first is the "
+        "default.",
+        [{"H": 224, "W": 224}, {"H": 480, "W": 640}],
         default=(),
-        description="The allowed combinations of sizes. All name the same symbols, and the first "
-        "is the default.",
-        examples=[[{"H": 224, "W": 224}, {"H": 480, "W": 640}]],
+        whole_from=0,
     )
-    extensions: tuple[Extension, ...] | None = Field(
-        default=None,
-        description="Statements for an NNEF header, in place of the provider's. A `tract_assert` "
-        "is checked, and a plain bound in it narrows the symbol's range for every runtime.",
-        examples=[["tract_assert TIME<=39993"]],
+    extensions: tuple[Extension, ...] | None = key(
+        "Statements for an NNEF header, in place of the provider's. A `tract_assert` is checked, "
+        "and a plain bound in it narrows the symbol's range for every runtime. None may hold a `;` "
+        "or a line break, nor for NNEF a `#`.",
+        ["tract_assert TIME<=39993"],
+        snippets={"an upper bound": ["tract_assert ${1:TIME}<=${2:1000}"]},
     )
+
+
+KEY_HOMES: dict[type[BaseModel], str] = {
+    SubnetRules: "directly under a subnet",
+    InputRules: "under one input, in `inputs`",
+    OutputRules: "under one output, in `outputs`",
+    SymbolRange: "under one symbol, in `symbols`",
+}
+
+Subnets: TypeAlias = Annotated[
+    Map[SubnetName, Annotated[SubnetRules, forms.BlankIsAbsent(SubnetRules)]],
+    forms.Dotted("inputs", "original_shape"),
+    _NAMES,
+    forms.SchemaKey(),
+]
 
 
 class Registry(Frozen):
-    """A model's IO boundary: one block for each subnet."""
+    """A model's IO boundary: one block for each subnet.
 
-    subnets: Map[SubnetName, SubnetRules] = EMPTY
+    `model_validate` takes what a registry file holds, and `to_dict` gives it back.
+    """
+
+    subnets: Subnets = EMPTY
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_file(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(data, Registry):
+            return validate(data)
+        if not (isinstance(data, Mapping) and data.keys() == {"subnets"}):
+            return validate({"subnets": data})
+        try:  # `Registry(subnets=…)` and `model_dump()` give this
+            return validate(data)
+        except ValidationError:
+            with suppress(ValidationError):  # a file's only subnet may have that name
+                return validate({"subnets": data})
+            raise
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, inner: GetJsonSchemaHandler) -> forms.Schema:
+        own = inner.resolve_ref_schema(inner(core))
+        if "subnets" in own["properties"]:  # a file has no such key: it is that key's value
+            own |= own["properties"]["subnets"]
+            own["description"] = "A model's IO boundary: one block for each subnet."
+        return own
+
+    def to_dict(self) -> dict[str, Any]:
+        """The registry as a file holds it: plain values, in the long form."""
+        data = self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        return dict(data.get("subnets", {}))

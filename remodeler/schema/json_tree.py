@@ -6,7 +6,15 @@ import json
 import re
 
 from remodeler.model.spelling import quoted
-from remodeler.schema.tree import MERGE_CONFLICT, Node, TreeBuilder, Unreadable
+from remodeler.schema.tree import (
+    MERGE_CONFLICT,
+    Entries,
+    Items,
+    Text,
+    TreeBuilder,
+    Unreadable,
+    unquoted,
+)
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{},:]++|[\[\]{}"]', re.DOTALL)
 
@@ -32,16 +40,16 @@ def _walk(text: str, builder: TreeBuilder) -> None:
     for token in _TOKEN.finditer(text):
         word, (start, end) = token[0], token.span()
         if word in ("{", "["):
-            builder.begin(Node({} if word == "{" else [], start, end))
+            builder.begin((Entries() if word == "{" else Items()).at(start, end))
         elif word in ("}", "]"):
             if not builder.open:
                 return
             builder.end(end)
         elif word[0] != '"':
-            builder.add(Node(word, start, end, bare=True))
+            builder.add(unquoted(word).at(start, end))
         else:
             try:
-                builder.add(Node(json.loads(word) if "\\" in word else word[1:-1], start, end))
+                builder.add(Text(json.loads(word) if "\\" in word else word[1:-1]).at(start, end))
             except json.JSONDecodeError:
                 return
             if word == '"':

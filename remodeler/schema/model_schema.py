@@ -9,15 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
 
 import yaml
 
 from remodeler.dims import Expr, name_of
+from remodeler.model.forms import Schema
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
 from remodeler.model.spelling import listing
-
-Schema: TypeAlias = dict[str, Any]
 
 _MOST_TARGETS = 200  # every input offers the others' axes, which would grow by the square
 

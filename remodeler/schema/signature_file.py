@@ -50,8 +50,8 @@ def parse_signatures(source: Source) -> list[SubnetSignature]:
     if tree.faults:
         raise damaged(tree.faults[0].diagnostic.message, tree.faults[0].at)
     version = tree.root.find(("version",))
-    if isinstance(version.value, str) and version.value.isdecimal():
-        number = int(version.value[:18])
+    if isinstance(version, str) and version.isdecimal():
+        number = int(version[:18])
         if number > FORMAT_VERSION:
             message = (
                 f"the signature file has version {number}; this release reads {FORMAT_VERSION}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -15,16 +15,6 @@ from remodeler.schema.tree import MAX_BYTES, Fault
 _BLOCK = 1024  # lines are counted by blocks, since a list of them could outweigh the text
 _WINDOW = 100  # of a longer line, only this much on each side of a finding is shown
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-    b"": "utf-8",
-}
-
 
 @dataclass(frozen=True)
 class Source:
@@ -32,7 +22,7 @@ class Source:
 
     text: str | None
     file: str | None = None
-    mark: bytes = b""
+    content: bytes = b""  # the bytes that the text was read from
 
     @classmethod
     def read(cls, path: Path) -> Source:
@@ -49,21 +39,23 @@ class Source:
         if len(content) > MAX_BYTES:
             message = f"the file is past the limit of {MAX_BYTES >> 20} MiB"
             raise _refusal(file, "limit-exceeded", message)
-        mark = next(mark for mark in _MARKS if content.startswith(mark))
-        help = "save it as UTF-8"
-        if not mark and b"\0" in content[:4]:
+        encoding, help = json.detect_encoding(content), "save it as UTF-8"
+        if encoding.endswith(("-le", "-be")):
             message = "the file is binary, or UTF-16 with no byte order mark"
             raise _refusal(file, "encoding", message, help)
         try:
-            return cls(content[len(mark) :].decode(_MARKS[mark]), file, mark)
+            return cls(content.decode(encoding), file, content)
         except UnicodeDecodeError as error:
-            message = f"the byte 0x{error.object[error.start]:02X} is not {_MARKS[mark].upper()}"
+            message = f"the byte 0x{error.object[error.start]:02X} is not {error.encoding.upper()}"
             line = error.object.count(b"\n", 0, error.start) + 1
             raise _refusal(file, "encoding", message, help, line) from None
 
     def encode(self, text: str) -> bytes:
         """Other text, saved the way this one was."""
-        return self.mark + text.encode(_MARKS[self.mark])
+        encoding = json.detect_encoding(self.content)
+        if self.content.startswith("".encode(encoding)):
+            return text.encode(encoding)
+        return f"\ufeff{text}".encode(f"{encoding}-be")  # Python's own mark is little-endian
 
     @cached_property
     def _lines(self) -> str:

@@ -8,20 +8,16 @@ from typing import Any
 from urllib.parse import quote
 
 from remodeler.dims import name_of
+from remodeler.model.keys import Rules, notes_on
 from remodeler.model.naming import is_batch_name
-from remodeler.model.registry import Registry
+from remodeler.model.registry import InputRules, OutputRules, Registry
 from remodeler.model.signature import SubnetSignature, TensorSignature
-from remodeler.schema.writing import block_lines, flow_text, key_line, registry_data
+from remodeler.model.sizes import SymbolRange
+from remodeler.schema.writing import block_lines, flow_text, key_line
 
 _HEADER = """\
 # The model's IO boundary. As written it changes nothing: edit it, then run `remodeler check`.
-# Every key is optional, and tensors always go by their names in the model. On an input:
-#   collapse_dims: [SYMBOL]                 drop the axis; the model gets it back with size 1
-#   eval_symbols: {SYMBOL: 100}             make the axis static
-#   bind_scalar_to_dim_size: input.SYMBOL   drop the input; fill it with that axis's size
-#   constant: 1                             drop the input; fill it with this
-#   rename: name                            its name at the boundary
-#   dtype: int32                            its type at the boundary"""
+# Every key is optional, and tensors always go by their names in the model. On an input:"""
 
 
 def dump_registry_from_signatures(signatures: Iterable[SubnetSignature]) -> Registry:
@@ -45,14 +41,20 @@ def _input_block(tensor: TensorSignature) -> dict[str, Any]:
 
 def starter_text(signatures: Sequence[SubnetSignature], schema: str, *, as_json: bool) -> str:
     """The starter, pointing at the editor's schema. As YAML, comments show the other keys."""
-    data = registry_data(dump_registry_from_signatures(signatures))
+    data = dump_registry_from_signatures(signatures).to_dict()
     url = f"./{quote(schema)}"
     if as_json:
         return json.dumps({"$schema": url, **data}, indent=2, ensure_ascii=False) + "\n"
-    lines = [f"# yaml-language-server: $schema={url}", _HEADER]
+    lines = [f"# yaml-language-server: $schema={url}", _HEADER, *_key_comments(InputRules)]
     for signature in signatures:
         lines += ["", key_line(signature.name, ""), *_subnet_lines(signature, data[signature.name])]
     return "\n".join(lines) + "\n"
+
+
+def _key_comments(block: type[Rules]) -> Iterator[str]:
+    for name, field in block.model_fields.items():
+        if (brief := notes_on(field).brief) and field.examples:
+            yield f"#   {f'{name}: {flow_text(field.examples[0])}':<38}  {brief}"
 
 
 def _subnet_lines(signature: SubnetSignature, block: dict[str, Any]) -> Iterator[str]:
@@ -66,14 +68,14 @@ def _subnet_lines(signature: SubnetSignature, block: dict[str, Any]) -> Iterator
             yield f"      # bind_scalar_to_dim_size: {flow_text(target)}"
     yield from block_lines({k: v for k, v in block.items() if k != "inputs"}, "  ")
     if signature.outputs:
-        yield "  # outputs:  # each takes collapse_dims (axis indices), rename and dtype"
+        yield f"  # outputs:  # each takes {', '.join(OutputRules.model_fields)}"
     for tensor in signature.outputs:
         yield f"  #   {flow_text(tensor.name)}: {{}}  # {tensor}"
     batches = [name for name in signature.input_symbols if is_batch_name(name)]
     if len(batches) > 1:
         yield f"  # renamed_symbols: {flow_text({'BATCH': [n for n in batches if n != 'BATCH']})}"
     if others := [name for name in signature.input_symbols if name not in batches]:
-        yield "  # symbols:  # each takes min, max, multiple_of and default, or values and default"
+        yield f"  # symbols:  # each takes {', '.join(SymbolRange.model_fields)}"
     for name in others:
         known = signature.symbols.get(name)
         sizes = known.model_dump(exclude_none=True) if known else {"min": 1}

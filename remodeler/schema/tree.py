@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error
-from remodeler.model.spelling import quoted
+from remodeler.model.forms import Blank, Flaw, given_twice
 
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 32
@@ -16,26 +16,27 @@ MAX_NODES = 300_000  # keys and values, with every alias expanded
 MERGE_CONFLICT = "the file holds an unresolved merge conflict"
 
 
-@dataclass(slots=True, eq=False)
 class Node:
-    """A scalar is the text as typed. `start` and `end` are offsets into the file's text."""
+    """A plain value that knows its place. `start` and `end` are offsets into the file's text."""
 
-    value: str | list[Node] | dict[str, Node]
-    start: int
-    end: int
-    bare: bool = False  # a scalar with no quotes
-    key: Node | None = None  # where it is a mapping's value
-    shared: bool = False  # an alias repeats it
+    start = end = 0
+    key: Text | None = None  # where it is a mapping's value
+    shared = False  # an alias repeats it
+
+    def at(self, start: int, end: int) -> Self:
+        self.start, self.end = start, end
+        return self
 
     @property
-    def is_empty(self) -> bool:
-        return self.bare and self.value in ("", "~", "null", "Null", "NULL")
+    def head(self) -> Node:
+        """Its key, if it has one."""
+        return self if self.key is None else self.key
 
     def child(self, step: str | int) -> Node | None:
-        if isinstance(self.value, dict):
-            return self.value.get(str(step))
-        if isinstance(self.value, list) and isinstance(step, int) and step < len(self.value):
-            return self.value[step]
+        if isinstance(self, Entries):
+            return self.get(str(step))
+        if isinstance(self, Items) and isinstance(step, int) and step < len(self):
+            return self[step]
         return None
 
     def find(self, path: KeyPath) -> Node:
@@ -48,12 +49,22 @@ class Node:
             node = child
         return node
 
-    def plain(self) -> Any:
-        if isinstance(self.value, dict):
-            return {key: child.plain() for key, child in self.value.items()}
-        if isinstance(self.value, list):
-            return [child.plain() for child in self.value]
-        return self.value
+
+class Text(Node, str):
+    """A scalar, as it was typed."""
+
+
+class BlankText(Text, Blank): ...
+
+
+class Items(Node, list[Node]): ...
+
+
+class Entries(Node, dict[str, Node]): ...
+
+
+def unquoted(text: str) -> Text:
+    return BlankText(text) if text in ("", "~", "null", "Null", "NULL") else Text(text)
 
 
 @dataclass(slots=True)
@@ -68,7 +79,7 @@ class Unreadable(Exception):
     """A fault after which the rest of the file cannot be understood."""
 
     def __init__(self, code: str, offset: int, message: str, help: str | None = None) -> None:
-        self.fault = Fault(error(code, (), message, help), Node("", offset, offset + 1))
+        self.fault = Fault(error(code, (), message, help), Node().at(offset, offset + 1))
 
 
 def too_deep(offset: int) -> Unreadable:
@@ -77,10 +88,17 @@ def too_deep(offset: int) -> Unreadable:
     )
 
 
-def duplicate(name: str, first: Node, second: Node) -> Fault:
-    later = max(first.key or first, second.key or second, key=lambda node: node.start)
-    message = f"{quoted(name)} is given twice"
-    return Fault(error("duplicate-key", (), message, "merge the two, or remove one"), later)
+def fault_of(flaw: Flaw) -> Fault:
+    nodes = (node.head for node in map(first_node, flaw.values))
+    found = error(flaw.code, (), flaw.message, flaw.help)
+    return Fault(found, max(nodes, key=lambda node: node.start))
+
+
+def first_node(value: object) -> Node:
+    """A mapping that a short form has made stands where its first value does."""
+    while isinstance(value, dict) and not isinstance(value, Node):
+        value = next(iter(value.values()), None)
+    return value if isinstance(value, Node) else Node()
 
 
 class TreeBuilder:
@@ -90,7 +108,7 @@ class TreeBuilder:
         self.root: Node | None = None
         self.faults: list[Fault] = []
         self.open: list[Node] = []
-        self.key: Node | None = None  # a key that waits for its value
+        self.key: Text | None = None  # a key that waits for its value
         self.count = 0
 
     def add(self, node: Node) -> None:
@@ -98,22 +116,21 @@ class TreeBuilder:
         if self.count > MAX_NODES:
             message = f"the file is past the limit of {MAX_NODES:,} keys and values"
             raise Unreadable("limit-exceeded", node.start, message, "each use of an alias counts")
-        parent = self.open[-1].value if self.open else None
+        parent = self.open[-1] if self.open else None
         if parent is None:
             self.root = node
-        elif isinstance(parent, list):
+        elif isinstance(parent, Items):
             parent.append(node)
         elif self.key is None:
-            if not isinstance(node.value, str):
+            if not isinstance(node, Text):
                 raise Unreadable("syntax", node.start, "a key must be text, not a list or mapping")
             self.key = node
-        elif isinstance(parent, dict):
+        elif isinstance(parent, Entries):
             node.key, self.key = self.key, None
-            name = str(node.key.value)
-            if name in parent:
-                self.faults.append(duplicate(name, parent[name], node))
+            if node.key in parent:
+                self.faults.append(fault_of(given_twice(node.key, node)))
             else:
-                parent[name] = node
+                parent[node.key] = node
 
     def begin(self, node: Node) -> None:
         if len(self.open) >= MAX_DEPTH:
@@ -130,17 +147,17 @@ class TreeBuilder:
         """Python values have no positions; their order stands in, to tell earlier from later."""
         at = self.count
         if isinstance(data, Mapping):
-            self.begin(Node({}, at, at))
+            self.begin(Entries().at(at, at))
             for key, value in data.items():
                 self.add_data(key)
                 self.add_data(value)
             self.end(at)
         elif isinstance(data, list | tuple):
-            self.begin(Node([], at, at))
+            self.begin(Items().at(at, at))
             for item in data:
                 self.add_data(item)
             self.end(at)
-        elif data is None or isinstance(data, bool):
-            self.add(Node("null" if data is None else str(data).lower(), at, at, bare=True))
+        elif data is None:
+            self.add(BlankText("null" if self.key is None else "").at(at, at))
         else:
-            self.add(Node(str(data), at, at, bare=not isinstance(data, str)))
+            self.add(Text(str(data).lower() if isinstance(data, bool) else data).at(at, at))

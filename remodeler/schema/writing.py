@@ -6,11 +6,8 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from math import isinf
 from pathlib import Path
 from typing import Any
-
-from pydantic import BaseModel
 
 from remodeler.dims import Expr
 from remodeler.model.registry import Registry
@@ -31,29 +28,10 @@ def is_json(path: Path) -> bool:
 
 
 def registry_text(registry: Registry, *, as_json: bool = False) -> str:
-    data = registry_data(registry)
+    data = registry.to_dict()
     if as_json:
         return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
     return "".join(f"{line}\n" for line in block_lines(data)) or "{}\n"
-
-
-def registry_data(registry: Registry) -> dict[str, Any]:
-    """The registry as plain values, with the keys that were set."""
-    data: dict[str, Any] = _plain(registry.subnets)
-    return data
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, BaseModel):
-        given = value.model_fields_set
-        return {key: _plain(item) for key, item in value if key in given and item is not None}
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    # JSON has no infinity, and the reader takes the word.
-    is_text = isinstance(value, Expr) or (isinstance(value, float) and isinf(value))
-    return str(value) if is_text else value
 
 
 def block_lines(data: dict[str, Any], indent: str = "") -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import cast
 
 import yaml
 
@@ -11,11 +12,15 @@ from remodeler.model.spelling import quoted
 from remodeler.schema.tree import (
     MAX_BYTES,
     MERGE_CONFLICT,
+    Entries,
     Fault,
+    Items,
     Node,
+    Text,
     TreeBuilder,
     Unreadable,
     too_deep,
+    unquoted,
 )
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -59,13 +64,14 @@ class _YamlBuilder(TreeBuilder):
     def take(self, event: yaml.Event) -> None:
         start, end = event.start_mark.index, event.end_mark.index  # type: ignore[union-attr]
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(event.value, start, end, not event.style)
-            if node.bare and event.value == "<<" and self.expects_key():
-                node.value = _MERGE
-            self.add(node)
+            text = event.value
+            if text == "<<" and not event.style and self.expects_key():
+                text = _MERGE
+            node: Node = Text(text) if event.style else unquoted(text)
+            self.add(node.at(start, end))
         elif isinstance(event, yaml.CollectionStartEvent):
-            node = Node({} if isinstance(event, yaml.MappingStartEvent) else [], start, end)
-            self.begin(node)
+            node = Entries() if isinstance(event, yaml.MappingStartEvent) else Items()
+            self.begin(node.at(start, end))
         else:
             if isinstance(event, yaml.CollectionEndEvent):
                 self.merge(self.end(end))
@@ -84,41 +90,42 @@ class _YamlBuilder(TreeBuilder):
             self.faults.append(Fault(error("yaml-tag", (), message, "remove the tag"), node))
 
     def expects_key(self) -> bool:
-        return self.key is None and bool(self.open) and isinstance(self.open[-1].value, dict)
+        return self.key is None and bool(self.open) and isinstance(self.open[-1], Entries)
 
     def anchored(self, name: str, offset: int) -> Node:
         if name not in self.anchors:
             raise Unreadable("syntax", offset, f"no anchor {quoted(name)} stands before this alias")
-        if self.anchors[name] in self.open:
+        if any(node is self.anchors[name] for node in self.open):
             raise Unreadable("syntax", offset, f"the anchor {quoted(name)} contains itself")
         return self.anchors[name]
 
     def repeat(self, node: Node) -> None:
         """Copy what an alias names, so that it counts against the limits like any other text."""
-        node.shared = True
-        if isinstance(node.value, str):
-            self.repeated_text += len(node.value)
+        copy: Node = type(node)(node) if isinstance(node, Text) else type(node)()
+        node.shared = copy.at(node.start, node.end).shared = True
+        if isinstance(node, Text):
+            self.repeated_text += len(node)
             if self.repeated_text > MAX_BYTES:
                 message = f"aliases expand the file past the limit of {MAX_BYTES >> 20} MiB"
                 raise Unreadable("limit-exceeded", node.start, message)
-            self.add(Node(node.value, node.start, node.end, node.bare, shared=True))
+            self.add(copy)
             return
-        self.begin(Node(type(node.value)(), node.start, node.end, shared=True))
-        for child in node.value.values() if isinstance(node.value, dict) else node.value:
-            if child.key:
+        self.begin(copy)
+        for child in node.values() if isinstance(node, Entries) else cast(Items, node):
+            if child.key is not None:
                 self.repeat(child.key)
             self.repeat(child)
         self.end(node.end)
 
     def merge(self, node: Node) -> None:
-        if not isinstance(node.value, dict) or _MERGE not in node.value:
+        if not isinstance(node, Entries) or _MERGE not in node:
             return
-        merged = node.value.pop(_MERGE)
-        for source in merged.value if isinstance(merged.value, list) else [merged]:
-            if not isinstance(source.value, dict):
+        merged = node.pop(_MERGE)
+        for source in merged if isinstance(merged, Items) else [merged]:
+            if not isinstance(source, Entries):
                 raise Unreadable("syntax", source.start, "`<<` merges mappings, and this is none")
-            for name, child in source.value.items():
-                node.value.setdefault(name, child)
+            for name, child in source.items():
+                node.setdefault(name, child)
 
 
 def _syntax_error(text: str, problem: yaml.MarkedYAMLError) -> Unreadable:

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import remodeler as rm
 from remodeler.schema.document import read_document
 from remodeler.schema.json_schema import signatures_schema
-from remodeler.schema.writing import registry_data
 from scripts.generate import generated
 from tests.cli.test_cases import CASES
 from tests.support import FIXTURES
@@ -109,9 +108,10 @@ def respelt(draw, data):
 @given(models_with_registries, st.data())
 def test_the_schemas_accept_whatever_the_loader_accepts(pair, data):
     model, registry = pair
-    written = data.draw(respelt(registry_data(registry)))
+    written = data.draw(respelt(registry.to_dict()))
     document = read_document(written)
     assert (document.faults, document.registry) == ([], registry)
+    assert rm.Registry.model_validate(written) == registry
     GENERAL.validate(written)
     jsonschema.Draft7Validator(rm.json_schema(model)).validate(written)
 
@@ -126,7 +126,7 @@ def places(value):
 
 @given(models_with_registries, st.data())
 def test_schema_and_loader_refuse_the_same_structural_faults(pair, data):
-    written = registry_data(pair[1])
+    written = pair[1].to_dict()
     parent, key = data.draw(st.sampled_from(list(places(written))))
     strange = [
         None,
@@ -151,7 +151,15 @@ def test_schema_and_loader_refuse_the_same_structural_faults(pair, data):
         )
     else:
         parent[key] = data.draw(st.sampled_from(strange))
-    assert GENERAL.is_valid(written) == (not read_document(written).faults)
+    assert GENERAL.is_valid(written) == (not read_document(written).faults) == validates(written)
+
+
+def validates(data):
+    try:
+        rm.Registry.model_validate(data)
+    except ValueError:
+        return False
+    return True
 
 
 @pytest.mark.parametrize(
@@ -169,3 +177,9 @@ def test_the_models_own_schema_flags_a_wrong_name(text):
     assert not jsonschema.Draft7Validator(rm.json_schema(LOCKS["asr"])).is_valid(
         yaml.safe_load(text)
     )
+
+
+def test_the_model_itself_has_the_schema_of_a_file():
+    own = jsonschema.Draft7Validator(rm.Registry.model_json_schema())
+    assert own.is_valid({"net": {"inputs": {"x": ["B", 3]}}, "net.y": [1]})
+    assert not own.is_valid({"net": {"inpts": {}}})

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import remodeler as rm
 from remodeler.model.signature import symbols_in
 from remodeler.schema.starter import starter_text
-from remodeler.schema.writing import block_lines, registry_data
+from remodeler.schema.writing import block_lines
 from remodeler.testing import registries, signatures
 from tests.support import registry as parsed
 
@@ -113,7 +113,7 @@ FAULTS = {
 @given(models_with_registries, st.sampled_from(list(FAULTS)))
 def test_one_injected_fault_gives_its_diagnostic_on_its_line(pair, code):
     model, registry = pair
-    data = registry_data(registry)
+    data = registry.to_dict()
     FAULTS[code](data[model[-1].name], model[-1])
     lines = list(block_lines(data))
     (line,) = [number for number, text in enumerate(lines, 1) if MARK in text]

@@ -1,0 +1,64 @@
+"""A key of the registry has one home, its field. This is what such a field may say."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic.fields import FieldInfo
+
+from remodeler.model.frozen import Frozen
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What the loader and the starter say of a key.
+
+    Attributes:
+        brief: Its comment in the starter.
+        hint: The help for a value in the wrong form.
+        whole_from: This many levels below the key, a value says something else with a part gone.
+            So the loader drops all of it for a fault in one part.
+    """
+
+    brief: str | None = None
+    hint: str | None = None
+    whole_from: int | None = None
+
+
+def key(
+    description: str,
+    *examples: object,
+    default: object = None,
+    snippets: Mapping[str, object] | None = None,
+    **notes: Any,
+) -> Any:
+    """The description and examples go into the editor's schema and the manual.
+
+    `snippets` are edits that an editor offers, by label; a leading `^` keeps a value unquoted.
+    """
+    listed: Any = [{"label": label, "body": body} for label, body in (snippets or {}).items()]
+    field: Any = Field(
+        default=default,
+        description=description,
+        examples=list(examples),
+        json_schema_extra={"defaultSnippets": listed} if listed else None,
+    )
+    field.metadata.append(Notes(**notes))
+    return field
+
+
+def notes_on(field: FieldInfo) -> Notes:
+    return next((each for each in field.metadata if isinstance(each, Notes)), Notes())
+
+
+class Rules(Frozen):
+    """A block of keys, all optional."""
+
+    @model_serializer(mode="wrap")
+    def _without_empty_defaults(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        # Where blocks merge, `collapse_dims: []` overrides, and an absent key does not.
+        given = self.model_fields_set
+        return {name: value for name, value in dump(self).items() if name in given or value is None}
