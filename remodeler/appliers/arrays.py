@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from remodeler.appliers.examples import Array, Examples
 from remodeler.dims import Sizes, evaluate, name_of
+from remodeler.model.errors import ContractError
 from remodeler.model.plan import SubnetPlan
+from remodeler.model.signature import shape_text
 from remodeler.model.spelling import quoted
+from remodeler.model.steps import AddAxes, Cast, DropAxes, Step, inverse
 
 
 def raw_sizes(plan: SubnetPlan, sizes: Mapping[str, int]) -> Sizes:
@@ -57,27 +60,55 @@ def made_up_settings(plan: SubnetPlan, examples: Examples) -> list[str]:
 
 
 def at_boundary(plan: SubnetPlan, raw: Sequence[Array]) -> list[Array]:
-    return [
-        array.squeeze(own.collapsed).astype(plan.final.inputs[own.slot].dtype)
-        for own, array in zip(plan.inputs, raw, strict=True)
-        if own.slot is not None
-    ]
+    """Valid inputs for the boundary, as near as can be to these inputs of the model."""
+    return [_through(map(inverse, own.steps[::-1]), raw[i], {}) for i, own in plan.passed]
 
 
 def at_model(plan: SubnetPlan, boundary: Sequence[Array], sizes: Sizes) -> list[Array]:
     """What the model is meant to get for these inputs."""
     arrays = []
     for own in plan.inputs:
-        if own.slot is not None:
-            array = np.expand_dims(boundary[own.slot], own.collapsed)
-        else:
-            fill = own.constant if own.bound is None else evaluate(own.bound, sizes)
+        if fill := own.fill:
+            value = fill.constant if fill.size is None else evaluate(fill.size, sizes)
             shape = [evaluate(dim or 0, sizes) for dim in own.inner.shape]
-            array = np.broadcast_to(np.array(fill), shape)
+            array = np.broadcast_to(np.array(value), shape)
+        else:
+            array = _through(own.steps, boundary[own.slot or 0], sizes)
         arrays.append(array.astype(own.inner.dtype))
     return arrays
 
 
 def expected_outputs(plan: SubnetPlan, results: Sequence[Array], sizes: Sizes) -> list[Array]:
-    """The boundary's outputs for the model's `results`, before any cast, which may lose values."""
-    return [results[i].squeeze(own.collapsed) for i, own in plan.kept]
+    """The boundary's outputs for the model's `results`, before the cast, which may lose values.
+
+    Raises `ContractError` for a result whose shape the plan does not fit.
+    """
+    outputs = []
+    for i, own in plan.kept:
+        try:
+            steps = (step for step in own.steps if not isinstance(step, Cast))
+            outputs.append(_through(steps, results[i], sizes))
+        except (ValueError, IndexError) as error:
+            raise ContractError(
+                f"output {quoted(own.inner.name)} has shape {shape_text(results[i].shape)} in the "
+                f"source, so {error}"
+            ) from None
+    return outputs
+
+
+def _through(steps: Iterable[Step], array: Array, sizes: Sizes) -> Array:
+    for step in steps:
+        array = np.asarray(_applied(step, array, sizes))
+    return array
+
+
+def _applied(step: Step, array: Array, sizes: Sizes) -> Array:
+    match step:
+        case Cast(_, target):
+            return array.astype(target)
+        case AddAxes(axes):
+            return np.expand_dims(array, axes)
+        case DropAxes(axes):
+            if wide := [axis for axis in axes if array.shape[axis] != 1]:
+                raise ValueError(f"axis {wide[0]} cannot be collapsed")
+            return array.squeeze(axes)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from remodeler.appliers.binding import bind
+from remodeler.appliers.binding import resolve
 from remodeler.dims import Dim, substitute, symbol
-from remodeler.model.plan import Plan, SubnetPlan, TensorPlan
+from remodeler.model.plan import Plan, SubnetPlan
 from remodeler.model.signature import (
-    Origin,
     Stage,
     SubnetSignature,
     TensorSignature,
     symbols_in,
     without_axes,
 )
+from remodeler.resolve.subnet import Resolved
 
 
 def remodel_signatures(
@@ -23,39 +23,32 @@ def remodel_signatures(
     """RAW signatures at a later stage. Raises `RegistryError` where the plan does not fit them."""
     if plan is None and Stage(stage) is Stage.RAW:
         return list(signatures)
-    return [signature_at(bound, Stage(stage)) for bound in bind(plan, signatures).values()]
+    return [signature_at(each, Stage(stage)) for each in resolve(plan, signatures).values()]
 
 
-def signature_at(plan: SubnetPlan, stage: Stage) -> SubnetSignature:
+def signature_at(resolved: Resolved, stage: Stage) -> SubnetSignature:
+    scope, plan = resolved.scope, resolved.plan
     if stage in (Stage.RAW, Stage.FINAL):
         return plan.raw if stage is Stage.RAW else plan.final
-    pairs = zip(plan.raw.inputs, plan.inputs, strict=True)
-    inputs = [(t, own) for t, own in pairs if stage is Stage.COLLAPSED or own.slot is not None]
-    sizes = _sizes_before_final(plan, symbols_in(tensor.shape for tensor, _ in inputs))
-    outputs = zip(plan.raw.outputs, plan.outputs, strict=True)
-    signature = SubnetSignature(
+    inputs = [t for t in plan.raw.inputs if stage is Stage.COLLAPSED or t.name not in scope.leaving]
+    sizes = _sizes_before_final(plan, symbols_in(tensor.shape for tensor in inputs))
+    sizes |= {name: 1 for name in scope.raw_symbols if scope.canonical(name) in scope.collapsed}
+
+    def without(tensor: TensorSignature, axes: tuple[int, ...]) -> TensorSignature:
+        shape = without_axes(tensor.shape, axes)
+        dims = tuple(None if dim is None else substitute(dim, sizes) for dim in shape)
+        return tensor.model_copy(update={"shape": dims})
+
+    return SubnetSignature(
         name=plan.raw.name,
         stage=stage,
-        inputs=tuple(_collapsed(tensor, own, sizes) for tensor, own in inputs),
-        outputs=tuple(_collapsed(tensor, own, sizes) for tensor, own in outputs),
-    )
-    input_names, output_names = (
-        tuple(tensor.name for tensor in side) for side in (signature.inputs, signature.outputs)
-    )
-    return signature.with_origin(Origin(plan.raw, input_names, output_names))
+        inputs=tuple(without(t, scope.collapsed_input_axes(t.name)) for t in inputs),
+        outputs=tuple(without(t, scope.collapsed_output_axes(t.name)) for t in plan.raw.outputs),
+    ).derived_from(plan.raw)
 
 
 def _sizes_before_final(plan: SubnetPlan, present: list[str]) -> dict[str, Dim]:
     """Symbols keep their RAW spelling. One that left with its input takes what gives its size."""
     spelling = {plan.sizes[name]: symbol(name) for name in reversed(present)}
     departed = {name: plan.sizes[name] for name in plan.sizes.keys() - set(present)}
-    sizes = {n: size if isinstance(size, int) else spelling[size] for n, size in departed.items()}
-    return sizes | dict.fromkeys(plan.collapsed_symbols, 1)
-
-
-def _collapsed(
-    tensor: TensorSignature, plan: TensorPlan, sizes: Mapping[str, Dim]
-) -> TensorSignature:
-    shape = without_axes(tensor.shape, plan.collapsed)
-    dims = tuple(None if dim is None else substitute(dim, sizes) for dim in shape)
-    return tensor.model_copy(update={"shape": dims})
+    return {n: size if isinstance(size, int) else spelling[size] for n, size in departed.items()}

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from remodeler.appliers.binding import bind
 from remodeler.backends.backend import Route, check_sources, load_backend
 from remodeler.backends.staging import remove_artifact, staged
 from remodeler.checking.plans import Config, PendingPlan
@@ -66,8 +65,7 @@ def export(
     pending = PendingPlan(config)
     opened = open_model(model, subnets, inputs, ModelOptions(args or {}, flags))
     check_sources(to, opened.subnets)
-    settled = pending.settle(opened.signatures, opened.passed_over, target.rules_with(settings))
-    plans = bind(settled, opened.signatures)
+    plans = pending.bind(opened.signatures, opened.passed_over, target.rules_with(settings))
     earlier = _earlier_contracts(folder, opened.passed_over)
     names = [f"{name}{suffix}{end}" for name in plans for end in ("", ".data")]
     refuse_to_replace((folder / name for name in (*names, CONTRACT)), opened.files)

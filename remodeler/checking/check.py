@@ -44,7 +44,7 @@ class Checker:
             unread=document.unread,
             passed_over=self.passed_over,
             target_rules=self.target_rules,
-        )
+        ).findings
         if self.team_schema and not document.faults:
             found += self.team_schema.findings(document.registry)
         return found
@@ -82,7 +82,7 @@ def check(
         signatures = lock_of(path)
     known, found = raw_signatures(signatures)
     if isinstance(registry, Registry):
-        return found + validate(registry, known, target_rules=rules)
+        return found + validate(registry, known, target_rules=rules).findings
     try:
         if path is not None:
             given: Source | Mapping[Any, Any] = Source.read(path)

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from remodeler.model.errors import RegistryError
-from remodeler.model.plan import Plan
+from remodeler.model.plan import Plan, SubnetPlan
 from remodeler.model.registry import Registry
 from remodeler.model.signature import SubnetSignature
+from remodeler.resolve.subnet import Resolved
 from remodeler.schema.document import Document, read_document
 from remodeler.schema.source import Source
 from remodeler.schema.tree import Node
@@ -36,15 +37,15 @@ class PendingPlan:
         if self.document.faults and not self.document.registry.subnets:
             raise RegistryError(self.document.report())
 
-    def settle(
+    def resolve(
         self,
         signatures: Sequence[SubnetSignature],
         passed_over: Collection[str] = (),
         target_rules: TargetRules | None = None,
-    ) -> Plan:
-        """The plan for these subnets. Raises `RegistryError`, and logs the warnings."""
+    ) -> dict[str, Resolved]:
+        """These subnets, each with its `plan`. Raises `RegistryError`, and logs the warnings."""
         registry, unread = self.document.registry, self.document.unread
-        findings = validate(
+        subnets, findings = validate(
             registry,
             require_raw(signatures),
             unread=unread,
@@ -56,7 +57,13 @@ class PendingPlan:
             raise RegistryError(found)
         for diagnostic in found:
             _log.warning("%s", diagnostic)
-        wanted = {
-            name: block for name, block in registry.subnets.items() if name not in passed_over
-        }
-        return Plan(registry=Registry(subnets=wanted))
+        return subnets
+
+    def bind(
+        self,
+        signatures: Sequence[SubnetSignature],
+        passed_over: Collection[str] = (),
+        target_rules: TargetRules | None = None,
+    ) -> dict[str, SubnetPlan]:
+        subnets = self.resolve(signatures, passed_over, target_rules)
+        return {name: resolved.plan for name, resolved in subnets.items()}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from remodeler.appliers.stages import remodel_signatures
+from remodeler.appliers.stages import signature_at
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.progress import progress
@@ -46,9 +46,8 @@ def command(
     with progress():
         signatures, passed_over = signatures_of(model, subnets, loading)
         if config or (stage and any(each.stage is not wanted for each in signatures)):
-            signatures = remodel_signatures(
-                signatures, wanted, pending.settle(signatures, passed_over)
-            )
+            resolved = pending.resolve(signatures, passed_over)
+            signatures = [signature_at(each, wanted) for each in resolved.values()]
     if format == "json":
         click.echo(signatures_text(signatures).encode(), nl=False)
         return

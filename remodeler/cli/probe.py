@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from remodeler.appliers.binding import bind
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.progress import progress
@@ -55,7 +54,7 @@ def command(
     pending = PendingPlan(config)
     with progress():
         opened = open_model(model, subnets, options.read_inputs(inputs), loading)
-        plans = bind(pending.settle(opened.signatures, opened.passed_over), opened.signatures)
+        plans = pending.bind(opened.signatures, opened.passed_over)
         from remodeler.appliers.arrays import made_up_settings
         from remodeler.probing.runner import Budget, Runner
         from remodeler.probing.search import probe

@@ -8,19 +8,16 @@ from pathlib import Path
 
 import click
 
-from remodeler.appliers.binding import bind
 from remodeler.backends.profiles import openvino, tensorrt, triton
 from remodeler.backends.profiles.profile import Profile
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.inspect import signatures_of
 from remodeler.cli.progress import progress
-from remodeler.model.plan import SubnetPlan
-from remodeler.model.registry import SubnetRules
 from remodeler.model.signature import Stage
 from remodeler.model.spelling import printable, quoted
 from remodeler.providers.options import ModelOptions
-from remodeler.resolve.scope import Scope
+from remodeler.resolve.subnet import Resolved
 from remodeler.targets.table import FORMATS, TARGETS, rules_for
 
 
@@ -63,22 +60,21 @@ def command(
                 options.mention_unused_registry()
             # A contract is held to the tool's rules as a model with no registry is.
             signatures = [each.model_copy(update={"stage": Stage.RAW}) for each in signatures]
-        settled = pending.settle(signatures, passed_over, rules_for(tool))
-    plans = bind(settled, signatures)
+        plans = pending.resolve(signatures, passed_over, rules_for(tool))
     if format == "json":
         found = {name: tensorrt.provider_options(plan.final) for name, plan in plans.items()}
         click.echo(json.dumps(found, indent=2))
     for name, plan in plans.items():
-        text, notes = _profile(tool, plan, settled.registry.subnets.get(name) or SubnetRules())
+        text, notes = _profile(tool, plan)
         if format == "text":
             heading = [f"# {printable(name)}"] * (len(plans) > 1)
             click.echo("\n".join([*heading, *filter(None, [text])]).encode())
         _say(name, notes)
 
 
-def _profile(tool: str, plan: SubnetPlan, rules: SubnetRules) -> Profile:
+def _profile(tool: str, plan: Resolved) -> Profile:
     if tool == "triton":
-        return triton.model_config(plan.final, Scope(plan.raw.name, rules, plan.raw).batch_symbols)
+        return triton.model_config(plan.final, plan.scope.batch_symbols)
     return (tensorrt.trtexec_flags if tool == "tensorrt" else openvino.input_flag)(plan.final)
 
 

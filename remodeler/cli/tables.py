@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from rich import box
 from rich.console import Console
@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from remodeler.contracts.contract import sizes_text
-from remodeler.model.signature import Origin, SubnetSignature, TensorSignature, shape_text
+from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
 from remodeler.model.spelling import printable
 
 _UNWRAPPED = 10_000  # a pipe has no edge, and a wrapped name cannot be searched for
@@ -25,11 +25,11 @@ def print_signatures_rich(
         if not console.is_terminal:
             console = Console(width=_UNWRAPPED)
     for signature in signatures:
-        origin = signature.origin if diff else None
+        raw = signature.raw if diff else None
         console.print(
             Text.assemble((printable(signature.name), "bold"), (f" ({signature.stage})", "dim"))
         )
-        console.print(_before_and_after(signature, origin) if origin else _plain(signature))
+        console.print(_before_and_after(raw, signature) if raw else _plain(signature))
         for line in _limits(signature):
             console.print(Text(printable(f" {line}")))
         console.print()
@@ -51,29 +51,17 @@ def _plain(signature: SubnetSignature) -> Table:
     return table
 
 
-def _before_and_after(signature: SubnetSignature, origin: Origin) -> Table:
-    table = _table("", "before", "after")
-    sides = (
-        ("in", origin.raw.inputs, origin.inputs, signature.inputs),
-        ("out", origin.raw.outputs, origin.outputs, signature.outputs),
-    )
-    for side, raw, names, tensors in sides:
-        for before, after in _paired(raw, names, tensors):
+def _before_and_after(raw: SubnetSignature, signature: SubnetSignature) -> Table:
+    table, names = _table("", "before", "after"), signature.model_names or {}
+    sides = ("in", raw.inputs, signature.inputs), ("out", raw.outputs, signature.outputs)
+    for side, olds, news in sides:
+        rest = {tensor.name: tensor for tensor in olds}
+        pairs = [(rest.pop(names.get(tensor.name, tensor.name)), tensor) for tensor in news]
+        for before, after in (*pairs, *((tensor, None) for tensor in rest.values())):
             style = "red" if after is None else "dim" if after == before else "green"
             shown = Text(_described(after) if after else "removed", style)
             table.add_row(Text(side, "dim"), Text(_described(before)), shown)
     return table
-
-
-def _paired(
-    raw: Sequence[TensorSignature], names: Sequence[str], tensors: Sequence[TensorSignature]
-) -> Iterator[tuple[TensorSignature, TensorSignature | None]]:
-    """In the boundary's order, and then what has left it."""
-    rest = {tensor.name: tensor for tensor in raw}
-    for name, tensor in zip(names, tensors, strict=True):
-        yield rest.pop(name), tensor
-    for tensor in rest.values():
-        yield tensor, None
 
 
 def _described(tensor: TensorSignature) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from math import gcd, inf, prod
 
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.readings import AXIS_SIZE
+from remodeler.contracts.tensor_changes import Found, matched, swapped_tensors, tensor_changes
 from remodeler.dims import (
     Dim,
     bounds,
@@ -20,7 +21,7 @@ from remodeler.dims import (
 )
 from remodeler.dims.expr import terms_of
 from remodeler.model.frozen import Frozen
-from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
+from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 
@@ -34,16 +35,13 @@ class Change(Frozen):
     message: str
 
 
-_Found = tuple[str, bool, str]  # a change's code, whether it breaks, and its message
-
-
 def changes_between(old: Iterable[SubnetSignature], new: Iterable[SubnetSignature]) -> list[Change]:
     """A change breaks unless every call of the old contract still works, with the same results."""
     before, after = {s.name: s for s in old}, {s.name: s for s in new}
     changes = []
     for name in before | after:
         if name not in after:
-            found: Iterable[_Found] = [("subnet-removed", True, "the subnet is removed")]
+            found: Iterable[Found] = [("subnet-removed", True, "the subnet is removed")]
         elif name not in before:
             found = [("subnet-added", False, "the subnet is new")]
         else:
@@ -57,8 +55,8 @@ class _Pair:
         self.old, self.new = old, new
         self.was, self.now = Contract(old), Contract(new)
         self.intervals = {n: (r.least, r.greatest) for n, r in self.was.ranges.items()}
-        self.inputs = _matched(old.inputs, new.inputs)
-        self.outputs = _matched(old.outputs, new.outputs)
+        self.inputs = matched(old.inputs, new.inputs)
+        self.outputs = matched(old.outputs, new.outputs)
         # Each new symbol, as the size that it has in a call made by the old contract.
         self.meaning: dict[str, Dim] = {}
         olds = {b.name: a for a, b in self.inputs if len(a.shape) == len(b.shape)}
@@ -66,17 +64,17 @@ class _Pair:
             size = olds[input].shape[axis] if input in olds else None
             if size is not None and symbols_of(formula) <= {AXIS_SIZE, *self.meaning}:
                 self.meaning[name] = substitute(formula, {**self.meaning, AXIS_SIZE: size})
-        for (
-            a,
-            b,
-        ) in self.inputs:  # where the first input that has a symbol is new, or of another rank
+        # Where the first input that has a symbol is new, or of another rank:
+        for a, b in self.inputs:
             for size, dim in zip(a.shape, b.shape, strict=False) if b.name in olds else ():
                 if size is not None and (own := name_of(dim)):
                     self.meaning.setdefault(own, size)
 
-    def changes(self) -> Iterator[_Found]:
-        yield from _tensor_changes("input", self.old.inputs, self.new.inputs, self.inputs)
-        yield from _tensor_changes("output", self.old.outputs, self.new.outputs, self.outputs)
+    def changes(self) -> Iterator[Found]:
+        yield from tensor_changes("input", self.old.inputs, self.new.inputs, self.inputs)
+        yield from tensor_changes("output", self.old.outputs, self.new.outputs, self.outputs)
+        yield from swapped_tensors(self.old, self.new)
+        yield from self._fill_changes()
         for side, pairs in (("input", self.inputs), ("output", self.outputs)):
             for a, b in pairs:
                 if len(a.shape) == len(b.shape):
@@ -97,7 +95,18 @@ class _Pair:
         meant = self._in_old_terms(new)
         return meant is not None and bounds(meant - old, self.intervals) == (0, 0)
 
-    def _axis_changes(self, side: str, a: TensorSignature, b: TensorSignature) -> Iterator[_Found]:
+    def _fill_changes(self) -> Iterator[Found]:
+        """Like new weights, another fill changes results and no call."""
+        for name, was in self.old.removed_inputs.items():
+            now = self.new.removed_inputs.get(name)
+            if now is None:
+                continue
+            same_size = was.size is None or self._same(was.size, now.size)
+            if was.constant != now.constant or not same_size:
+                told = f"the removed input {quoted(name)} was filled with {was}, and is with {now}"
+                yield "fill-changed", False, told
+
+    def _axis_changes(self, side: str, a: TensorSignature, b: TensorSignature) -> Iterator[Found]:
         for axis, (old, new) in enumerate(zip(a.shape, b.shape, strict=True)):
             where = f"axis {axis} of {side} {quoted(b.name)}"
             told = f"{where} was {_dim_text(old)} and is {_dim_text(new)}"
@@ -116,7 +125,7 @@ class _Pair:
             else:
                 yield "dim-changed", True, told
 
-    def _range_changes(self) -> Iterator[_Found]:
+    def _range_changes(self) -> Iterator[Found]:
         heirs: dict[str, list[str]] = {}
         for name, size in self.meaning.items():
             now, was = self.now.ranges[name], self._sizes_of(size)
@@ -156,7 +165,7 @@ class _Pair:
             min=int(max(low, 0)), max=None if high == inf else int(high), multiple_of=step
         )
 
-    def _row_changes(self) -> Iterator[_Found]:
+    def _row_changes(self) -> Iterator[Found]:
         """Ranges speak of each symbol alone; these are the combinations."""
         rows, old_rows = self.now.rows, self.was.rows
         if not rows or not rows[0].keys() <= self.meaning.keys():
@@ -219,7 +228,7 @@ class _Pair:
                     sizes = sizes.intersect(SymbolRange(min=0, multiple_of=abs(scale)))
         return sizes
 
-    def _extension_changes(self) -> Iterator[_Found]:
+    def _extension_changes(self) -> Iterator[Found]:
         for text in self.new.extensions:
             margins = self.now.assertions[text].margins if text in self.now.assertions else ()
             if not all(m is not None and self._held(m) for m in map(self._in_old_terms, margins)):
@@ -229,51 +238,6 @@ class _Pair:
         for text in self.old.extensions:
             if text not in self.new.extensions:
                 yield "extension-changed", False, f"the extension {quoted(text)} is removed"
-
-
-_Pairs = list[tuple[TensorSignature, TensorSignature]]
-
-
-def _matched(old: Sequence[TensorSignature], new: Sequence[TensorSignature]) -> _Pairs:
-    """By name; and where a name is gone and a new one stands in its place, by position."""
-    by_name, old_names = {t.name: t for t in new}, {t.name for t in old}
-    pairs = []
-    for i, tensor in enumerate(old):
-        if tensor.name in by_name:
-            pairs.append((tensor, by_name[tensor.name]))
-        elif i < len(new) and new[i].name not in old_names:
-            pairs.append((tensor, new[i]))
-    return pairs
-
-
-def _tensor_changes(
-    side: str, old: Sequence[TensorSignature], new: Sequence[TensorSignature], pairs: _Pairs
-) -> Iterator[_Found]:
-    stayed, continued = {a.name for a, _ in pairs}, {b.name for _, b in pairs}
-    for tensor in old:
-        if tensor.name not in stayed:
-            yield f"{side}-removed", True, f"{side} {quoted(tensor.name)} is removed"
-    last = max((i for i, tensor in enumerate(new) if tensor.name in continued), default=-1)
-    for i, tensor in enumerate(new):
-        if tensor.name not in continued:
-            shifts = side == "output" and i < last
-            where = ", and moves those after it" if shifts else ""
-            yield (
-                f"{side}-added",
-                side == "input" or shifts,
-                f"{side} {quoted(tensor.name)} is new{where}",
-            )
-    order = [tensor.name for tensor in new if tensor.name in continued]
-    if order != [b.name for _, b in pairs]:
-        yield f"{side}s-reordered", True, f"the {side}s are now in the order {listing(order)}"
-    for a, b in pairs:
-        if a.name != b.name:
-            yield f"{side}-renamed", True, f"{side} {quoted(a.name)} is now {quoted(b.name)}"
-        if a.dtype != b.dtype:
-            yield "dtype-changed", True, f"{side} {quoted(b.name)} was {a.dtype} and is {b.dtype}"
-        if len(a.shape) != len(b.shape):
-            shapes = f"was {shape_text(a.shape)} and is {shape_text(b.shape)}"
-            yield "rank-changed", True, f"{side} {quoted(b.name)} {shapes}"
 
 
 def _dim_text(dim: Dim | None) -> str:

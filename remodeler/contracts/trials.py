@@ -8,9 +8,9 @@ from math import inf, prod
 from typing import NamedTuple
 
 from remodeler.contracts.contract import Contract, sizes_text
-from remodeler.dims import Sizes, evaluate, name_of
+from remodeler.dims import Sizes, evaluate
 from remodeler.model.errors import RemodelerError
-from remodeler.model.naming import is_batch_name
+from remodeler.model.naming import likely_batches
 from remodeler.model.spelling import quoted
 
 # Where nothing says at which sizes a model runs, these are the likeliest.
@@ -78,8 +78,7 @@ class Trials:
     def is_batch(self, name: str) -> bool:
         """Batches are tried small. One with no telling name is small, and first in a tensor."""
         shapes = (tensor.shape for tensor in self.contract.signature.inputs)
-        leads = any(len(shape) > 1 and name_of(shape[0]) == name for shape in shapes)
-        return is_batch_name(name) or (leads and self.example[name] <= 2)
+        return name in likely_batches(shapes, self.example)
 
     def start(self, floor: int = 0) -> Sizes | None:
         """The default, or failing that, sizes near it at which the model runs."""

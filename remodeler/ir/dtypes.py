@@ -7,9 +7,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from remodeler.model.dtypes import FLOATS, INTEGER_RANGES
+from remodeler.model.dtypes import CASTABLE, FLOATS
 
-DTYPES = (*FLOATS, *INTEGER_RANGES)
+DTYPES = CASTABLE
 # These may be stored, moved and cast, but few runtimes compute with them.
 STORAGE_ONLY = frozenset({"uint16", "uint32", "uint64"})
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable, Mapping
+
+from remodeler.dims import name_of
+from remodeler.model.signature import Shape, symbols_in
 
 
 def as_symbol(text: str) -> str:
@@ -21,6 +24,17 @@ def axis_symbol(input: str, kind: str, taken: Container[str]) -> str:
 
 def is_batch_name(name: str) -> bool:
     return name in ("BATCH", "BATCH_SIZE") or name.endswith("__BATCH")
+
+
+def likely_batches(shapes: Iterable[Shape], example: Mapping[str, int] | None = None) -> set[str]:
+    """The symbols named as batches; or else those that lead a tensor, and are small in `example`.
+
+    This is a guess, for choosing sizes to try. A registry's rules go by the name alone.
+    """
+    listed = list(shapes)
+    leading = filter(None, (name_of(shape[0]) for shape in listed if len(shape) > 1))
+    named = set(filter(is_batch_name, symbols_in(listed)))
+    return named or {name for name in leading if example is None or example[name] <= 2}
 
 
 def split_advice(name: str, subnets: Container[str]) -> str | None:

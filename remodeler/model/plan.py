@@ -1,11 +1,14 @@
-"""Plans. Bound to a signature, a plan holds axis indices, sizes and slots, and no loose name."""
+"""Plans. Bound to a signature, a plan holds steps, sizes and slots, and no loose name."""
 
 from __future__ import annotations
 
-from remodeler.model.fields import ConstantField, DimField
+from typing import NamedTuple
+
+from remodeler.model.fields import DimField
 from remodeler.model.frozen import Frozen, Map
 from remodeler.model.registry import Registry
-from remodeler.model.signature import SubnetSignature, TensorSignature
+from remodeler.model.signature import Fill, SubnetSignature, TensorSignature
+from remodeler.model.steps import Step
 
 
 class Plan(Frozen):
@@ -15,21 +18,20 @@ class Plan(Frozen):
 
 
 class TensorPlan(Frozen):
-    """The way between one of the model's tensors and the boundary."""
+    """The way between one of the model's tensors and the boundary.
+
+    An input's steps lead to the model, and an output's from it. A tensor that has left the boundary
+    has no slot and no steps; if it is an input, it has a fill.
+    """
 
     inner: TensorSignature  # as the model sees it under the plan: RAW name and dtype, FINAL dims
-    collapsed: tuple[int, ...]  # its axes that the boundary does not have
-    slot: int | None  # its position at the boundary, if it has one
+    outer: TensorSignature | None = None  # as callers see it
+    slot: int | None = None  # its position at the boundary
+    steps: tuple[Step, ...] = ()
+    fill: Fill | None = None
 
 
-class InputPlan(TensorPlan):
-    """An input with no slot is filled, with `bound` or with `constant`."""
-
-    bound: DimField | None = None
-    constant: ConstantField | None = None
-
-
-class SizeReading(Frozen):
+class SizeReading(NamedTuple):
     """A symbol's size is `formula` of one axis at the boundary, and of symbols read before."""
 
     symbol: str
@@ -43,14 +45,22 @@ class SubnetPlan(Frozen):
 
     raw: SubnetSignature
     final: SubnetSignature
-    inputs: tuple[InputPlan, ...]
+    inputs: tuple[TensorPlan, ...]
     outputs: tuple[TensorPlan, ...]
     sizes: Map[str, DimField]  # each RAW symbol's FINAL symbol or size
-    collapsed_symbols: frozenset[str]  # RAW symbols
     readings: tuple[SizeReading, ...]
+
+    @property
+    def passed(self) -> list[tuple[int, TensorPlan]]:
+        """The inputs that callers pass, in the boundary's order, each with its RAW position."""
+        return _by_slot(self.inputs)
 
     @property
     def kept(self) -> list[tuple[int, TensorPlan]]:
         """The outputs that remain, in the boundary's order, each with its RAW position."""
-        slots = {o.slot: (i, o) for i, o in enumerate(self.outputs) if o.slot is not None}
-        return [slots[slot] for slot in range(len(slots))]
+        return _by_slot(self.outputs)
+
+
+def _by_slot(plans: tuple[TensorPlan, ...]) -> list[tuple[int, TensorPlan]]:
+    slots = {own.slot: (i, own) for i, own in enumerate(plans) if own.slot is not None}
+    return [slots[slot] for slot in range(len(slots))]

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import (
     BaseModel,
-    GetJsonSchemaHandler,
     ModelWrapValidatorHandler,
     ValidationError,
     model_validator,
 )
 
 from remodeler.model import forms
+from remodeler.model.draft7 import Draft7
 from remodeler.model.fields import (
     Axis,
     BindTarget,
@@ -205,12 +205,11 @@ class Registry(Frozen):
             raise
 
     @classmethod
-    def __get_pydantic_json_schema__(cls, core: Any, inner: GetJsonSchemaHandler) -> forms.Schema:
-        own = inner.resolve_ref_schema(inner(core))
-        if "subnets" in own["properties"]:  # a file has no such key: it is that key's value
-            own |= own["properties"]["subnets"]
-            own["description"] = "A model's IO boundary: one block for each subnet."
-        return own
+    def model_json_schema(cls, *args: Any, **options: Any) -> forms.Schema:
+        options["schema_generator"] = Draft7
+        schema = super().model_json_schema(*args, **options)
+        schema |= schema.pop("properties")["subnets"]  # a file is the value of that field
+        return schema | {"description": "A model's IO boundary: one block for each subnet."}
 
     def to_dict(self) -> dict[str, Any]:
         """The registry as a file holds it: plain values, in the long form."""

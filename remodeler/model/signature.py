@@ -5,19 +5,29 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
-from typing import Literal, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Literal, Self, TypeAlias, TypeVar
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from remodeler.dims import Dim, symbols_of
 from remodeler.dims.assertion import parse_assertion
 from remodeler.model.errors import RemodelerError
-from remodeler.model.fields import DimField, DType, Extension, Name, Size, SubnetName, Symbol
+from remodeler.model.fields import (
+    ConstantField,
+    DimField,
+    DType,
+    Extension,
+    Name,
+    Size,
+    SubnetName,
+    Symbol,
+)
 from remodeler.model.frozen import EMPTY, Frozen, Map
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 
 FORMAT_VERSION = 1
+_RECORDS = ("model_names", "removed_inputs")
 
 T = TypeVar("T")
 Shape: TypeAlias = tuple[Dim | None, ...]
@@ -66,12 +76,20 @@ class TensorSignature(Frozen):
         return f"{self.dtype} {shape_text(self.shape)}"
 
 
-class Origin(NamedTuple):
-    """The RAW signature behind a later one, and the RAW name of each of its tensors."""
+class Fill(Frozen):
+    """What the model gets for an input that has left the boundary: one of these."""
 
-    raw: SubnetSignature
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
+    size: DimField | None = Field(
+        default=None, description="The size that it is full of.", examples=["TIME"]
+    )
+    constant: ConstantField | None = Field(
+        default=None, description="The values that are broadcast to its shape.", examples=[1]
+    )
+
+    def __str__(self) -> str:
+        if self.size is not None:
+            return f"the size {quoted(self.size)}"
+        return f"the constant {quoted(self.model_dump(mode='json')['constant'])}"
 
 
 class SubnetSignature(Frozen):
@@ -102,7 +120,18 @@ class SubnetSignature(Frozen):
         description="The allowed combinations of sizes; the first is the default.",
         examples=[[{"H": 224, "W": 224}, {"H": 480, "W": 640}]],
     )
-    _origin: Origin | None = PrivateAttr(None)
+    model_names: Map[Name, Name] | None = Field(
+        default=None,
+        description="In a contract, each tensor's name in the model. A contract that lacks this "
+        "key does not record its removed inputs either.",
+        examples=[{"mel": "audio"}],
+    )
+    removed_inputs: Map[Name, Fill] = Field(
+        default=EMPTY,
+        description="In a contract, what fills each input that callers no longer pass.",
+        examples=[{"length": {"size": "TIME"}}],
+    )
+    _raw: SubnetSignature | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -124,17 +153,26 @@ class SubnetSignature(Frozen):
         return symbols_in(tensor.shape for tensor in self.inputs)
 
     @property
-    def origin(self) -> Origin | None:
+    def raw(self) -> SubnetSignature | None:
         """Where a plan led here from. It is not stored, and plays no part in equality."""
-        return self._origin
+        return self._raw
 
-    def with_origin(self, origin: Origin) -> Self:
+    def derived_from(self, raw: SubnetSignature | None) -> Self:
         copy = self.model_copy()
-        copy._origin = origin
+        copy._raw = raw
         return copy
 
+    def as_raw(self) -> Self:
+        """A contract as the signature of its artifact, with no record of how that was made."""
+        unrecorded = {name: type(self).model_fields[name].default for name in _RECORDS}
+        return self.model_copy(update={"stage": Stage.RAW, **unrecorded})
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, SubnetSignature) and self.__dict__ == other.__dict__
+        if not isinstance(other, SubnetSignature):
+            return False
+        # What an older contract does not record is no difference.
+        unknown = _RECORDS if None in (self.model_names, other.model_names) else ()
+        return all(value == getattr(other, key) for key, value in self if key not in unknown)
 
     def __hash__(self) -> int:
         return hash((self.name, self.inputs, self.outputs))

@@ -14,13 +14,14 @@ from remodeler.contracts.trials import spread
 from remodeler.dims import Sizes
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.errors import CannotCompare
-from remodeler.model.plan import Plan, SubnetPlan
+from remodeler.model.plan import SubnetPlan
 from remodeler.model.registry import Registry, SubnetRules
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
 from remodeler.probing.runner import Budget, OverBudget, Runner
 from remodeler.resolve.limits import Limits
 from remodeler.resolve.scope import Scope
+from remodeler.resolve.subnet import Resolved
 from remodeler.verification.subjects import Source
 
 _log = logging.getLogger(__name__)
@@ -34,7 +35,8 @@ def unserved(
     """For a valid registry."""
     for raw in signatures:
         rules, source = registry.subnets.get(raw.name) or SubnetRules(), sources[raw.name]
-        limits = Limits(Scope(raw.name, rules, raw))
+        resolved = Resolved(raw.name, rules, raw)
+        limits, plan = resolved.limits, resolved.plan
         if not (limits.ranges or limits.rows or limits.scope.fixed):
             continue
         if not isinstance(source, Source):
@@ -42,7 +44,6 @@ def unserved(
                 "%s cannot be run from here, so its ranges were not tried", quoted(raw.name)
             )
             continue
-        plan = bind(Plan(registry=Registry(subnets={raw.name: rules})), [raw])[raw.name]
         try:
             runner = Runner(plan, source, Budget())
         except CannotCompare as refusal:

@@ -36,7 +36,7 @@ class Claim(NamedTuple):
 
 
 class Limits:
-    """Like the scope, this passes over what is wrong; `clashes` keeps it for the validators."""
+    """Like the scope, this leaves out what is wrong; `clashes` keeps it for the validators."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope

@@ -1,7 +1,7 @@
 """One subnet's block, read against its signature: what each name in it refers to.
 
 Validators report what does not resolve here, and the plan is built from what does, so the two
-cannot disagree. Nothing raises: an entry that does not resolve is passed over.
+cannot disagree. Nothing raises: an entry that does not resolve is left out.
 """
 
 from __future__ import annotations
@@ -15,7 +15,9 @@ from remodeler.dims import Dim, name_of, substitute, symbol, symbols_of
 from remodeler.model.diagnostic import KeyPath
 from remodeler.model.naming import is_batch_name
 from remodeler.model.registry import InputRules, OutputRules, SubnetRules
-from remodeler.model.signature import Shape, SubnetSignature, TensorSignature, symbols_in
+from remodeler.model.signature import Shape, SubnetSignature, symbols_in
+
+_PLAIN_INPUT, _PLAIN_OUTPUT = InputRules.model_construct(), OutputRules.model_construct()
 
 
 class Fixing(NamedTuple):
@@ -58,10 +60,10 @@ class Scope:
         return (self.name, *keys)
 
     def input_rules(self, name: str) -> InputRules:
-        return self.rules.inputs.get(name) or InputRules()
+        return self.rules.inputs.get(name) or _PLAIN_INPUT
 
     def output_rules(self, name: str) -> OutputRules:
-        return self.rules.outputs.get(name) or OutputRules()
+        return self.rules.outputs.get(name) or _PLAIN_OUTPUT
 
     # Symbols, in three steps: aliases, then the batch of bound inputs, then collapses and pins.
 
@@ -135,11 +137,12 @@ class Scope:
         listed = self.input_rules(name).collapse_dims
         return tuple(sorted({axis for each in listed for axis in self.axes_of(name, each)}))
 
-    def collapsed_output_axes(self, output: TensorSignature) -> tuple[int, ...]:
-        listed = self.output_rules(output.name).collapse_dims
+    def collapsed_output_axes(self, name: str) -> tuple[int, ...]:
+        shape = self.outputs[name].shape if name in self.outputs else ()
+        listed, rank = self.output_rules(name).collapse_dims, len(shape)
         if listed is not None:
-            return tuple(sorted({axis % len(output.shape) for axis in listed}))
-        return tuple(i for i, dim in enumerate(output.shape) if self._is_collapsed_batch(dim))
+            return tuple(sorted({axis % rank for axis in listed if -rank <= axis < rank}))
+        return tuple(i for i, dim in enumerate(shape) if self._is_collapsed_batch(dim))
 
     def _is_collapsed_batch(self, dim: Dim | None) -> bool:
         names = {self.canonical(name) for name in symbols_of(dim)}
@@ -191,9 +194,9 @@ class Scope:
 
     @cached_property
     def readings(self) -> dict[str, Reading]:
-        """The symbols that the boundary's inputs give, with the source of a binding first."""
-        order = sorted(self.staying, key=lambda name: name not in self.bound_to)
-        return read_sizes({n: tuple(map(self.resolved, self.shapes.get(n, ()))) for n in order})
+        """The symbols that the boundary's inputs give."""
+        shapes = {name: self.shapes.get(name, ()) for name in self.staying}
+        return read_sizes({n: tuple(map(self.resolved, shape)) for n, shape in shapes.items()})
 
     # Names at the boundary.
 

@@ -40,7 +40,7 @@ class Document:
         return Fault(diagnostic, later)
 
     def _node(self, path: KeyPath, on_key: bool) -> Node:
-        node = self.root.find(path)
+        node = self.root.follow(path)
         if node.key is None:
             return node
         # A block that starts on the next line is better shown by its key.

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import core_schema
 
-from remodeler.model.forms import Schema, also_allow
+from remodeler.model.draft7 import Draft7
+from remodeler.model.forms import Schema
 from remodeler.model.registry import Registry
 from remodeler.model.signature import SignatureFile, SubnetSignature
 from remodeler.schema.model_schema import specialise
@@ -39,33 +38,9 @@ def schema_text(schema: Schema) -> str:
     return json.dumps(schema, indent=2) + "\n"
 
 
-class _Draft7(GenerateJsonSchema):
-    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
-        # A list of types gives an editor one plain error, where `anyOf` gives one for each branch.
-        inner = self.generate_inner(schema["schema"])
-        if "$ref" in inner:  # draft-07 ignores what stands beside a reference
-            inner = {k: v for k, v in self.resolve_ref_schema(inner).items() if k != "title"}
-        return also_allow(dict(inner), "null")
-
-    def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
-        keys = dict(self.generate_inner(schema["keys_schema"]))
-        del keys["type"]
-        values = self.generate_inner(schema["values_schema"])
-        return {"type": "object", "propertyNames": keys, "additionalProperties": dict(values)}
-
-    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        return self.generate_inner(schema["schema"])  # an editor would complete `null`
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-    def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
-        return value
-
-
 def _generate(model: type[BaseModel], title: str) -> Schema:
     generated = model.model_json_schema(
-        ref_template="#/definitions/{model}", schema_generator=_Draft7
+        ref_template="#/definitions/{model}", schema_generator=Draft7
     )
     schema: Schema = json.loads(json.dumps(generated))  # no part is shared with another
     schema["definitions"] = dict(sorted(schema.pop("$defs").items()))

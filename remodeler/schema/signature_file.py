@@ -49,7 +49,7 @@ def parse_signatures(source: Source) -> list[SubnetSignature]:
     assert tree.root is not None
     if tree.faults:
         raise damaged(tree.faults[0].diagnostic.message, tree.faults[0].at)
-    version = tree.root.find(("version",))
+    version = tree.root.follow(("version",))
     if isinstance(version, str) and version.isdecimal():
         number = int(version[:18])
         if number > FORMAT_VERSION:
@@ -68,7 +68,7 @@ def parse_signatures(source: Source) -> list[SubnetSignature]:
         where = ".".join(map(str, problem["loc"]))
         cause = printable(str(problem.get("ctx", {}).get("error", problem["msg"].lower())))
         cause += f", at {quoted(where)}" if where else ""
-        raise damaged(cause, tree.root.find(problem["loc"])) from None
+        raise damaged(cause, tree.root.follow(problem["loc"])) from None
 
 
 def signatures_text(signatures: Iterable[SubnetSignature]) -> str:

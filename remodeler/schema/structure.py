@@ -93,12 +93,12 @@ class Structure:
         by_path = {_path(self.root, problem): problem for problem in reversed(problems)}
         doomed: dict[KeyPath, set[str | int]] = {}
         for path, problem in reversed(by_path.items()):
-            node, (hint, whole) = self.root.find(path), self._about(path)
+            node, (hint, whole) = self.root.follow(path), self._about(path)
             self.faults.append(_fault(node, path, problem, hint))
-            is_run_together = problem["loc"][-1:] == ("[key]",) and is_blank(node)
+            is_run_together = problem["loc"][-1:] == ("[key]",) and not node
             self.unread.append(path[:-1] if is_run_together and whole == path else whole)
             doomed.setdefault(whole[:-1], set()).update(whole[-1:])
-        for parent, steps in [(self.root.find(path), steps) for path, steps in doomed.items()]:
+        for parent, steps in [(self.root.follow(path), steps) for path, steps in doomed.items()]:
             if isinstance(parent, Entries):
                 for step in steps:
                     del parent[str(step)]
@@ -176,12 +176,12 @@ def _path(root: Node, problem: ErrorDetails) -> KeyPath:
 
 def _fault(node: Node, path: KeyPath, problem: ErrorDetails, hint: str | None) -> Fault:
     on_key = problem["loc"][-1:] == ("[key]",)
-    help = _spacing_advice(str(path[-1])) if on_key and path and is_blank(node) else None
+    help = _spacing_advice(str(path[-1])) if on_key and not node else None
     if problem["type"] == "value_error":
         message = str(problem["ctx"]["error"])
     else:
         wants_list = problem["type"] == "tuple_type"
-        found = {Entries: "a mapping", Items: "a list"}.get(type(node)) or quoted(node)
+        found = quoted(node) if isinstance(node, str) else "a mapping" if wants_list else "a list"
         message = f"expected {'a list' if wants_list else 'a mapping'}, found {found}"
         if isinstance(node, str):
             help = f"write {quoted(f'[{node}]')}" if wants_list else _spacing_advice(node)

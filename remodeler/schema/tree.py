@@ -39,7 +39,7 @@ class Node:
             return self[step]
         return None
 
-    def find(self, path: KeyPath) -> Node:
+    def follow(self, path: KeyPath) -> Node:
         """The node at the path, or the last one on the way there."""
         node = self
         for step in path:

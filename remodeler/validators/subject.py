@@ -1,4 +1,4 @@
-"""What a rule looks at: one subnet's scope and limits, and which parts of them to distrust.
+"""What a rule looks at: one resolved subnet, and which parts of it to distrust.
 
 A fault leaves a hole in the plan. Rules ask here before they report what that hole could explain.
 """
@@ -11,8 +11,7 @@ from functools import cached_property
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word
 from remodeler.model.signature import symbols_in
 from remodeler.model.spelling import Vocabulary, quoted
-from remodeler.resolve.limits import Limits
-from remodeler.resolve.scope import Scope
+from remodeler.resolve.subnet import Resolved
 
 _SIZE_KEYS = ("collapse_dims", "eval_symbols", "bind_scalar_to_dim_size")
 
@@ -23,8 +22,9 @@ def own_name(name: str) -> str:
 
 
 class Subject:
-    def __init__(self, scope: Scope, unread: Collection[KeyPath]) -> None:
-        self.scope, self.limits = scope, Limits(scope)
+    def __init__(self, resolved: Resolved, unread: Collection[KeyPath] = ()) -> None:
+        self.resolved, self.scope, self.limits = resolved, resolved.scope, resolved.limits
+        self.errors: list[Diagnostic] = []  # of the general rules, for a target's rules to go by
         self.unread = {path[1:] for path in unread}
         self._above_unread = {path[:end] for path in self.unread for end in range(len(path) + 1)}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from remodeler.model.diagnostic import Diagnostic, KeyPath, unknown_word
 from remodeler.model.errors import RegistryError, RemodelerError
@@ -10,7 +11,7 @@ from remodeler.model.naming import split_advice
 from remodeler.model.registry import Registry, SubnetRules
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import Vocabulary, quoted
-from remodeler.resolve.scope import Scope
+from remodeler.resolve.subnet import Resolved
 from remodeler.validators import (
     claims,
     enumerations,
@@ -64,6 +65,11 @@ RULES: tuple[Rule, ...] = (
 )
 
 
+class Validated(NamedTuple):
+    subnets: dict[str, Resolved]  # in the model's order
+    findings: list[Diagnostic]
+
+
 def validate(
     registry: Registry,
     signatures: Iterable[SubnetSignature] | None,
@@ -71,8 +77,8 @@ def validate(
     unread: Iterable[KeyPath] = (),
     passed_over: Collection[str] = (),
     target_rules: TargetRules | None = None,
-) -> list[Diagnostic]:
-    """Every finding. With no signatures, the registry is held against its own claims.
+) -> Validated:
+    """Resolve each subnet and run the rules. With no signatures, `original_shape` stands in.
 
     `unread` is what the reader had to drop; `passed_over` names subnets that exist, but whose
     signatures were not asked for; `target_rules` are those of one runtime.
@@ -83,7 +89,7 @@ def validate(
     for path in filter(None, unread):
         holes.setdefault(path[0], []).append(path)
     found: list[Diagnostic] = []
-    subjects = []
+    subjects = {}
     for name in dict.fromkeys([*registry.subnets, *known]):
         if name in passed_over:
             continue
@@ -94,12 +100,15 @@ def validate(
                 error = error.model_copy(update={"help": advice, "fix": None})
             found.append(error)
             continue
-        scope = Scope(name, registry.subnets.get(name) or SubnetRules(), known.get(name))
-        subject = Subject(scope, holes.get(name, ()))
-        subjects.append(subject)
-        for rule in RULES:
-            found.extend(rule(subject))
-    return [*found, *target_rules(subjects)] if target_rules else found
+        rules = registry.subnets.get(name) or SubnetRules.model_construct()
+        subject = Subject(Resolved(name, rules, known.get(name)), holes.get(name, ()))
+        own = [each for rule in RULES for each in rule(subject)]
+        subject.errors += [each for each in own if each.is_error]
+        subjects[name] = subject
+        found += own
+    if target_rules:
+        found += target_rules(list(subjects.values()))
+    return Validated({name: subjects[name].resolved for name in known if name in subjects}, found)
 
 
 def _nesting_advice(name: str, subnets: Vocabulary) -> str | None:
@@ -112,10 +121,14 @@ def validate_registry_against_signatures(
     signatures: Iterable[SubnetSignature], registry: Registry
 ) -> list[Diagnostic]:
     """Returns the warnings. Where there is an error, raises `RegistryError` with all findings."""
-    found = validate(registry, require_raw(signatures))
-    if any(diagnostic.is_error for diagnostic in found):
-        raise RegistryError(found)
-    return found
+    return require_valid(registry, signatures).findings
+
+
+def require_valid(registry: Registry, signatures: Iterable[SubnetSignature]) -> Validated:
+    validated = validate(registry, require_raw(signatures))
+    if any(diagnostic.is_error for diagnostic in validated.findings):
+        raise RegistryError(validated.findings)
+    return validated
 
 
 def require_raw(signatures: Iterable[SubnetSignature]) -> list[SubnetSignature]:

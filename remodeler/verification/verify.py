@@ -11,12 +11,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from remodeler.appliers.arrays import contrary_inputs, final_sizes, made_up_settings, trial_inputs
+from remodeler.appliers.arrays import (
+    contrary_inputs,
+    expected_outputs,
+    final_sizes,
+    made_up_settings,
+    trial_inputs,
+)
 from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.trials import Refusal, Trials
 from remodeler.dims import Sizes, evaluate
-from remodeler.model.errors import CannotCompare, VerificationError, cause_of
+from remodeler.model.errors import CannotCompare, ContractError, VerificationError, cause_of
 from remodeler.model.naming import is_batch_name
 from remodeler.model.plan import SubnetPlan, TensorPlan
 from remodeler.model.report import Verification
@@ -203,11 +209,15 @@ class _Comparison:
                 f"at {sizes_text(sizes)} the source gives {names}, "
                 f"but the artifact fails: {cause_of(error)}"
             ) from error
-        for (i, own), outer, got in zip(
-            self.plan.kept, self.plan.final.outputs, outputs, strict=True
+        try:
+            due = expected_outputs(self.plan, expected, sizes)
+        except ContractError as error:
+            raise VerificationError(f"at {sizes_text(sizes)}, {error}") from None
+        for (i, own), outer, got, wanted in zip(
+            self.plan.kept, self.plan.final.outputs, outputs, due, strict=True
         ):
             fault = _layout_fault(own, outer, got, expected[i], sizes)
-            mismatch = None if fault else self.mismatch(own, outer.name, got, expected[i])
+            mismatch = None if fault else self.mismatch(own, outer.name, got, wanted)
             if mismatch and not self.is_random(i, outer, got, inputs, expected[i]):
                 fault = mismatch
             if fault:
@@ -216,7 +226,6 @@ class _Comparison:
                 )
 
     def mismatch(self, own: TensorPlan, name: str, got: Array, expected: Array) -> str | None:
-        expected = expected.squeeze(own.collapsed)
         if got.shape != expected.shape:
             return (
                 f"has shape {shape_text(got.shape)}, and the source's {shape_text(expected.shape)}"
@@ -255,9 +264,6 @@ def _layout_fault(
     if expected.ndim != len(own.inner.shape):
         shapes = shape_text(expected.shape), shape_text(own.inner.shape)
         return f"has shape {shapes[0]} in the source, where its signature has {shapes[1]}"
-    if wide := [axis for axis in own.collapsed if expected.shape[axis] != 1]:
-        real = shape_text(expected.shape)
-        return f"has shape {real} in the source, so axis {wide[0]} cannot be collapsed"
     if got.dtype.name != outer.dtype:
         return f"is {got.dtype.name}, but the contract has {outer.dtype}"
     due = [None if dim is None else evaluate(dim, sizes) for dim in outer.shape]

@@ -3,10 +3,12 @@ import json
 import pytest
 from hypothesis import given
 
+import remodeler as rm
 from remodeler.contracts.changes import changes_between
-from remodeler.schema.signature_file import signatures_text
+from remodeler.schema.signature_file import parse_signatures, signatures_text
+from remodeler.schema.source import Source
 from remodeler.testing import signatures
-from tests.support import cli, signature
+from tests.support import cli, plan, signature
 
 IN, OUT = "x: [B, T], y: [B, S, 3]", "a: [B, T + S], b: [B]"
 RANGE = {"symbols": {"T": {"min": 4, "max": 100}}}
@@ -120,3 +122,66 @@ def test_a_symbol_that_keeps_its_name_and_not_its_meaning_is_told_so():
     old, new = signature("x: [A, B]", "y: [B]"), signature("x: [B, B]", "y: [B]")
     told = [change.message for change in changes_between([old], [new])]
     assert "axis 0 of output `y` was `B` and is now the old `A`" in told
+
+
+MODEL = [signature("x: [B, T], z: [B, T], n:int64: [B], k: [2]", "a: [B], b: [B]")]
+
+
+def contract(block):
+    return rm.remodel_signatures(MODEL, rm.Stage.FINAL, plan(f"net: {block}"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [
+        (
+            "{outputs_keep: [a], outputs: {a: {rename: y}}}",
+            "{outputs_keep: [b], outputs: {b: {rename: y}}}",
+            [("tensor-changed", True)],
+        ),
+        (
+            "{inputs: {k: {constant: [1, 2]}}}",
+            "{inputs: {k: {constant: [1, 3]}}}",
+            [("fill-changed", False)],
+        ),
+        (
+            "{inputs: {n: {bind_scalar_to_dim_size: x.T}}}",
+            "{inputs: {n: {bind_scalar_to_dim_size: x.B}}}",
+            [("fill-changed", False)],
+        ),
+        (
+            "{inputs: {n: {constant: 5}}}",
+            "{inputs: {n: {bind_scalar_to_dim_size: x.T}}}",
+            [("fill-changed", False)],
+        ),
+        ("{inputs: {k: {constant: 1}}}", "{inputs: {k: {constant: 1.0}}}", []),
+        (
+            "{inputs: {n: {bind_scalar_to_dim_size: x.T}}}",
+            "{inputs: {n: {bind_scalar_to_dim_size: z.T}}, renamed_symbols: {S: [T]}}",
+            [("symbol-renamed", False)],
+        ),
+    ],
+)
+def test_what_a_contract_records_of_the_model(old, new, found):
+    old, new = (parse_signatures(Source(signatures_text(contract(b)))) for b in (old, new))
+    assert [(change.code, change.breaking) for change in changes_between(old, new)] == found
+    unrecorded = [old[0].model_copy(update={"model_names": None, "removed_inputs": {}})]
+    for pair in (unrecorded, new), (new, unrecorded):
+        assert {change.code for change in changes_between(*pair)} <= {"symbol-renamed"}
+
+
+def test_a_contract_always_shows_that_it_records_names_and_a_lock_never():
+    assert '"model_names"' in signatures_text(contract("{}"))
+    assert signatures_text([contract("{}")[0].as_raw()]) == signatures_text(MODEL)
+
+
+def test_an_artifact_name_that_moves_breaks():
+    def spelt(*names):
+        inputs = [
+            t.model_copy(update={"artifact_name": n})
+            for t, n in zip(OLD.inputs, names, strict=True)
+        ]
+        return [OLD.model_copy(update={"inputs": tuple(inputs)})]
+
+    found = changes_between(spelt("x_1", None), spelt("x_2", None))
+    assert [(change.code, change.breaking) for change in found] == [("artifact-name-changed", True)]

@@ -21,21 +21,20 @@ net:
     mask: [B, T]
     states: {0: {rename: h}, 1: {0: [1]}}
     12: {eval_symbols: {t: '10', s: }, dtype: }
-    on:
+    'on':
   renamed_symbols: [{b: [x]}, {T: [y]}]
   outputs_keep: [null, 7, 2001-01-01]
   symbols: {t: {max: 9, min: }, s: }
 other:
-""".replace("on:", "'on':")
+"""
 
 
 @pytest.mark.parametrize("text", ["", SHORT, *(c["registry"] for c in CASES if "final" in c)])
 def test_the_model_reads_what_the_loader_reads(text):
     data = yaml.safe_load(text)
     before = copy.deepcopy(data)
-    # YAML 1.1 retypes a name such as `010` before the model can see it.
-    retyped = yaml.safe_dump(data) if "010" in text else text
-    assert rm.Registry.model_validate(data) == registry(retyped)
+    # YAML 1.1 retypes a name such as `on` before the model can see it, so the loader gets the same.
+    assert rm.Registry.model_validate(data) == registry(yaml.safe_dump(data, sort_keys=False))
     assert data == before
 
 

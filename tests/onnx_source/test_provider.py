@@ -69,7 +69,7 @@ def test_a_slip_in_the_arguments_is_understood_or_named(tmp_path):
         rm.export(path, {"model": {"symbol": {}}}, **where)
     with pytest.raises(rm.RemodelerError, match="`tolerance` must lie between 0 and 1"):
         rm.export(path, tolerance=-1, **where)
-    with pytest.raises(TypeError, match="a Registry is no Plan"):
+    with pytest.raises(TypeError, match="expected a Plan, not a Registry"):
         PROVIDER.apply(path, rm.Registry())
 
 

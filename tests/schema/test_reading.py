@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import remodeler as rm
+from remodeler.contracts.changes import changes_between
 from remodeler.schema.signature_file import parse_signatures, signatures_text
 from remodeler.schema.source import Source
 from tests.support import FIXTURES, registry, signature
@@ -164,5 +165,8 @@ def test_files_of_format_version_1_open_whole():
         rm.load_signatures(FIXTURES / "v1" / n) for n in ("shapes.lock.json", "contract.json")
     )
     stored = rm.load_axis_symbol_registry(FIXTURES / "v1/shapes.yaml")
-    assert rm.remodel_signatures(lock, rm.Stage.FINAL, rm.plan_from_registry(stored)) == contract
+    final = rm.remodel_signatures(lock, rm.Stage.FINAL, rm.plan_from_registry(stored))
+    assert final == contract
+    assert changes_between(contract, final) == changes_between(final, contract) == []
+    assert signatures_text(lock) == (FIXTURES / "v1/shapes.lock.json").read_text()
     assert signatures_text(contract) == (FIXTURES / "v1/contract.json").read_text()

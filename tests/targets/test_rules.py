@@ -12,7 +12,7 @@ import remodeler as rm
 from remodeler.appliers.stages import remodel_signatures
 from remodeler.contracts.contract import Contract
 from remodeler.model.registry import SubnetRules
-from remodeler.resolve.scope import Scope
+from remodeler.resolve.subnet import Resolved
 from remodeler.targets.rules.boundary import Boundary
 from remodeler.targets.table import FORMATS, TARGETS
 from remodeler.testing import registries, signatures
@@ -211,7 +211,7 @@ def test_the_rules_see_the_sizes_that_the_export_gets(data):
     registry = data.draw(registries([raw]))
     (final,) = remodel_signatures([raw], rm.Stage.FINAL, rm.plan_from_registry(registry))
     rules = registry.subnets.get(raw.name) or SubnetRules()
-    boundary = Boundary(Subject(Scope(raw.name, rules, raw), ()))
+    boundary = Boundary(Subject(Resolved(raw.name, rules, raw)))
     seen = [(port.name, port.dtype, port.shape) for port in boundary.ports("dtype")]
     assert seen == [(t.name, t.dtype, t.shape) for t in (*final.inputs, *final.outputs)]
     due = Contract(final)

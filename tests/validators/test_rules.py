@@ -223,9 +223,11 @@ def test_each_explained_example_gets_its_code(code):
 
 
 def test_every_code_in_the_source_is_explained():
-    folders = ("validators", "schema", "checking", "probing")
+    folders = ("model", "targets", "validators", "schema", "checking", "probing")
     source = "".join(p.read_text() for f in folders for p in (ROOT / "remodeler" / f).rglob("*.py"))
-    call = r'(?:\berror|warning|unknown_word|Unreadable|_refusal)\(\s*(?:[\w()]+, )?"([a-z-]+)"'
+    call = (
+        r'(?:\berror|warning|unknown_word|Unreadable|_refusal|Flaw)\(\s*(?:[\w()]+, )?"([a-z-]+)"'
+    )
     pattern = rf'{call}|code="([a-z-]+)"'
     assert {a or b for a, b in re.findall(pattern, source)} == set(catalogue())
 

@@ -14,8 +14,8 @@ from remodeler.appliers.onnx.nodes import Nodes
 from remodeler.contracts.readings import AXIS_SIZE
 from remodeler.dims import Dim, name_of, never_below
 from remodeler.dims.expr import Call, terms_of
-from remodeler.model.plan import InputPlan, SubnetPlan
-from remodeler.model.signature import Shape
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.signature import Fill, Shape, TensorSignature
 
 _LARGEST_STORED = 1024  # elements; a larger constant is cheaper as a node than in the file
 
@@ -35,18 +35,18 @@ class Fills:
         self.shapes: dict[str, Shape] = {t.name: t.shape for t in plan.final.inputs}
         self.shapes |= {name: own.inner.shape for name, own in pairs}
 
-    def make(self, own: InputPlan, output: str) -> None:
-        shape, dtype = [dim or 0 for dim in own.inner.shape], own.inner.dtype
+    def make(self, fill: Fill, inner: TensorSignature, output: str) -> None:
+        shape, dtype = [dim or 0 for dim in inner.shape], inner.dtype
         static = [dim for dim in shape if isinstance(dim, int)]
         is_small = len(static) == len(shape) and prod(static) <= _LARGEST_STORED
-        value: Any = own.constant if own.bound is None else own.bound
-        if own.bound is not None and not isinstance(value, int):
+        value: Any = fill.constant if fill.size is None else fill.size
+        if fill.size is not None and not isinstance(value, int):
             self._bound(value, shape, static if is_small else None, dtype, output)
         elif is_small:
             self.nodes.constant(np.broadcast_to(np.array(value, dtype), static), dtype, output)
         elif np.size(value) == 1:
-            fill = numpy_helper.from_array(np.array(value, dtype).reshape(1))
-            self.nodes.add("ConstantOfShape", self._shape(shape), value=fill, output=output)
+            one = numpy_helper.from_array(np.array(value, dtype).reshape(1))
+            self.nodes.add("ConstantOfShape", self._shape(shape), value=one, output=output)
         else:
             self.nodes.add(
                 "Expand", self.nodes.constant(value, dtype), self._shape(shape), output=output

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from remodeler.appliers.onnx.fills import Fills
 from remodeler.appliers.onnx.naming import Names, rename
 from remodeler.appliers.onnx.nodes import Nodes, element_type
 from remodeler.appliers.onnx.pruning import keep_outputs
+from remodeler.appliers.onnx.steps import write_steps
 from remodeler.contracts.contract import Contract
 from remodeler.model.errors import RemodelerError
-from remodeler.model.plan import SubnetPlan, TensorPlan
+from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.onnxfile.protos import GraphProto, ModelProto, ValueInfoProto
 from remodeler.onnxfile.walk import all_graphs, initializer_names
@@ -38,9 +39,14 @@ def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = 
 
     opset = next((e.version for e in model.opset_import if not canonical_domain(e.domain)), None)
     head, tail = Nodes(names, opset or 13), Nodes(names, opset or 13)
-    _lead_in(head, plan, [inner[own.inner.name] for own in plan.inputs])
+    for (_, own), outer in zip(plan.passed, final.inputs, strict=True):
+        write_steps(head, own.steps, outer.name, inner[own.inner.name])
+    fills = Fills(head, plan, [inner[own.inner.name] for own in plan.inputs])
+    for own in plan.inputs:
+        if own.fill:
+            fills.make(own.fill, own.inner, inner[own.inner.name])
     for (_, own), outer in zip(plan.kept, final.outputs, strict=True):
-        _lead_out(tail, own, inner[own.inner.name], outer)
+        write_steps(tail, own.steps, inner[own.inner.name], outer.name)
     if head.nodes or tail.nodes:
         _require_opset(model, opset)
     if constants := head.constants + tail.constants:
@@ -64,42 +70,15 @@ def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = 
 
 def _inner_names(plan: SubnetPlan, names: Names) -> dict[str, str]:
     """What the values that touch the boundary, or stand in its way, are called from now on."""
-    final = plan.final
-    inputs = [(own, final.inputs[own.slot]) for own in plan.inputs if own.slot is not None]
-    outputs = [(own, outer) for (_, own), outer in zip(plan.kept, final.outputs, strict=True)]
+    ends = [(own, own.outer.name) for _, own in (*plan.passed, *plan.kept) if own.outer]
     inner: dict[str, str] = {}
-    for own, outer in (*inputs, *outputs):
-        if not own.collapsed and own.inner.dtype == outer.dtype:  # it needs no node
-            inner.setdefault(own.inner.name, outer.name)
-    for _, outer in (*inputs, *outputs):
-        if outer.name in names.existing and outer.name not in inner:
-            inner[outer.name] = names.fresh(f"{outer.name}/inner")
+    for own, name in ends:
+        if not own.steps:
+            inner.setdefault(own.inner.name, name)
+    for _, name in ends:
+        if name in names.existing and name not in inner:
+            inner[name] = names.fresh(f"{name}/inner")
     return {own.inner.name: own.inner.name for own in (*plan.inputs, *plan.outputs)} | inner
-
-
-def _lead_in(nodes: Nodes, plan: SubnetPlan, inner: Sequence[str]) -> None:
-    for own, name in zip(plan.inputs, inner, strict=True):
-        if own.slot is None:
-            continue
-        value, dtype = plan.final.inputs[own.slot].name, plan.final.inputs[own.slot].dtype
-        if dtype != own.inner.dtype:
-            value = nodes.cast(value, own.inner.dtype, None if own.collapsed else name)
-        if own.collapsed:
-            nodes.with_axes("Unsqueeze", value, own.collapsed, name)
-    fills = Fills(nodes, plan, inner)
-    for own, name in zip(plan.inputs, inner, strict=True):
-        if own.slot is None:
-            fills.make(own, name)
-
-
-def _lead_out(nodes: Nodes, own: TensorPlan, value: str, outer: TensorSignature) -> None:
-    casts = outer.dtype != own.inner.dtype
-    if own.collapsed:
-        value = nodes.with_axes("Squeeze", value, own.collapsed, None if casts else outer.name)
-    if casts:
-        nodes.cast(value, outer.dtype, outer.name)
-    elif value != outer.name:  # it is an input too, and has that name
-        nodes.add("Identity", value, output=outer.name)
 
 
 def _require_opset(model: ModelProto, opset: int | None) -> None:
@@ -127,7 +106,7 @@ def _replace_boundary(graph: GraphProto, plan: SubnetPlan, inner: dict[str, str]
     """The old entries are carried over, for their doc strings and metadata."""
     stored = set(initializer_names(graph)) - {inner[own.inner.name] for own in plan.inputs}
     defaults = [info for info in graph.input if info.name in stored]
-    staying = [own for own in plan.inputs if own.slot is not None]
+    staying = [own for _, own in plan.passed]
     for side, owners, tensors, rest in (
         (graph.input, staying, plan.final.inputs, defaults),
         (graph.output, [own for _, own in plan.kept], plan.final.outputs, []),

@@ -9,23 +9,28 @@ import torch
 
 from remodeler.appliers.pytorch.tensors import torch_dtype
 from remodeler.dims import Sizes, evaluate
-from remodeler.model.plan import InputPlan
+from remodeler.model.signature import Fill, TensorSignature
 
 
-class Fill:
+class Filler:
     """`like` is the slot whose device it follows; `buffer` is where a list's values are kept."""
 
     def __init__(
-        self, plan: InputPlan, device: torch.device, like: int | None, buffer: str
+        self,
+        fill: Fill,
+        inner: TensorSignature,
+        device: torch.device,
+        like: int | None,
+        buffer: str,
     ) -> None:
         self.device, self.like = device, like
-        self.dtype = torch_dtype(plan.inner.dtype)
-        self.shape = [dim or 0 for dim in plan.inner.shape]
+        self.dtype = torch_dtype(inner.dtype)
+        self.shape = [dim or 0 for dim in inner.shape]
         self.static_shape = self.shape if all(isinstance(d, int) for d in self.shape) else None
-        self.bound = plan.bound
+        self.bound = fill.size
         # TorchScript cannot trace a fill with `True`.
-        self.constant = int(plan.constant) if isinstance(plan.constant, bool) else plan.constant
-        self.buffer = buffer if isinstance(plan.constant, tuple) else None
+        self.constant = int(fill.constant) if isinstance(fill.constant, bool) else fill.constant
+        self.buffer = buffer if isinstance(fill.constant, tuple) else None
 
     def __call__(
         self, owner: torch.nn.Module, inputs: Sequence[torch.Tensor], sizes: Sizes, is_traced: bool
@@ -42,9 +47,8 @@ class Fill:
             return filled.to(self.dtype)
         return torch.full(shape, value, dtype=self.dtype, device=device)
 
-
-def constant_tensor(plan: InputPlan, device: torch.device) -> torch.Tensor:
-    """A list's values, broadcast already where the input's shape is static."""
-    values = torch.tensor(plan.constant, dtype=torch_dtype(plan.inner.dtype), device=device)
-    sizes = [dim for dim in plan.inner.shape if isinstance(dim, int)]
-    return values.expand(sizes).contiguous() if len(sizes) == len(plan.inner.shape) else values
+    def stored(self) -> torch.Tensor:
+        """A list's values, broadcast already where the input's shape is static."""
+        values = torch.tensor(self.constant, dtype=self.dtype, device=self.device)
+        sizes = [dim for dim in self.shape if isinstance(dim, int)]
+        return values.expand(sizes).contiguous() if self.static_shape else values

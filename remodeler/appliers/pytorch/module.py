@@ -15,9 +15,10 @@ import torch
 from remodeler.appliers.arrays import example_at_boundary, final_sizes
 from remodeler.appliers.examples import Examples
 from remodeler.appliers.pytorch.call import Call
-from remodeler.appliers.pytorch.fills import Fill, constant_tensor
+from remodeler.appliers.pytorch.fills import Filler
 from remodeler.appliers.pytorch.nesting import flat_outputs
-from remodeler.appliers.pytorch.tensors import to_tensor, torch_dtype
+from remodeler.appliers.pytorch.steps import ops_for
+from remodeler.appliers.pytorch.tensors import to_tensor
 from remodeler.appliers.remodeled import Remodeled
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.readings import AXIS_SIZE
@@ -49,25 +50,32 @@ class RemodeledModule(Remodeled, torch.nn.Module):
         self._invoke, self._examples, self._plan = call.invoke, examples, plan
         self._contract = Contract(plan.final)
         self._checked: dict[tuple[torch.Size, ...], Sizes] = {}
-        pairs = list(zip(plan.inputs, call.devices, strict=True))
-        self._devices = [device for own, device in pairs if own.slot is not None]
-        # For each of the model's inputs: its slot, the axes to put back, a cast, or else a fill.
-        self._inputs: list[tuple[int, tuple[int, ...], torch.dtype | None, Fill | None]] = []
-        for i, (own, device) in enumerate(pairs):
-            if own.slot is None:
-                like = self._devices.index(device) if device in self._devices else None
-                self._inputs.append((0, (), None, Fill(own, device, like, f"constant_{i}")))
-                if isinstance(own.constant, tuple):
-                    self.register_buffer(
-                        f"constant_{i}", constant_tensor(own, device), persistent=False
-                    )
-            else:
-                cast = _cast(plan.final.inputs[own.slot].dtype, own.inner.dtype)
-                self._inputs.append((own.slot, own.collapsed, cast, None))
-        self._outputs = [
-            (i, own.collapsed[::-1], len(outer.shape), _cast(own.inner.dtype, outer.dtype))
-            for (i, own), outer in zip(plan.kept, plan.final.outputs, strict=True)
+        self._devices = [call.devices[i] for i, _ in plan.passed]
+        fillers = [self._filler(i, device) for i, device in enumerate(call.devices)]
+        # What to do for each input and each output: first when run, and then when traced.
+        self._programs = [
+            (
+                [
+                    (own.slot or 0, filler, ops_for(own.steps, is_traced=is_traced))
+                    for own, filler in zip(plan.inputs, fillers, strict=True)
+                ],
+                [
+                    (i, ops_for(own.steps, is_traced=is_traced), len(outer.shape))
+                    for (i, own), outer in zip(plan.kept, plan.final.outputs, strict=True)
+                ],
+            )
+            for is_traced in (False, True)
         ]
+
+    def _filler(self, index: int, device: torch.device) -> Filler | None:
+        own = self._plan.inputs[index]
+        if own.fill is None:
+            return None
+        like = self._devices.index(device) if device in self._devices else None
+        filler = Filler(own.fill, own.inner, device, like, f"constant_{index}")
+        if filler.buffer:
+            self.register_buffer(filler.buffer, filler.stored(), persistent=False)
+        return filler
 
     @property
     def dynamic_axes(self) -> dict[str, dict[int, str]]:
@@ -103,23 +111,22 @@ class RemodeledModule(Remodeled, torch.nn.Module):
             is_traced, sizes = True, None
         if sizes is None:
             sizes = self._read_sizes(inputs, is_traced)
+        to_model, from_model = self._programs[is_traced]
         tensors = []
-        for slot, axes, cast, fill in self._inputs:
-            tensor = inputs[slot] if fill is None else fill(self, inputs, sizes, is_traced)
-            for axis in axes:
-                tensor = tensor.unsqueeze(axis)
-            tensors.append(tensor if cast is None else tensor.to(cast))
+        for slot, filler, ops in to_model:
+            tensor = inputs[slot] if filler is None else filler(self, inputs, sizes, is_traced)
+            for function, argument in ops:
+                tensor = function(tensor, argument)
+            tensors.append(tensor)
         results = flat_outputs(self._invoke(self._modules["model"], tensors))  # type: ignore[arg-type]
         outputs = []
-        for index, last_first, rank, cast in self._outputs:
+        for index, ops, rank in from_model:
             tensor = results[index]
-            for axis in last_first:
-                # Exporters turn `squeeze` into a branch on the size. `select` hides an axis that
-                # is not 1, which verification finds, since it runs the unwrapped model.
-                tensor = tensor.select(axis, 0) if is_traced else tensor.squeeze(axis)
-            if last_first and tensor.ndim != rank:
+            for function, argument in ops:
+                tensor = function(tensor, argument)
+            if ops and tensor.ndim != rank:
                 raise self._not_one(index, results[index])
-            outputs.append(tensor if cast is None else tensor.to(cast))
+            outputs.append(tensor)
         return tuple(outputs)
 
     def _read_sizes(self, inputs: Sequence[torch.Tensor], is_traced: bool) -> Sizes:
@@ -166,7 +173,7 @@ class RemodeledModule(Remodeled, torch.nn.Module):
         return ContractError(
             f"output {quoted(own.inner.name)} of {quoted(self.signature.name)} has shape "
             f"{shape_text(result.shape)}, but the plan expects {shape_text(own.inner.shape)} "
-            f"with size 1 at the collapsed axes {list(own.collapsed)}"
+            "with size 1 at each axis that it drops"
         )
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
@@ -207,7 +214,3 @@ def _parameter_names(names: tuple[str, ...]) -> list[str]:
             word += "_"
         spelt[word] = None
     return list(spelt)
-
-
-def _cast(source: str, target: str) -> torch.dtype | None:
-    return None if source == target else torch_dtype(target)

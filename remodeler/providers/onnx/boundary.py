@@ -10,7 +10,7 @@ from onnx import helper
 from remodeler.dims import Dim, DimSyntaxError, parse_dim, substitute, symbol, symbols_of
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.naming import as_symbol, axis_symbol
-from remodeler.model.signature import Stage, SubnetSignature, TensorSignature, checked_signature
+from remodeler.model.signature import SubnetSignature, TensorSignature, checked_signature
 from remodeler.model.spelling import quoted
 from remodeler.onnxfile.protos import ModelProto, ValueInfoProto
 from remodeler.onnxfile.walk import initializer_names
@@ -32,9 +32,7 @@ def input_signature(name: str, model: ModelProto) -> SubnetSignature:
             for t in contract.inputs
         ]
         if spelt == declared:
-            return checked_signature(
-                {**dict(contract), "name": name, "stage": Stage.RAW, "outputs": ()}
-            )
+            return checked_signature({**dict(contract.as_raw()), "name": name, "outputs": ()})
     symbols = _named_symbols([dim for *_, dims in declared for dim in dims if isinstance(dim, str)])
     taken = set(symbols.values())
     has_batch = any(len(dims) > 1 and not isinstance(dims[0], int) for *_, dims in declared)

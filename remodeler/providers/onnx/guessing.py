@@ -11,8 +11,8 @@ import numpy as np
 from remodeler.appliers.examples import Array, Examples
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.trials import ROUND_SIZES
-from remodeler.dims import Sizes, evaluate, name_of, symbols_of
-from remodeler.model.naming import is_batch_name
+from remodeler.dims import Sizes, evaluate, symbols_of
+from remodeler.model.naming import likely_batches
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.onnxfile.protos import GraphProto
 from remodeler.shapes.infer import Inference
@@ -35,11 +35,7 @@ def guess_sizes(
 ) -> Sizes:
     """Round numbers, since a model that halves its input five times takes no others."""
     contract = Contract(signature)
-    leading = {name_of(t.shape[0]) for t in signature.inputs if len(t.shape) > 1}
-    has_named_batch = any(map(is_batch_name, contract.ranges))
-    batches = {
-        n for n in contract.ranges if is_batch_name(n) or (n in leading and not has_named_batch)
-    }
+    batches = likely_batches(tensor.shape for tensor in signature.inputs)
 
     def sizes_for(batch: int, length: int) -> Sizes:
         sizes = {}

@@ -10,16 +10,15 @@ from remodeler.contracts.contract import Contract
 from remodeler.dims import symbol, symbols_of
 from remodeler.dims.assertion import respell
 from remodeler.model.diagnostic import KeyPath
+from remodeler.model.plan import TensorPlan
 from remodeler.model.signature import (
     Shape,
     SubnetSignature,
     TensorSignature,
     symbols_in,
-    without_axes,
 )
 from remodeler.model.spelling import quoted
 from remodeler.validators.subject import Subject
-from remodeler.validators.validate import RULES
 
 _SUBNET_SIZE_KEYS = ("renamed_symbols", "enumerated_sizes", "extensions")
 _INPUT_SIZE_KEYS = ("collapse_dims", "eval_symbols", "bind_scalar_to_dim_size", "constant")
@@ -40,7 +39,7 @@ class Boundary:
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self.scope, self.limits = subject, subject.scope, subject.limits
-        found = (each for rule in RULES for each in rule(subject) if each.is_error)
+        found = subject.errors
         self._faults = [path[1:] for f in found for path in (f.path, f.clashes_with) if path]
 
     def label(self, port: Port) -> str:
@@ -153,25 +152,23 @@ class Boundary:
 
     @cached_property
     def _inputs(self) -> list[Port]:
-        scope, ports = self.scope, []
-        for raw, name in scope.input_names.items():
-            own = scope.inputs[raw].dtype if raw in scope.inputs else None
-            shape = self._outer(scope.raw_shapes.get(raw), scope.collapsed_input_axes(raw))
-            ports.append(Port("inputs", raw, name, scope.input_rules(raw).dtype or own, shape))
-        return ports
+        scope, plans = self.scope, self.subject.resolved.inputs
+        return [_port("inputs", plans[name], name in scope.shapes) for name in scope.staying]
 
     @cached_property
     def _outputs(self) -> list[Port]:
-        scope, ports = self.scope, []
-        for raw, name in scope.output_names.items():
-            own, shape = scope.outputs.get(raw), None
-            if own and self.is_sure(()) and not self._is_faulty("outputs", raw, "collapse_dims"):
-                shape = self._outer(own.shape, scope.collapsed_output_axes(own))
-            dtype = scope.output_rules(raw).dtype or (own.dtype if own else None)
-            ports.append(Port("outputs", raw, name, dtype, shape))
-        return ports
+        scope, plans = self.scope, self.subject.resolved.outputs
+        is_sure = scope.signature is not None and self.is_sure(())
+        return [
+            _port(
+                "outputs", plans[n], is_sure and not self._is_faulty("outputs", n, "collapse_dims")
+            )
+            for n in scope.kept
+            if n in plans
+        ]
 
-    def _outer(self, shape: Shape | None, collapsed: tuple[int, ...]) -> Shape | None:
-        if shape is None:
-            return None
-        return without_axes(map(self.limits.simplified, shape), collapsed)
+
+def _port(side: str, own: TensorPlan, has_shape: bool) -> Port:
+    outer = own.outer or own.inner
+    shape = outer.shape if has_shape else None
+    return Port(side, own.inner.name, outer.name, outer.dtype or None, shape)

@@ -1,0 +1,144 @@
+"""One subnet, resolved: the only derivation of its plan and of its final signature."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from remodeler.contracts.readings import read_sizes
+from remodeler.dims import DimSyntaxError, never_below, symbols_of
+from remodeler.dims.assertion import parse_assertion, respell
+from remodeler.model.frozen import FrozenDict
+from remodeler.model.plan import SizeReading, SubnetPlan, TensorPlan
+from remodeler.model.registry import SubnetRules
+from remodeler.model.signature import Fill, Shape, Stage, SubnetSignature, TensorSignature
+from remodeler.model.sizes import SymbolRange
+from remodeler.model.steps import Step, dtype_after, inverse, shape_after
+from remodeler.resolve.limits import Limits
+from remodeler.resolve.lowering import input_steps, output_steps
+from remodeler.resolve.scope import Scope
+
+
+class Resolved:
+    """Nothing here raises: what does not resolve is left out, for the validators to report.
+
+    With no signature, a tensor's dtype is "", and its shape is () unless `original_shape` gives it.
+    """
+
+    def __init__(self, name: str, rules: SubnetRules, signature: SubnetSignature | None) -> None:
+        self.scope = Scope(name, rules, signature)
+        self.limits = Limits(self.scope)
+
+    @cached_property
+    def inputs(self) -> dict[str, TensorPlan]:
+        """By their names in the model, in its order."""
+        scope, plans = self.scope, {}
+        slots = {name: slot for slot, name in enumerate(scope.staying)}
+        for name in scope.inputs if scope.signature else scope.rules.inputs:
+            inner = self._inner(name, scope.inputs.get(name), scope.raw_shapes.get(name, ()))
+            if name in slots:
+                steps = list(input_steps(scope, inner))
+                plans[name] = TensorPlan.model_construct(
+                    inner=inner,
+                    outer=self._outer(inner, steps, scope.input_names[name]),
+                    slot=slots[name],
+                    steps=tuple(map(inverse, reversed(steps))),
+                )
+            else:
+                plans[name] = TensorPlan.model_construct(inner=inner, fill=self._fill(name))
+        return plans
+
+    @cached_property
+    def outputs(self) -> dict[str, TensorPlan]:
+        scope, plans = self.scope, {}
+        slots = {name: slot for slot, name in enumerate(scope.kept)}
+        for name in scope.outputs if scope.signature else scope.kept:
+            raw = scope.outputs.get(name)
+            inner = self._inner(name, raw, raw.shape if raw else ())
+            if name in slots:
+                steps = tuple(output_steps(scope, inner))
+                outer = self._outer(inner, steps, scope.output_names[name])
+                plans[name] = TensorPlan.model_construct(
+                    inner=inner, outer=outer, slot=slots[name], steps=steps
+                )
+            else:
+                plans[name] = TensorPlan.model_construct(inner=inner)
+        return plans
+
+    @cached_property
+    def final(self) -> SubnetSignature:
+        scope = self.scope
+        sides = [
+            {name: own.outer for name in order if (own := plans.get(name)) and own.outer}
+            for order, plans in ((scope.staying, self.inputs), (scope.kept, self.outputs))
+        ]
+        final = SubnetSignature.model_construct(
+            name=scope.name,
+            stage=Stage.FINAL,
+            inputs=tuple(sides[0].values()),
+            outputs=tuple(sides[1].values()),
+            extensions=tuple(self._extensions()),
+            symbols=FrozenDict(self._ranges()),
+            enumerated_sizes=tuple(FrozenDict(r) for r in self.limits.remaining_rows() if r),
+            model_names=FrozenDict((t.name, name) for side in sides for name, t in side.items()),
+            removed_inputs=FrozenDict((n, own.fill) for n, own in self.inputs.items() if own.fill),
+        )
+        return final.derived_from(scope.signature)
+
+    @cached_property
+    def plan(self) -> SubnetPlan:
+        """For a subnet that has a signature, and no error."""
+        scope, inputs = self.scope, self.final.inputs
+        slots = {tensor.name: slot for slot, tensor in enumerate(inputs)}
+        sources = {scope.input_names[name] for name in scope.bound_to}
+        first_sources = sorted(inputs, key=lambda tensor: tensor.name not in sources)
+        readings = read_sizes({tensor.name: tensor.shape for tensor in first_sources}).values()
+        return SubnetPlan.model_construct(
+            raw=scope.signature,
+            final=self.final,
+            inputs=tuple(self.inputs.values()),
+            outputs=tuple(self.outputs.values()),
+            sizes=FrozenDict((name, scope.size_of(name)) for name in scope.raw_symbols),
+            readings=tuple(SizeReading(s, slots[n], axis, f) for s, n, axis, f in readings),
+        )
+
+    def _inner(self, name: str, raw: TensorSignature | None, shape: Shape) -> TensorSignature:
+        tensor = raw or TensorSignature.model_construct(name=name, dtype="")
+        return tensor.model_copy(update={"shape": tuple(map(self.limits.simplified, shape))})
+
+    def _outer(self, inner: TensorSignature, steps: Iterable[Step], name: str) -> TensorSignature:
+        dtype, shape = inner.dtype, inner.shape
+        for step in steps:
+            dtype, shape = dtype_after(step, dtype), shape_after(step, shape)
+        return TensorSignature.model_construct(name=name, dtype=dtype, shape=shape)
+
+    def _fill(self, name: str) -> Fill:
+        if binding := self.scope.bindings.get(name):
+            return Fill.model_construct(size=self.scope.size_of(binding.symbol))
+        return Fill.model_construct(constant=self.scope.input_rules(name).constant)
+
+    def _extensions(self) -> Iterator[str]:
+        scope = self.scope
+        for text in self.limits.extensions:
+            try:
+                assertion = parse_assertion(text)
+            except DimSyntaxError:
+                continue
+            if assertion is None:
+                yield respell(text, scope.canonical)
+                continue
+            is_pinned = any(scope.canonical(n) in scope.fixed for n in symbols_of(assertion.margin))
+            margins = map(scope.resolved, assertion.margins)
+            # What divides by zero under the pins says nothing either.
+            if not (is_pinned and all(m is None or never_below(m, 0) for m in margins)):
+                yield respell(text, scope.size_of)
+
+    def _ranges(self) -> Iterator[tuple[str, SymbolRange]]:
+        limits = self.limits
+        for name in self.scope.symbols:
+            if name in limits.ranges and name not in self.scope.fixed:
+                first, *others = limits.statements[name]
+                sizes = limits.ranges[name] if others or first.path else first.sizes
+                if sizes.default is not None and not sizes.allows(sizes.default):
+                    sizes = sizes.model_copy(update={"default": None})  # the model's, narrowed away
+                yield name, sizes
