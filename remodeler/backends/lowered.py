@@ -13,6 +13,7 @@ from remodeler.backends.onnx import backend as onnx_backend
 from remodeler.ir.conversion import Conversion
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
+from remodeler.targets.options import OnnxOptions
 from remodeler.verification.subjects import Artifact, Source
 
 
@@ -33,5 +34,5 @@ def lowered_routes(
         signature = artifact.signature or draft.signature
         return replace(artifact, notes=[*draft.notes, *artifact.notes], signature=signature)
 
-    for route in onnx_backend.routes(source, plan):
+    for route in onnx_backend.routes(source, plan, OnnxOptions(fold=False)):  # the IR folds
         yield Route(route.name, partial(follow, route))

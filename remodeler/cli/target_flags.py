@@ -20,7 +20,7 @@ def target_flags() -> list[click.Option]:
             flags[name] = click.Option(
                 [flag.name or f"--{name.replace('_', '-')}", name],
                 type=click.Choice(flag.choices) if flag.choices else kind,
-                is_flag=field.default is False,
+                is_flag=field.annotation is bool,
                 multiple=field.default == (),
                 metavar=flag.metavar,
                 help=f"{', '.join(takers)}: {flag.help}",
@@ -35,4 +35,5 @@ def given_options(target: str | None, values: Mapping[str, Any], chooser: str) -
         takers = [name for name, row in TARGETS.items() if flag.name in row.options.model_fields]
         if flag.name in given and target not in takers:
             raise click.UsageError(f"{flag.opts[0]} needs {chooser} {' or '.join(takers)}")
-    return given
+    fields = TARGETS[target].options.model_fields if target else {}
+    return {k: not fields[k].default if v is True else v for k, v in given.items()}

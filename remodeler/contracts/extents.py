@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from remodeler.contracts.contract import Contract
 from remodeler.dims import Dim, Sizes, bounds, substitute, symbols_of
+from remodeler.model.signature import Shape
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 
@@ -31,6 +32,12 @@ def span(contract: Contract, dim: Dim | None) -> Span:
     rows = contract.rows if contract.rows and symbols_of(dim) & contract.rows[0].keys() else ({},)
     lows, highs = zip(*(bounds(substitute(dim, row), ranges) for row in rows), strict=True)
     return Span(int(max(min(lows), 0)), None if max(highs) == inf else int(max(highs)))
+
+
+def static_shape(contract: Contract, shape: Shape) -> Shape:
+    """The shape, with a number for each dim that has only one size."""
+    spans = (span(contract, dim) for dim in shape)
+    return tuple(low if low == high else dim for dim, (low, high) in zip(shape, spans, strict=True))
 
 
 def is_enumerated(contract: Contract) -> bool:

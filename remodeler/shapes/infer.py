@@ -74,11 +74,13 @@ def infer_shapes(
     ranges: Ranges | None = None,
     *,
     keep: bool = False,
+    hindsight: bool = True,
 ) -> Inference:
     """Infer every value of the model, which is left unchanged.
 
     `input_shapes` replace the declared shapes of those inputs, and `ranges` bound their symbols.
     With `keep`, the shapes declared for other values fill in what cannot be inferred.
+    Without `hindsight`, a value is as the nodes up to its own show it, whatever later ones force.
     """
     inputs, symbols = declared_inputs(model)
     for name, shape in (input_shapes or {}).items():
@@ -99,7 +101,7 @@ def infer_shapes(
     scope.run_graph(Body(model.graph, ordered_steps(model.graph.node)), inputs)
     return Inference(
         inputs=inputs,
-        graph=_final_shapes(scope, facts.simplify),
+        graph=_final_shapes(scope, facts.simplify) if hindsight else _first_shapes(scope),
         symbols=symbols,
         constraints=tuple(facts.constraints.values()),
         ranges=facts.ranges,
@@ -108,6 +110,12 @@ def infer_shapes(
         simplify=facts.simplify,
         warnings=tuple(_warnings(scope)),
     )
+
+
+def _first_shapes(scope: Scope) -> GraphShapes:
+    values = {name: value for name, value in scope.values.items() if value is not None}
+    subgraphs = {key: _first_shapes(inner) for key, inner in scope.subgraphs.items()}
+    return GraphShapes(values, subgraphs, scope.can_run)
 
 
 def _final_shapes(scope: Scope, outer: Callable[[Dim], Dim]) -> GraphShapes:

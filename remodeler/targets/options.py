@@ -20,7 +20,7 @@ _LONGEST_PULSE = 2**22
 
 
 class Flag(NamedTuple):
-    """The annotation of a field. One whose default is `()` can be repeated."""
+    """The annotation of a field. One whose default is `()` can be repeated; a bool's turns it."""
 
     help: str
     metavar: str | None = None
@@ -50,6 +50,12 @@ class Options(Frozen):
 
     def check_export(self, verify: bool) -> None:
         """Raises for an option that this export could not honour."""
+
+
+class OnnxOptions(Options):
+    fold: Annotated[
+        bool, Flag("keep the graph as it is, with its shape arithmetic.", name="--no-fold")
+    ] = True
 
 
 class IrOptions(Options):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import listing, quoted
-from remodeler.targets.options import CoremlOptions, IrOptions, NnefOptions, Options
+from remodeler.targets.options import CoremlOptions, IrOptions, NnefOptions, OnnxOptions
 from remodeler.targets.target import Format, Target
 from remodeler.validators.validate import TargetRules
 
@@ -14,7 +14,7 @@ _ROWS = [
     Target(
         "onnx",
         "targets.rules.onnx",
-        Options,
+        OnnxOptions,
         Format("ONNX", ".onnx", "onnx", "backends.onnx.backend"),
     ),
     Target(

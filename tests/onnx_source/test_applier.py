@@ -39,7 +39,9 @@ ECHO = """(float[B, T, 3] x, int64[B] n, int32 m, int64[B, T] mask, float[3] sca
 def test_each_key_adds_the_fewest_nodes_in_the_models_own_opset(
     tmp_path, opset, rules, added, added_from_15
 ):
-    result, model = remodeled(saved(tmp_path, ECHO, opset), f"model: {{inputs: {{{rules}}}}}")
+    result, model = remodeled(
+        saved(tmp_path, ECHO, opset), f"model: {{inputs: {{{rules}}}}}", fold=False
+    )
     assert model.opset_import[0].version == opset and len(result.verification.sizes) > 3
     if added is not None:
         due = added_from_15 if opset >= 15 and added_from_15 else added
@@ -77,7 +79,7 @@ def test_pins_reach_subgraphs_and_dropped_outputs_take_their_weights(tmp_path):
       renamed_symbols: {N: [BATCH]}
       outputs: {y: {rename: t}}
       outputs_keep: [y]"""
-    _, model = remodeled(path, rules)
+    _, model = remodeled(path, rules, fold=False)
     assert [node.op_type for node in model.graph.node] == ["Relu", "If"]
     assert [tensor.name for tensor in model.graph.initializer] == ["shared", "spare"]
     branch = model.graph.node[1].attribute[0].g

@@ -5,22 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from remodeler.backends.backend import Route, is_torch
+from remodeler.backends.onnx.finishing import finished
 from remodeler.backends.onnx.from_onnx import onnx_routes
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
 from remodeler.providers.onnx.source import OnnxSource
-from remodeler.targets.options import Options
+from remodeler.targets.options import OnnxOptions
 from remodeler.verification.subjects import Source
 
 
-def routes(source: Source, plan: SubnetPlan, options: Options | None = None) -> Iterator[Route]:
+def routes(source: Source, plan: SubnetPlan, options: OnnxOptions) -> Iterator[Route]:
     if isinstance(source, OnnxSource):
-        return onnx_routes(source, plan)
+        return onnx_routes(source, plan, fold=options.fold)
     if is_torch(source):
         from remodeler.backends.onnx.from_torch import torch_routes
 
-        return torch_routes(source, plan)
+        drafts = torch_routes(source, plan)
+        return (finished(route, plan.final, fold=options.fold) for route in drafts)
     raise RemodelerError(
         f"subnet {quoted(plan.raw.name)} cannot be exported: its provider's `load` gave a "
         f"{type(source).__name__}, and not what one of the built-in providers gives"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from remodeler.appliers.onnx.graph import remodel_graph
@@ -10,6 +11,7 @@ from remodeler.appliers.remodeled import Remodeled
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.onnxfile.file import open_model
+from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.repacking import repack
 from remodeler.schema.atomic import refuse_to_replace
 from remodeler.shapes.errors import ShapeConflictError
@@ -19,7 +21,13 @@ class RemodeledGraph(Remodeled):
     def __init__(self, source: Path, plan: SubnetPlan) -> None:
         self._source, self._plan = source, plan
 
-    def save(self, path: str | os.PathLike[str], *, inner_shapes: bool = True) -> None:
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        inner_shapes: bool = True,
+        edit: Callable[[ModelProto], object] | None = None,
+    ) -> None:
         """Write it, unverified, with `PATH.data` beside it if the source has external weights."""
         path = Path(path)
         data = path.with_name(f"{path.name}.data")
@@ -31,5 +39,7 @@ class RemodeledGraph(Remodeled):
                 raise VerificationError(
                     f"under this registry the graph cannot run: {error}"
                 ) from None
+            if edit:
+                edit(file.model)
             repack(file.model, self._source.parent, data)
             file.save(path)

@@ -1,0 +1,94 @@
+"""The rounds of folding, and what they leave."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import static_shape
+from remodeler.dims import Dim, Ranges, symbols_of
+from remodeler.folding.evaluation import LARGEST_RESULT
+from remodeler.folding.knowledge import Computed, Knowledge
+from remodeler.folding.tidying import prune, separate_names
+from remodeler.folding.walk import Walk
+from remodeler.model.signature import SubnetSignature
+from remodeler.model.spelling import counted, listing
+from remodeler.onnxfile.protos import GraphProto, ModelProto, NodeProto, TensorProto
+from remodeler.onnxfile.walk import all_graphs, initializer_names
+from remodeler.shapes.infer import infer_shapes
+from remodeler.shapes.registry import canonical_domain
+from remodeler.shapes.steps import Body, ordered_steps
+
+_SIZE_OPS = frozenset({"Shape", "Size", "Range", "ConstantOfShape"})
+_OLDEST_OPSET = 7  # before it, broadcasting had other rules
+_PLAIN_INITIALIZERS = 4  # before this IR version, each had to be an input too
+_MOST_ROUNDS = 16
+
+
+def fold_to_contract(model: ModelProto, signature: SubnetSignature) -> list[str]:
+    """Fold a model that has this boundary, in place. Gives notes for the user."""
+    contract = Contract(signature)
+    shapes = {t.name: static_shape(contract, t.shape) for t in signature.inputs}
+    known = {name: shape for name, shape in shapes.items() if shape and None not in shape}
+    before = len(_nodes(model.graph))
+    fold(model, known, {n: (r.least, r.greatest) for n, r in contract.ranges.items()})  # type: ignore[arg-type]
+    nodes = _nodes(model.graph)
+    notes = [f"folding left {len(nodes)} of {before} nodes"] * (len(nodes) < before)
+    is_pinned = not any(symbols_of(dim) for shape in shapes.values() for dim in shape)
+    if is_pinned and (left := [n.name or n.output[0] for n in nodes if n.op_type in _SIZE_OPS]):
+        notes.append(
+            f"{counted(len(left), 'node')} for sizes could not be folded, as where the data "
+            f"decides them, a result would pass {LARGEST_RESULT >> 20} MiB, or a branch cannot "
+            f"run: {listing(left)}"
+        )
+    return notes
+
+
+def fold(model: ModelProto, shapes: Mapping[str, Sequence[Dim]], ranges: Ranges) -> None:
+    """The result is the same for all inputs of these shapes and ranges that the model runs on."""
+    opset = next((e.version for e in model.opset_import if not canonical_domain(e.domain)), 0)
+    if opset < _OLDEST_OPSET or model.training_info:
+        return
+    graph, computed = model.graph, Computed()
+    _separate_weights_from_inputs(model)
+    separate_names(graph)
+    for _ in range(_MOST_ROUNDS):
+        with _defaults_hidden(graph):
+            # With hindsight, a size would be folded into the very node that is there to check it.
+            inference = infer_shapes(model, shapes, ranges, hindsight=False)
+        known = Knowledge(graph, inference, opset, computed)
+        Walk(known).graph(Body(graph, ordered_steps(graph.node)), ChainMap())
+        prune(graph)
+        if not (known.has_news and any(n.op_type in {*_SIZE_OPS, "If"} for n in _nodes(graph))):
+            break
+
+
+def _nodes(main: GraphProto) -> list[NodeProto]:
+    return [node for graph in all_graphs(main) for node in graph.node]
+
+
+def _separate_weights_from_inputs(model: ModelProto) -> None:
+    if model.ir_version < _PLAIN_INITIALIZERS:
+        model.ir_version = _PLAIN_INITIALIZERS
+        stored = set(initializer_names(model.graph))
+        inputs = [info for info in model.graph.input if info.name not in stored]
+        model.graph.ClearField("input")
+        model.graph.input.extend(inputs)
+
+
+@contextmanager
+def _defaults_hidden(graph: GraphProto) -> Iterator[None]:
+    """An initializer that is an input too may be replaced, so inference must not read it."""
+    inputs = {info.name for info in graph.input}
+    defaults = [
+        t for t in graph.initializer if t.name in inputs and t.data_location != TensorProto.EXTERNAL
+    ]
+    for tensor in defaults:
+        tensor.data_location = TensorProto.EXTERNAL
+    try:
+        yield
+    finally:
+        for tensor in defaults:
+            tensor.ClearField("data_location")
