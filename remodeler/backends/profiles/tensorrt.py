@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from remodeler.backends.profiles.profile import Profile, unenforced
 from remodeler.contracts.contract import Contract, sizes_text
-from remodeler.contracts.extents import span
+from remodeler.contracts.extents import span, static_shape
 from remodeler.contracts.trials import default_sizes
 from remodeler.dims import Sizes, evaluate
 from remodeler.model.errors import RemodelerError
@@ -37,7 +37,7 @@ def provider_options(signature: SubnetSignature) -> dict[str, str]:
 
 def notes(signature: SubnetSignature) -> list[str]:
     contract = Contract(signature)
-    if not contract.ranges:
+    if all(sizes.least == sizes.greatest for sizes in contract.ranges.values()):
         return ["no input is dynamic, so TensorRT needs no profile"]
     guessed = {
         name: size
@@ -53,7 +53,9 @@ def _shape_lists(signature: SubnetSignature, spelt: Callable[[str], str]) -> dic
     contract = Contract(signature)
     tuned = _tuned_sizes(contract)
     entries: dict[str, list[str]] = {"min": [], "opt": [], "max": []}
-    for tensor in (tensor for tensor in signature.inputs if symbols_in([tensor.shape])):
+    for tensor in (
+        tensor for tensor in signature.inputs if symbols_in([static_shape(contract, tensor.shape)])
+    ):
         least, greatest = zip(*(span(contract, dim) for dim in tensor.shape), strict=True)
         usual = [evaluate(dim or 0, tuned) for dim in tensor.shape]
         for listed, shape in zip(entries.values(), (least, usual, greatest), strict=True):

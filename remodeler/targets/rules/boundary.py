@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 from remodeler.contracts.contract import Contract
 from remodeler.dims import symbol, symbols_of
-from remodeler.dims.assertion import respell
 from remodeler.model.diagnostic import KeyPath
 from remodeler.model.plan import TensorPlan
 from remodeler.model.signature import (
     Shape,
     SubnetSignature,
     TensorSignature,
-    symbols_in,
 )
 from remodeler.model.spelling import quoted
 from remodeler.validators.subject import Subject
@@ -39,8 +37,7 @@ class Boundary:
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self.scope, self.limits = subject, subject.scope, subject.limits
-        found = subject.errors
-        self._faults = [path[1:] for f in found for path in (f.path, f.clashes_with) if path]
+        self._faults = [p[1:] for f in subject.errors for p in (f.path, f.clashes_with) if p]
 
     def label(self, port: Port) -> str:
         return f"{port.side[:-1]} {quoted(port.raw_name)} of {quoted(self.scope.name)}"
@@ -62,28 +59,20 @@ class Boundary:
 
     @cached_property
     def contract(self) -> Contract:
-        """The inputs' sizes, by the inputs' RAW names."""
-        scope, limits = self.scope, self.limits
-        shapes = {port.raw_name: port.shape or () for port in self._inputs}
-        rows = [row for row in limits.remaining_rows() if row]
-        if scope.signature is None:
-            # These are on some input, and which one plays no part in the rules.
-            placed = {*symbols_in(shapes.values()), *scope.fixed}
-            stated = dict.fromkeys([*limits.ranges, *(rows[0] if rows else ())])
-            shapes["…"] = tuple(symbol(name) for name in stated if name not in placed)
+        """That of the plan's final signature. It is empty where any size may be wrong."""
+        final = self.subject.resolved.final
         if not self.is_sure(()):
-            shapes = {}
-        inputs = (TensorSignature.model_construct(name=n, shape=s) for n, s in shapes.items())
-        return Contract(
-            SubnetSignature.model_construct(
-                name=scope.name,
-                inputs=tuple(inputs),
-                outputs=(),
-                symbols=limits.ranges,
-                enumerated_sizes=tuple(rows) if shapes else (),
-                extensions=tuple(respell(c.text, scope.size_of) for c in limits.claims if shapes),
-            )
-        )
+            return Contract(SubnetSignature.model_construct(name=final.name, inputs=(), outputs=()))
+        if self.scope.signature is None:
+            # What the registry states is on some input, and which one plays no part in the rules.
+            rows, fixed = final.enumerated_sizes, self.scope.fixed
+            ranges = {
+                name: sizes for name, sizes in self.limits.ranges.items() if name not in fixed
+            }
+            shape = tuple(map(symbol, [*ranges, *(rows[0] if rows else ())]))
+            inputs = (*final.inputs, TensorSignature.model_construct(name="…", shape=shape))
+            final = final.model_copy(update={"inputs": inputs, "symbols": ranges})
+        return Contract(final)
 
     def is_sure(self, names: Iterable[str]) -> bool:
         """Whether no error elsewhere may be why these symbols have the sizes that they have."""

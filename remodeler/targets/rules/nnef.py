@@ -35,10 +35,7 @@ def extension_fault(text: str) -> str | None:
 
 def unspellable_extension(boundary: Boundary) -> Iterator[Diagnostic]:
     scope = boundary.scope
-    texts = scope.rules.extensions
-    if texts is None:
-        texts = scope.signature.extensions if scope.signature else ()
-    for i, text in enumerate(texts):
+    for i, text in enumerate(boundary.limits.extensions):
         if (fault := extension_fault(text)) and not malformed(text):
             help = "write a comment outside the quotes"
             yield error("unspellable-name", scope.path("extensions", i), fault, help)
