@@ -2,6 +2,8 @@
 
 import gc
 import os
+import signal
+import sys
 
 
 def run() -> None:
@@ -10,10 +12,13 @@ def run() -> None:
     gc.set_threshold(200_000)
     # torch's tracers warn from C++, past every filter of Python's.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
-    from remodeler.cli.main import main
-
     try:
+        from remodeler.cli.main import main, terminate
+
+        signal.signal(signal.SIGTERM, terminate)
         main(prog_name="remodeler")
+    except KeyboardInterrupt:  # before any command has begun
+        sys.exit(130)
     finally:
         gc.freeze()
 

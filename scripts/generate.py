@@ -3,7 +3,12 @@
 from pathlib import Path
 from textwrap import fill
 
-from remodeler.schema.json_schema import json_schema, schema_text, signatures_schema
+from remodeler.schema.json_schema import (
+    json_schema,
+    schema_text,
+    signatures_schema,
+    verification_schema,
+)
 from remodeler.schema.signature_file import load_signatures
 from remodeler.validators.codes import EXAMPLE_MODEL, catalogue
 from scripts import ir_ops_page
@@ -30,6 +35,7 @@ def generated():
     files = {
         ROOT / "schemas/registry.schema.json": schema_text(json_schema()),
         ROOT / "schemas/signatures.schema.json": schema_text(signatures_schema()),
+        ROOT / "schemas/verification.schema.json": schema_text(verification_schema()),
         ROOT / "docs/diagnostics.md": diagnostics_page(),
         ROOT / "docs/ir-ops.md": ir_ops_page.page(),
     }

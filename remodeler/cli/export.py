@@ -7,14 +7,22 @@ from typing import Any
 
 import click
 
-from remodeler.backends.exporting import CONTRACT, export
+from remodeler.backends.exporting import export
+from remodeler.backends.folder.records import CONTRACT, EVIDENCE
 from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.cli.target_flags import given_options, target_flags
+from remodeler.cli.verdicts import comparison_text, show_remarks
 from remodeler.model.report import Exported, Verification
-from remodeler.model.spelling import printable
 from remodeler.providers.options import ModelOptions
 from remodeler.targets.table import FORMATS
+
+tolerance_option = click.option(
+    "--tolerance",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="X",
+    help="The relative error allowed.  [default: 0.001 for float32]",
+)
 
 
 @click.command(cls=options.ModelCommand)
@@ -32,12 +40,10 @@ from remodeler.targets.table import FORMATS
 @options.subnets
 @options.inputs
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with the model.")
-@click.option(
-    "--tolerance",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    metavar="X",
-    help="The relative error allowed.  [default: 0.001 for float32]",
-)
+@tolerance_option
+@click.option("--strict", is_flag=True, help="Fail, and write nothing, on any warning or doubt.")
+@click.option("--samples", is_flag=True, help="Store inputs and outputs, for `verify` to replay.")
+@click.option("--force", is_flag=True, help="Replace files that no export wrote.")
 def command(
     model: str,
     config: Path | None,
@@ -48,6 +54,9 @@ def command(
     inputs: tuple[str, ...],
     no_verify: bool,
     tolerance: float | None,
+    strict: bool,
+    samples: bool,
+    force: bool,
     **own: Any,
 ) -> None:
     """Export each subnet with its new boundary, and verify it against the model.
@@ -67,6 +76,9 @@ def command(
             verify=not no_verify,
             inputs=options.read_inputs(inputs),
             tolerance=tolerance,
+            strict=strict,
+            samples=samples,
+            force=force,
             args=loading.args,
             **dict.fromkeys(loading.flags, True),
             **given,
@@ -74,6 +86,7 @@ def command(
     for result in results:
         _show(result)
     click.echo(f"wrote {output / CONTRACT}")
+    click.echo(f"wrote {output / EVIDENCE}")
 
 
 command.params += target_flags()
@@ -82,17 +95,14 @@ command.params += target_flags()
 def _show(result: Exported) -> None:
     verification = result.verification
     click.echo(f"wrote {result.path}: {_verdict(verification) if verification else 'not verified'}")
-    for note in (*result.notes, *(verification.notes if verification else ())):
-        click.echo(f"  note: {printable(note)}")
-    for doubt in verification.doubts if verification else ():
-        click.echo(f"  doubt[{doubt.code}]: {printable(str(doubt))}")
+    notes = (*result.notes, *(verification.notes if verification else ()))
+    show_remarks(notes, verification.doubts if verification else ())
 
 
 def _verdict(verification: Verification) -> str:
-    seen = {
-        name: sorted({each[name] for each in verification.sizes}) for name in verification.sizes[0]
-    }
-    told = "; ".join(f"{name} = {', '.join(map(str, sizes))}" for name, sizes in seen.items())
-    stand_in = verification.stand_in
-    verb = f"not run in its own runtime; {stand_in} matches" if stand_in else "verified"
-    return f"{verb} at {told or 'its fixed sizes'} (largest error {verification.largest_error:.2g})"
+    if not verification.sizes:
+        return f"{verification.status}: it was not compared"
+    compared = comparison_text(verification.sizes, verification.largest_error)
+    if stand_in := verification.stand_in:
+        return f"partial: not run in its own runtime; {stand_in} matches {compared}"
+    return f"partial: it matches {compared}" if verification.doubts else f"verified {compared}"

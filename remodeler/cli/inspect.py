@@ -11,14 +11,16 @@ from remodeler.appliers.stages import signature_at
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.progress import progress
-from remodeler.cli.stored import holds_signatures, stored_signatures
+from remodeler.cli.stored import exported_contract, holds_signatures, stored_signatures
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.providers.opening import chosen, open_model
 from remodeler.providers.options import ModelOptions
 from remodeler.schema.signature_file import signatures_text
 
 
-@click.command(cls=options.ModelCommand, epilog="LOCK is a lock, a contract or a .rir file.")
+@click.command(
+    cls=options.ModelCommand, epilog="LOCK is a lock, a contract or an exported artifact."
+)
 @click.argument("model", metavar="MODEL|LOCK")
 @options.config
 @click.option(
@@ -43,8 +45,14 @@ def command(
         raise click.UsageError("--diff shows what a registry changes: name one with -c")
     wanted = Stage(stage) if stage else Stage.FINAL if config else Stage.RAW
     pending = PendingPlan(config)
+    passed_over: Sequence[str]
     with progress():
-        signatures, passed_over = signatures_of(model, subnets, loading)
+        # With a registry, an exported file is a model to remodel again.
+        own = None if config or stage not in (None, Stage.FINAL) else exported_contract(model)
+        if own and not loading.words and set(subnets) <= {own.name}:
+            signatures, passed_over = [own], ()
+        else:
+            signatures, passed_over = signatures_of(model, subnets, loading)
         if config or (stage and any(each.stage is not wanted for each in signatures)):
             resolved = pending.resolve(signatures, passed_over)
             signatures = [signature_at(each, wanted) for each in resolved.values()]

@@ -7,8 +7,9 @@ from importlib import import_module
 
 import click
 
-from remodeler.model.errors import RegistryError, RemodelerError, VerificationError
-from remodeler.model.spelling import printable
+from remodeler.cli.verbose import VERBOSE, is_verbose
+from remodeler.model.errors import RegistryError, RemodelerError, VerificationError, cause_of
+from remodeler.model.spelling import printable_lines
 
 # Each is the `command` of the module of that name. A run imports only the one that it needs.
 COMMANDS = (
@@ -17,6 +18,7 @@ COMMANDS = (
     "check",
     "inspect",
     "export",
+    "verify",
     "diff",
     "schema",
     "probe",
@@ -24,6 +26,14 @@ COMMANDS = (
     "fillshape",
     "run",
 )
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, raised as an interrupt is so that what is half written gets removed."""
+
+
+def terminate(*_: object) -> None:
+    raise Terminated
 
 
 class _Commands(click.Group):
@@ -34,6 +44,8 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"remodeler.cli.{cmd_name}").command
+        if VERBOSE not in command.params:
+            command.params.append(VERBOSE)
         return command
 
     def invoke(self, ctx: click.Context) -> object:
@@ -42,21 +54,46 @@ class _Commands(click.Group):
                 stream.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
-        except RegistryError as error:
-            from remodeler.cli.reporting import as_text, exit_status
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            if is_verbose():
+                import traceback
 
-            click.echo(as_text(error.diagnostics), err=True, nl=False)
-            ctx.exit(exit_status(error.diagnostics))
-        except RemodelerError as error:
-            message = "\n".join(map(printable, str(error).split("\n")))
-            click.echo(f"{click.style('error', fg='red', bold=True)}: {message}", err=True)
-            ctx.exit(1 if isinstance(error, VerificationError) else 2)
+                click.echo(printable_lines(traceback.format_exc()), err=True)
+            ctx.exit(_report(error))
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+def _report(error: BaseException) -> int:
+    """Gives the exit status."""
+    if isinstance(error, KeyboardInterrupt):
+        click.echo("stopped" if isinstance(error, Terminated) else "interrupted", err=True)
+        return 143 if isinstance(error, Terminated) else 130
+    if isinstance(error, RegistryError):
+        from remodeler.cli.reporting import as_text, exit_status
+
+        click.echo(as_text(error.diagnostics), err=True, nl=False)
+        return exit_status(error.diagnostics)
+    if isinstance(error, RemodelerError):
+        label, message = "error", str(error)
+    elif isinstance(error, MemoryError | OSError):
+        label, message = "error", cause_of(error)
+    else:
+        label = "internal error"
+        message = (
+            f"{cause_of(error)}\nThis is a bug in shape-remodeler, and no fault of the model. "
+            "`--verbose` shows the traceback to report."
+        )
+    click.echo(f"{click.style(label, fg='red', bold=True)}: {printable_lines(message)}", err=True)
+    return 1 if isinstance(error, VerificationError) else 2
+
+
+@click.group(
+    cls=_Commands, params=[VERBOSE], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="shape-remodeler")
 def main() -> None:
     """State a model's IO boundary in one YAML file, check it, and export to it.
 
-    Exit status: 0 fine, 1 findings, 2 could not run.
+    Exit status: 0 fine, 1 findings, 2 could not run, 130 interrupted.
     """

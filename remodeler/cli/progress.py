@@ -1,4 +1,7 @@
-"""Progress and warnings on standard error, while a model is at work."""
+"""Progress and warnings on standard error, while a model is at work.
+
+A record of the level INFO begins a stage. One of the level DEBUG is shown only with `--verbose`.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,9 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 
 import click
 
+from remodeler.cli.verbose import is_verbose
 from remodeler.model.diagnostic import Diagnostic
-from remodeler.model.spelling import printable
+from remodeler.model.spelling import printable, printable_lines
 from remodeler.providers.installed import BUILT_IN
 
 
@@ -18,6 +22,7 @@ class _Handler(logging.Handler):
     def __init__(self, step: Callable[[str], None], say: Callable[[str], None]) -> None:
         super().__init__()
         self.step, self.say = step, say
+        self.stage = ""
 
     def emit(self, record: logging.LogRecord) -> None:
         from remodeler.cli.reporting import as_text
@@ -27,9 +32,12 @@ class _Handler(logging.Handler):
             self.say(as_text([subject]).removesuffix("\n"))
         elif record.levelno >= logging.WARNING:
             label = click.style("warning", fg="yellow", bold=True)
-            self.say(f"{label}: {printable(record.getMessage())}")
-        else:
-            self.step(printable(record.getMessage()))
+            self.say(f"{label}: {printable_lines(record.getMessage())}")
+        elif record.levelno < logging.INFO:
+            self.say(printable_lines(self.format(record)))
+        elif (stage := printable(record.getMessage())) != self.stage:
+            self.stage = stage
+            self.step(stage)
 
 
 def _is_error(record: logging.LogRecord) -> bool:
@@ -38,22 +46,14 @@ def _is_error(record: logging.LogRecord) -> bool:
 
 @contextmanager
 def progress() -> Iterator[None]:
-    """A spinner on a terminal, and otherwise a line for each step.
+    """The stage and the time so far on a terminal, and otherwise a line for each stage.
 
     What a user's model prints goes to standard error too, to keep the result apart.
     """
     stream, logger = sys.stderr, logging.getLogger("remodeler")
     with ExitStack() as stack:
-        if stream.isatty():
-            from rich.console import Console
-            from rich.text import Text
-
-            console = Console(file=stream)
-            status = stack.enter_context(console.status("starting"))
-            handler = _Handler(
-                lambda s: status.update(Text(s)),
-                lambda s: console.print(Text.from_ansi(s), soft_wrap=True),
-            )
+        if stream.isatty() and not is_verbose():
+            handler = stack.enter_context(_spinner())
         else:
             handler = _Handler(lambda s: click.echo(s, stream), lambda s: click.echo(s, stream))
         stack.enter_context(redirect_stdout(sys.stderr))
@@ -67,7 +67,23 @@ def progress() -> Iterator[None]:
             stack.callback(noisy.setLevel, noisy.level)
             noisy.addFilter(_is_error)  # for a library that sets its own level
             noisy.setLevel(logging.ERROR)  # for the loggers below this one
-        logger.setLevel(logging.INFO)
+        logger.setLevel(logging.DEBUG if is_verbose() else logging.INFO)
         logger.propagate = False
         logger.addHandler(handler)
         yield
+
+
+@contextmanager
+def _spinner() -> Iterator[_Handler]:
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+    from rich.text import Text
+
+    console = Console(file=sys.stderr)
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True) as shown:
+        task = shown.add_task("starting")
+        yield _Handler(
+            lambda stage: shown.update(task, description=stage),
+            lambda text: console.print(Text.from_ansi(text), soft_wrap=True),
+        )

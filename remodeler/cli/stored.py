@@ -4,27 +4,47 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from remodeler.backends.folder.records import CONTRACT
+from remodeler.backends.reader import format_of, own_contract
 from remodeler.checking.files import lock_of
-from remodeler.extras import require
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature
 from remodeler.schema.signature_file import load_signatures
 
+_ALSO_MODELS = (".onnx", ".pt2")
+
 
 def holds_signatures(name: str) -> bool:
-    return name.lower().endswith((".json", ".rir"))
+    """Whether it can only be read for its signatures, and is no MODEL."""
+    format = format_of(Path(name).name)
+    return name.lower().endswith(".json") or bool(format and format.suffix not in _ALSO_MODELS)
+
+
+def exported_contract(name: str) -> SubnetSignature | None:
+    """That of a MODEL which an export wrote."""
+    is_file = name.lower().endswith(_ALSO_MODELS) and Path(name).is_file()
+    return own_contract(Path(name)) if is_file else None
 
 
 def stored_signatures(path: Path) -> list[SubnetSignature]:
-    """Those of a lock or a contract, or the one of an IR file."""
+    """Those of a lock or a contract, or the one of an artifact."""
     if path.suffix.lower() in (".yaml", ".yml"):
         raise RemodelerError(
             f"{path} is a registry, where a lock or a contract is due; "
             f"`remodeler inspect {lock_of(path)} -c {path} --format json` prints its contract"
         )
-    if path.suffix.lower() != ".rir":
+    format = format_of(path.name)
+    if format is None:
         return load_signatures(path)
-    require("onnx", "reading an IR file")
-    from remodeler.ir.file import read_contract
-
-    return [read_contract(path)]
+    if own := own_contract(path):
+        return [own]
+    beside = path.with_name(CONTRACT)
+    if format.suffix == ".nnef.tgz" and beside.is_file():  # release 0.1 put none in an archive
+        for contract in load_signatures(beside):
+            if contract.name + format.suffix == path.name:
+                return [contract]
+    advice = f"; `remodeler inspect {path} --format json` prints its signature"
+    raise RemodelerError(
+        f"{path} holds no contract: no export wrote it, or its boundary has changed since"
+        + advice * (format.suffix in _ALSO_MODELS)
+    )

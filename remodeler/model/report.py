@@ -45,11 +45,25 @@ class Verification(Frozen):
 class Exported(Frozen):
     """One subnet's artifact. `verification` is None where it was turned off.
 
-    `strict` fails on `warnings`, and not on `notes`.
+    `warnings` are those of the whole export. `strict` fails on them, and not on `notes`.
     """
 
     path: Path
     signature: SubnetSignature
     verification: Verification | None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class Judgement(Frozen):
+    """What `remodeler verify` found of one artifact. `sizes` are those that it ran itself."""
+
+    path: Path
+    status: Literal["verified", "partial", "skipped", "failed"]
+    fault: str | None = None
+    runtime: str | None = None
+    sizes: tuple[Map[str, int], ...] = ()
+    largest_error: float | None = None
+    doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

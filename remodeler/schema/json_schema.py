@@ -34,6 +34,12 @@ def signatures_schema() -> Schema:
     return _generate(SignatureFile, "shape-remodeler signatures")
 
 
+def verification_schema() -> Schema:
+    from remodeler.model.evidence import Evidence
+
+    return _generate(Evidence, "shape-remodeler verification")
+
+
 def schema_text(schema: Schema) -> str:
     return json.dumps(schema, indent=2) + "\n"
 

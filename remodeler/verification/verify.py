@@ -200,7 +200,7 @@ class _Comparison:
     ) -> None:
         if self.runtime is None:
             return
-        _log.info("verifying %s at %s", quoted(self.plan.final.name), sizes_text(sizes))
+        _log.debug("verifying %s at %s", quoted(self.plan.final.name), sizes_text(sizes))
         try:
             outputs = self.runtime(boundary)
         except Exception as error:

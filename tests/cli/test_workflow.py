@@ -54,11 +54,12 @@ def test_from_init_to_export():
 
     result = cli("export", "net.py:build", "-c", "shapes.yaml", "--to", "onnx", "-o", "out")
     assert "wrote out/b.onnx: verified at BATCH = 1, 2, 3, 4, 257" in result.stdout
-    assert "verifying `b` at BATCH=257" in result.stderr
+    assert "verifying `b`" in result.stderr
     assert sorted(path.name for path in Path("out").iterdir()) == [
         "a.onnx",
         "b.onnx",
         "contract.json",
+        "verification.json",
     ]
     shown = cli("inspect", "net.py:build", "-c", "shapes.yaml", "--format", "json").stdout
     assert shown == Path("out/contract.json").read_text()

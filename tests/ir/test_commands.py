@@ -44,7 +44,11 @@ def test_the_export_verifies_and_reports_its_passes():
     printed = cli(*EXPORT).stdout
     assert "out/model.rir: verified at T = 2, " in printed
     assert "activation_fusion: activations fused: 1 (-1 nodes)" in printed
-    assert sorted(path.name for path in Path("out").iterdir()) == ["contract.json", "model.rir"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "contract.json",
+        "model.rir",
+        "verification.json",
+    ]
 
 
 @pytest.mark.parametrize("name", ["activation_fusion", "all"])

@@ -149,4 +149,9 @@ def test_a_registry_may_cover_the_preprocessor_that_is_skipped(tmp_path):
         "decoder": ["logits"],
     }
     rm.export(model, registry(text), to="onnx", output=tmp_path, skip_preprocessor=True)
-    assert {path.stem for path in tmp_path.iterdir()} == {"encoder", "decoder", "contract"}
+    assert {path.stem for path in tmp_path.iterdir()} == {
+        "encoder",
+        "decoder",
+        "contract",
+        "verification",
+    }

@@ -19,6 +19,7 @@ from remodeler.backends.coreml.boundary import coreml_signature, forced_changes
 from remodeler.backends.coreml.decomposition import convertible
 from remodeler.backends.coreml.flexibility import flexibilities
 from remodeler.backends.coreml.precision import compute_precision
+from remodeler.backends.reader import NOT_RUN
 from remodeler.backends.tracing import copies, torchscript_notes, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import is_enumerated
@@ -87,7 +88,7 @@ class Conversion:
             self.signature,
             precision="float32",
             stand_in="the traced module",
-            doubts=[Doubt(code="not-run", message=caveat)],
+            doubts=[Doubt(code=NOT_RUN, message=caveat)],
         )
 
     def _stand_in(self, traced: Callable[..., Any]) -> Runtime:

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 from remodeler.backends.backend import Route
+from remodeler.backends.ir.reading import open_artifact
 from remodeler.backends.lowered import lowered_routes
 from remodeler.ir.conversion import Conversion, convert
 from remodeler.ir.file.writer import write_model
 from remodeler.ir.passes import PASSES
 from remodeler.ir.passes.pipeline import PassReport
-from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
-from remodeler.model.signature import SubnetSignature
 from remodeler.targets.options import IrOptions
-from remodeler.verification.subjects import Artifact, Runtime, Source
-
-RUNTIME = f"shape-remodeler {version('shape-remodeler')}"
+from remodeler.verification.subjects import Artifact, Source
 
 
 def routes(source: Source, plan: SubnetPlan, options: IrOptions) -> Iterator[Route]:
@@ -30,7 +27,7 @@ def routes(source: Source, plan: SubnetPlan, options: IrOptions) -> Iterator[Rou
 def _write(conversion: Conversion, path: Path) -> Artifact:
     model, reports = conversion
     write_model(model, path)
-    return Artifact(partial(_load, path, model.contract), list(_summary(reports)), runtime=RUNTIME)
+    return replace(open_artifact(path, model.contract), notes=list(_summary(reports)))
 
 
 def _summary(reports: Sequence[PassReport]) -> Iterator[str]:
@@ -47,12 +44,3 @@ def _summary(reports: Sequence[PassReport]) -> Iterator[str]:
             idle.append(name)
     if idle:
         yield f"nothing to do for {', '.join(idle)}"
-
-
-def _load(path: Path, contract: SubnetSignature) -> Runtime:
-    from remodeler.ir.runtime.session import Session
-
-    session, names = Session(path), [tensor.name for tensor in contract.inputs]
-    if (session.contract.inputs, session.contract.outputs) != (contract.inputs, contract.outputs):
-        raise VerificationError("the file does not hold the contract that is due")
-    return lambda arrays: list(session.run(dict(zip(names, arrays, strict=True))).values())

@@ -11,6 +11,10 @@ from pathlib import Path
 from remodeler.backends.nnef.document import Document
 from remodeler.backends.nnef.names import Namer
 from remodeler.backends.nnef.tensor_file import tensor_file
+from remodeler.schema.signature_file import signatures_text
+
+# A comment for the whole archive, which neither `tar` nor a runtime takes for a file.
+CONTRACT_HEADER = "comment"
 
 _GRAPH = "graph.nnef"
 _CHUNK = 2**22  # gzip copies what it is given
@@ -19,6 +23,8 @@ _CHUNK = 2**22  # gzip copies what it is given
 def write_archive(document: Document, path: Path) -> None:
     # Weights barely compress, and inflating them would slow every load.
     with path.open("wb") as file, gzip.GzipFile("", "wb", 0, file, mtime=0) as stream:
+        header = {CONTRACT_HEADER: signatures_text([document.contract])}
+        stream.write(tarfile.TarInfo.create_pax_global_header(header))
         _add(stream, _GRAPH, document.text.encode())
         for label, array in document.variables.items():
             _add(stream, f"{label}.dat", *tensor_file(label, array))

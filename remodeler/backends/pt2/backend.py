@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import torch
 from torch.export import ExportedProgram, _patches
 
-from remodeler.appliers.examples import Array
-from remodeler.appliers.pytorch.tensors import to_array, to_tensor
 from remodeler.backends.backend import Route
+from remodeler.backends.pt2.reading import open_artifact
 from remodeler.backends.pt2.sizes import state_sizes
 from remodeler.backends.tracing import copies, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract
@@ -20,7 +19,7 @@ from remodeler.providers.pytorch.running import restored, silenced
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.targets.options import Options
-from remodeler.verification.subjects import Artifact, Runtime
+from remodeler.verification.subjects import Artifact
 
 
 def routes(source: TorchSource, plan: SubnetPlan, options: Options) -> Iterator[Route]:
@@ -46,7 +45,7 @@ def _write(
     _forget_source_lines(program)
     with silenced():
         torch.export.save(program, path, extra_files={CONTRACT_KEY: signatures_text([plan.final])})
-    return Artifact(partial(_load, path))
+    return open_artifact(path, plan.final)
 
 
 def _forget_source_lines(program: ExportedProgram) -> None:
@@ -54,16 +53,3 @@ def _forget_source_lines(program: ExportedProgram) -> None:
     for module in program.graph_module.modules():
         for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
             node.meta.pop("stack_trace", None)
-
-
-def _load(path: Path) -> Runtime:
-    with silenced():
-        program = torch.export.load(path)
-        module = program.module()
-    devices = [tensor.device for tensor in program.example_inputs[0]]
-
-    def run(arrays: Sequence[Array]) -> list[Array]:
-        with restored(module):
-            return list(map(to_array, module(*map(to_tensor, arrays, devices))))
-
-    return run

@@ -85,6 +85,9 @@ def _restore(container: Any, content: Any) -> None:
 @contextmanager
 def silenced() -> Iterator[None]:
     """Tracers print whole graphs and pages of advice. What matters is in what they raise."""
+    if logging.getLogger("remodeler").level == logging.DEBUG:  # as `--verbose` sets it
+        yield
+        return
     disabled = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:

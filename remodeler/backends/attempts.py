@@ -1,0 +1,79 @@
+"""Trying a back end's routes in turn, and saying why none led to an artifact."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from remodeler.backends.backend import Route
+from remodeler.model.errors import CannotCompare, RemodelerError, VerificationError, cause_of
+from remodeler.model.report import Verification
+from remodeler.model.spelling import quoted
+
+if TYPE_CHECKING:
+    from remodeler.verification.subjects import Artifact
+
+# What fails in these alone has passed through no exporter and no model.
+_OUR_SIDE = {"remodeler", "numpy", "pydantic", *sys.stdlib_module_names}
+
+_log = logging.getLogger(__name__)
+
+
+def first_that_holds(
+    subnet: str,
+    routes: Iterable[Route],
+    check: Callable[[Artifact], Verification] | None,
+    path: Path,
+) -> tuple[Artifact, Verification | None]:
+    name = quoted(subnet)
+    failures: dict[str, Exception] = {}
+    try:
+        listed = list(routes)
+    except VerificationError as error:
+        raise VerificationError(f"{name} cannot be exported: {error}") from error
+    for route in listed:
+        _log.info("exporting %s with %s", name, route.name)
+        try:
+            artifact = route.write(path)
+            if check is None:
+                return artifact, None
+            _log.info("verifying %s", name)
+            return artifact, check(artifact)
+        except (CannotCompare, OSError):
+            raise
+        except Exception as error:  # an exporter may raise anything
+            _log.debug("%s failed", route.name, exc_info=True)
+            failures[route.name] = error
+            for each in path.parent.iterdir():
+                if each.name.startswith(path.name):
+                    shutil.rmtree(each) if each.is_dir() else each.unlink()
+    if bug := next(filter(_is_our_bug, failures.values()), None):
+        raise bug
+    raise _failure(name, failures) from failures[listed[-1].name]
+
+
+def _is_our_bug(error: Exception) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames}
+    return not isinstance(error, RemodelerError | MemoryError) and packages <= _OUR_SIDE
+
+
+def _failure(name: str, failures: dict[str, Exception]) -> RemodelerError:
+    causes = {
+        r: str(e) if isinstance(e, RemodelerError) else cause_of(e) for r, e in failures.items()
+    }
+    told = "".join(f"\n  with {route}: {cause}" for route, cause in causes.items())
+    if len(set(causes.values())) == 1:
+        told = f" {causes.popitem()[1]}"
+    if not all(isinstance(error, RemodelerError) for error in failures.values()):
+        told += "\n  `--verbose` shows all that the exporter said"
+    if any(isinstance(error, VerificationError) for error in failures.values()):
+        return VerificationError(
+            f"the export of {name} is wrong or unproven, so nothing was written:{told}"
+        )
+    return RemodelerError(f"{name} could not be exported:{told}")

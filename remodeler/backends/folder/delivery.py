@@ -1,0 +1,86 @@
+"""Putting an export into its folder, beside what is there, so that nothing is lost."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from remodeler.backends.folder.contents import Contents
+from remodeler.backends.folder.records import CONTRACT, EVIDENCE, evidence_text
+from remodeler.backends.folder.staging import locked, put_in_place
+from remodeler.model.errors import RemodelerError
+from remodeler.model.evidence import Record
+from remodeler.model.signature import SubnetSignature
+from remodeler.schema.atomic import refuse_to_replace, write_text
+from remodeler.schema.signature_file import merged, signatures_text
+
+
+@dataclass(frozen=True)
+class Delivery:
+    folder: Path
+    sources: Collection[Path]  # the model's own files, which not even `force` replaces
+    passed_over: Collection[str]
+    force: bool
+
+    def check_room(self, names: Iterable[str], contents: Contents | None = None) -> None:
+        """Raises where writing these files would lose one that is not an earlier export's."""
+        paths = [self.folder / name for name in dict.fromkeys((*names, CONTRACT, EVIDENCE))]
+        refuse_to_replace(paths, self.sources)
+        if self.force:
+            return
+        contents = contents or Contents.read(self.folder)
+        for path in filter(os.path.lexists, paths):
+            if not (path.exists() and contents.is_ours(path.name)):
+                raise RemodelerError(
+                    f"{path} is in the way: no export wrote it, or it has changed since. "
+                    "Write to another folder, or replace it with `--force`"
+                )
+
+    def deliver(
+        self,
+        staging: Path,
+        records: Sequence[Record],
+        signatures: Sequence[SubnetSignature],
+        judge: Callable[[Sequence[str]], None],
+    ) -> None:
+        """`judge` gets the warnings, and may raise while the folder is still as it was."""
+        written = {name for record in records for name in record.hashes}
+        with locked(self.folder):
+            contents = Contents.read(self.folder)
+            self.check_room(sorted(written), contents)
+            # Exporting one subnet again must not lose the contracts of those beside it.
+            earlier = (contents.contracts or {}).values() if self.passed_over else ()
+            contracts = {each.name: each for each in merged(earlier, signatures)}
+            others = [each for each in contents.artifacts() if each[0].name not in written]
+            judge(
+                [
+                    f"{path}, from an earlier export, no longer matches {CONTRACT} ({fault}): "
+                    "export it again, or remove it"
+                    for path, subnet in others
+                    if (fault := contents.mismatch(path, subnet, contracts))
+                ]
+            )
+            old = contents.records or {}
+            kept = [old[path.name] for path, _ in others if path.name in old]
+            replaced = [old[name] for name in written if name in old]
+            outdated = self._outdated(contents, replaced, written)
+            write_text(staging / CONTRACT, signatures_text(contracts.values()))
+            write_text(staging / EVIDENCE, evidence_text([*kept, *records]))
+            put_in_place(staging, self.folder)
+            for path in outdated:
+                path.unlink()
+
+    def _outdated(
+        self, contents: Contents, replaced: Iterable[Record], written: Collection[str]
+    ) -> list[Path]:
+        """The weights and samples of a replaced artifact, where the new one has none."""
+        sources = set(map(os.path.realpath, self.sources))
+        names = (name for record in replaced for name in record.companions if name not in written)
+        return [
+            path
+            for path in map(self.folder.joinpath, names)
+            if path.is_file() and os.path.realpath(path) not in sources
+            if contents.is_ours(path.name)
+        ]

@@ -1,0 +1,84 @@
+"""Reading and writing `verification.json`, and the hashes in it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from remodeler.model.errors import RemodelerError
+from remodeler.model.evidence import Evidence, Record
+from remodeler.model.report import Exported
+from remodeler.model.signature import SubnetSignature
+from remodeler.model.spelling import printable, quoted
+
+CONTRACT = "contract.json"
+EVIDENCE = "verification.json"
+# What an artifact's name is followed by in its companions'.
+WEIGHTS = ".data"
+SAMPLES = ".samples.npz"
+
+
+def record_of(result: Exported, tolerance: float | None) -> Record:
+    """For an artifact that lies alone with its companions, whose names begin with its own."""
+    path, verification = result.path, result.verification
+    shown = {"runtime", "sizes", "largest_error", "doubts"}
+    return Record(
+        file=path.name,
+        subnet=result.signature.name,
+        sha256=file_hash(path),
+        status=verification.status if verification else "skipped",
+        **(verification.model_dump(include=shown) if verification else {}),
+        tolerance=tolerance,
+        contract_sha256=contract_hash(result.signature),
+        companions={each.name: file_hash(each) for each in companions_of(path)},
+    )
+
+
+def companions_of(path: Path) -> list[Path]:
+    return sorted(each for each in path.parent.iterdir() if each.name.startswith(f"{path.name}."))
+
+
+def file_hash(path: Path) -> str:
+    """A folder's is that of `sha256sum`'s listing of its files, sorted by name."""
+    if not path.is_dir():
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    files = (each for each in path.rglob("*") if each.is_file() and each.name != ".DS_Store")
+    names = sorted(each.relative_to(path).as_posix() for each in files)
+    listed = "".join(f"{file_hash(path / name)}  {name}\n" for name in names)
+    return hashlib.sha256(listed.encode(errors="surrogateescape")).hexdigest()
+
+
+def contract_hash(contract: SubnetSignature) -> str:
+    fields = contract.model_dump(mode="json", exclude_defaults=True)
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
+def evidence_text(records: Iterable[Record]) -> str:
+    evidence = Evidence(version=1, artifacts=tuple(sorted(records, key=lambda each: each.file)))
+    return evidence.model_dump_json(indent=2) + "\n"
+
+
+def read_records(path: Path) -> dict[str, Record]:
+    """By file name."""
+    try:
+        evidence = Evidence.model_validate(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise RemodelerError(f"cannot read {path}: {error.strerror}") from None
+    except ValidationError as invalid:
+        problem = invalid.errors()[0]
+        if problem["loc"] == ("version",) and isinstance(problem["input"], int):
+            raise RemodelerError(
+                f"{path} has version {problem['input']}, and this release reads 1: "
+                "upgrade shape-remodeler"
+            ) from None
+        where = quoted(".".join(map(str, problem["loc"])))
+        cause = f"{printable(problem['msg'].lower())}, at {where}"
+        raise RemodelerError(f"{path} is damaged: {cause}") from None
+    except (ValueError, RecursionError) as error:
+        raise RemodelerError(f"{path} is damaged: it is not JSON ({error})") from None
+    return {record.file: record for record in evidence.artifacts}

@@ -1,0 +1,67 @@
+"""`verify ARTIFACT --against MODEL`: anyone's artifact, judged as an export is."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from remodeler.backends.reader import NOT_RUN, NoRuntime, format_of, reader_of
+from remodeler.backends.strictness import collected_warnings, warn_of_drift
+from remodeler.checking.plans import Config, PendingPlan
+from remodeler.model.errors import RemodelerError, VerificationError
+from remodeler.model.report import Doubt, Judgement
+from remodeler.model.spelling import listing, quoted
+from remodeler.providers.opening import open_model
+from remodeler.providers.options import ModelOptions
+
+_log = logging.getLogger(__name__)
+
+
+def judge(
+    path: Path,
+    model: Any,
+    config: Config,
+    *,
+    subnets: Collection[str],
+    inputs: Mapping[str, Any],
+    loading: ModelOptions,
+    tolerance: float | None,
+) -> Judgement:
+    reader = reader_of(path)
+    own = reader.read_contract(path)
+    from remodeler.verification.verify import verify_artifact
+
+    with collected_warnings() as warnings:
+        pending = PendingPlan(config)
+        opened = open_model(model, subnets, inputs, loading)
+        name = _subnet_for(path, own.name if own else None, opened.subnets)
+        others = (*opened.passed_over, *(each for each in opened.subnets if each != name))
+        opened = replace(opened, subnets={name: opened.subnets[name]}, passed_over=others)
+        warn_of_drift(config, opened)
+        plan = pending.bind(opened.signatures, others)[name]
+        _log.info("verifying %s against %s", path, quoted(name))
+        try:
+            artifact = reader.open_artifact(path, plan.final)
+            found = verify_artifact(plan, opened.subnets[name], tolerance, artifact)
+        except NoRuntime as error:
+            doubt = Doubt(code=NOT_RUN, message=f"{error}: only its boundary was checked")
+            return Judgement(path=path, status="partial", doubts=(doubt,), warnings=tuple(warnings))
+        except VerificationError as error:
+            _log.debug("it failed", exc_info=True)
+            hint = "-c FILE` says how its boundary differs from the model's"
+            notes = (f"no registry was applied; `{hint}",) if config is None else ()
+            return Judgement(path=path, status="failed", fault=str(error), notes=notes)
+    shown = found.model_dump(include={"runtime", "sizes", "largest_error", "doubts", "notes"})
+    return Judgement(path=path, status=found.status, warnings=tuple(warnings), **shown)
+
+
+def _subnet_for(path: Path, stated: str | None, names: Collection[str]) -> str:
+    format = format_of(path.name)
+    stem = path.name[: -len(format.suffix)] if format else None
+    for name in (stated, stem, *(names if len(names) == 1 else ())):
+        if name is not None and name in names:
+            return name
+    raise RemodelerError(f"which of {listing(names)} is {path}? Name one with `--subnet`")

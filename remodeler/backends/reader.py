@@ -1,0 +1,69 @@
+"""An artifact that is already on disk: what each back end's `reading` module tells of it."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, cast
+
+from remodeler.extras import require
+from remodeler.model.errors import CannotCompare, RemodelerError
+from remodeler.model.signature import SubnetSignature
+from remodeler.schema.signature_file import parse_signatures
+from remodeler.schema.source import Source
+from remodeler.targets.table import FORMATS
+from remodeler.targets.target import Format
+
+if TYPE_CHECKING:
+    from remodeler.verification.subjects import Artifact
+
+NOT_RUN = "not-run"  # the doubt that a run in the real runtime settles
+
+
+class NoRuntime(CannotCompare):
+    """This machine cannot run the artifact, through no fault of the artifact."""
+
+
+class Reader(Protocol):
+    def read_contract(self, path: Path) -> SubnetSignature | None:
+        """The one that an export put into the file, unless its boundary has changed since."""
+
+    def open_artifact(self, path: Path, due: SubnetSignature) -> Artifact:
+        """Whoever wrote it. Its runtime takes and gives the tensors of `due`."""
+
+
+def format_of(name: str) -> Format | None:
+    return next((each for each in FORMATS.values() if name.lower().endswith(each.suffix)), None)
+
+
+def reader_of(path: Path) -> Reader:
+    format = format_of(path.name)
+    if format is None:
+        suffixes = ", ".join(each.suffix for each in FORMATS.values())
+        raise RemodelerError(f"{path} is no artifact: its name ends in none of {suffixes}")
+    if not path.exists():
+        raise RemodelerError(f"there is no file {path}")
+    require_runtime(format.extra, f"reading {path.name}")
+    return cast("Reader", import_module(f"remodeler.{format.backend.rpartition('.')[0]}.reading"))
+
+
+def require_runtime(extra: str, purpose: str) -> None:
+    try:
+        require(extra, purpose)
+    except RemodelerError as error:
+        raise NoRuntime(str(error)) from None
+
+
+def own_contract(path: Path) -> SubnetSignature | None:
+    return reader_of(path).read_contract(path)
+
+
+def embedded(text: str | None, path: Path) -> SubnetSignature | None:
+    """The contract in the signature file that an artifact carries, if it carries one."""
+    if not text:
+        return None
+    try:
+        (contract,) = parse_signatures(Source(text))
+    except ValueError as error:
+        raise RemodelerError(f"the contract in {path} cannot be read: {error}") from None
+    return contract

@@ -1,0 +1,93 @@
+"""`remodeler verify`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import click
+
+from remodeler.backends.folder.audit import audit
+from remodeler.backends.judging import judge
+from remodeler.backends.reader import format_of
+from remodeler.cli import options
+from remodeler.cli.export import tolerance_option
+from remodeler.cli.progress import progress
+from remodeler.cli.verdicts import comparison_text, show_remarks
+from remodeler.model.errors import RemodelerError
+from remodeler.model.report import Judgement
+from remodeler.model.spelling import printable, printable_lines
+from remodeler.providers.options import ModelOptions
+
+
+@click.command(cls=options.ModelCommand)
+@click.argument("path", metavar="DIR|ARTIFACT", type=options.FILE)
+@click.option("--against", metavar="MODEL", help="Compare the artifact with this model.")
+@options.config
+@options.subnets
+@options.inputs
+@tolerance_option
+@click.option("--strict", is_flag=True, help="Fail on any warning or doubt, or a skipped check.")
+@options.text_or_json
+def command(
+    path: Path,
+    against: str | None,
+    config: Path | None,
+    subnets: tuple[str, ...],
+    inputs: tuple[str, ...],
+    tolerance: float | None,
+    loading: ModelOptions,
+    strict: bool,
+    format: str,
+) -> None:
+    """Check an export's folder against its evidence, or any artifact against a model.
+
+    In a folder, each artifact is held to its hash and the contract, and its stored samples are
+    replayed. With --against, an artifact is judged as an export would be. No file is changed.
+    """
+    if against is None and (config or subnets or inputs or tolerance or loading.words):
+        raise click.UsageError("name the model that these options are for, with --against")
+    if not path.exists():
+        raise RemodelerError(f"there is no file or folder {path}")
+    if against and config is None:
+        options.mention_unused_registry()
+    with progress():
+        if against is not None:
+            given = options.read_inputs(inputs)
+            found = [
+                judge(
+                    path,
+                    against,
+                    config,
+                    subnets=subnets,
+                    inputs=given,
+                    loading=loading,
+                    tolerance=tolerance,
+                )
+            ]
+        elif path.is_dir() and not format_of(path.name):
+            found = audit(path)
+        else:
+            found = audit(path.parent, path.name)
+    if format == "json":
+        listed = [each.model_dump(mode="json") for each in found]
+        click.echo(json.dumps({"artifacts": listed}, indent=2))
+    else:
+        for each in found:
+            _show(each)
+    failed = any(each.status == "failed" for each in found)
+    doubted = any(each.status != "verified" or each.warnings for each in found)
+    click.get_current_context().exit(int(failed or (strict and doubted)))
+
+
+def _show(found: Judgement) -> None:
+    told: str = found.status
+    if found.fault:
+        told = f"{click.style(told, fg='red', bold=True)}: {printable_lines(found.fault)}"
+    elif found.status == "skipped":
+        told = "skipped: it was exported with `--no-verify`"
+    elif found.sizes and found.largest_error is not None:
+        verb = ": it matches" if found.doubts else ""
+        told += f"{verb} {printable(comparison_text(found.sizes, found.largest_error))}"
+    click.echo(f"{printable(str(found.path))}: {told}")
+    show_remarks(found.notes, found.doubts)

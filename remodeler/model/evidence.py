@@ -1,0 +1,62 @@
+"""`verification.json`: what was shown of each artifact in a folder."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from remodeler.model.frozen import EMPTY, Frozen, Map
+from remodeler.model.report import Doubt
+
+Status = Literal["verified", "partial", "skipped"]
+# Never a path, since an export replaces and removes the files that a record names.
+FileName = Annotated[str, Field(pattern=r"^\.*[^./\\\x00][^/\\\x00]*$")]
+
+
+class Record(Frozen):
+    """One artifact, and how far it was verified."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    file: FileName = Field(description="Its name in the folder.", examples=["encoder.onnx"])
+    subnet: str = Field(description="Its subnet in `contract.json`.", examples=["encoder"])
+    sha256: str = Field(
+        description="The hash of the file, or of a listing of the files in a package."
+    )
+    status: Status = Field(
+        description="`partial` where doubts remain, and `skipped` with `--no-verify`."
+    )
+    runtime: str | None = Field(
+        default=None, description="What ran it, if anything did.", examples=["onnxruntime 1.32.0"]
+    )
+    sizes: tuple[Map[str, int], ...] = Field(
+        default=(), description="Where it was compared with the model.", examples=[[{"TIME": 9}]]
+    )
+    largest_error: float | None = Field(
+        default=None, description="The largest absolute difference that was seen."
+    )
+    doubts: tuple[Doubt, ...] = Field(default=(), description="What could not be shown.")
+    tolerance: float | None = Field(
+        default=None, description="The relative error allowed, where `--tolerance` set it."
+    )
+    contract_sha256: str | None = Field(
+        default=None, description="The hash of the contract that it was exported to."
+    )
+    companions: Map[FileName, str] = Field(
+        default=EMPTY,
+        description="The hash of each file that belongs to it: external weights and samples.",
+    )
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return {self.file: self.sha256, **self.companions}
+
+
+class Evidence(Frozen):
+    """What an export showed of each artifact in its folder."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    version: Literal[1] = Field(description="The version of this format.")
+    artifacts: tuple[Record, ...] = Field(description="One record for each artifact.")
