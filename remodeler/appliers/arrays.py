@@ -8,6 +8,7 @@ import numpy as np
 
 from remodeler.appliers.examples import Array, Examples
 from remodeler.dims import Sizes, evaluate, name_of
+from remodeler.model.dtypes import is_container
 from remodeler.model.errors import ContractError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import shape_text
@@ -74,7 +75,7 @@ def at_model(plan: SubnetPlan, boundary: Sequence[Array], sizes: Sizes) -> list[
             array = np.broadcast_to(np.array(value), shape)
         else:
             array = _through(own.steps, boundary[own.slot or 0], sizes)
-        arrays.append(array.astype(own.inner.dtype))
+        arrays.append(array if is_container(own.inner.dtype) else array.astype(own.inner.dtype))
     return arrays
 
 

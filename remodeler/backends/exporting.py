@@ -20,9 +20,11 @@ from remodeler.checking.plans import Config, PendingPlan
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.report import Exported, Verification
+from remodeler.providers.base import refined
 from remodeler.providers.installed import all_flags
 from remodeler.providers.opening import open_model
 from remodeler.providers.options import ModelOptions
+from remodeler.schema.atomic import require_spellable
 from remodeler.targets.options import Options
 from remodeler.targets.table import FORMATS, target_named
 
@@ -72,6 +74,7 @@ def export(
         pending = PendingPlan(config)
         opened = open_model(model, subnets, inputs, ModelOptions(args or {}, flags))
         check_sources(to, opened.subnets)
+        require_spellable(*(folder / name for name in opened.subnets))
         delivery = Delivery(folder, opened.files, opened.passed_over, force)
         delivery.check_room(f"{name}{suffix}" for name in opened.subnets)
         warn_of_drift(config, opened)
@@ -109,6 +112,7 @@ class _Job:
     def export(self, source: Source, plan: SubnetPlan, path: Path) -> Exported:
         from remodeler.verification.verify import verify_artifact
 
+        plan = refined(source, plan)
         check = partial(verify_artifact, plan, source, self.tolerance) if self.verify else None
         artifact, verification = first_that_holds(
             plan.final.name, self.backend.routes(source, plan, self.settings), check, path

@@ -82,8 +82,15 @@ def stale_lock(
     told = [f"in {quoted(change.subnet)}, {change.message}" for change in changes]
     by_name = {signature.name: signature for signature in locked}
     if not told:  # what no caller would notice
-        told = [f"{quoted(s.name)} is written differently" for s in found if s != by_name[s.name]]
+        changed = (s for s in found if by_name[s.name] not in (s, _without_claims(s)))
+        told = [f"{quoted(s.name)} is written differently" for s in changed]
     return [_stale(lock, f"the lock is stale: {text}") for text in told]
+
+
+def _without_claims(signature: SubnetSignature) -> SubnetSignature:
+    """As a lock that records no claims has it."""
+    outputs = tuple(tensor.without_claims() for tensor in signature.outputs)
+    return signature.model_copy(update={"outputs": outputs})
 
 
 def stale_schema(registry: Path, signatures: Sequence[SubnetSignature]) -> list[Diagnostic]:

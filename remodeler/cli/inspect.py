@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
@@ -13,6 +13,7 @@ from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.cli.stored import exported_contract, holds_signatures, stored_signatures
 from remodeler.model.signature import Stage, SubnetSignature
+from remodeler.providers.base import refined
 from remodeler.providers.opening import chosen, open_model
 from remodeler.providers.options import ModelOptions
 from remodeler.schema.signature_file import signatures_text
@@ -45,17 +46,23 @@ def command(
         raise click.UsageError("--diff shows what a registry changes: name one with -c")
     wanted = Stage(stage) if stage else Stage.FINAL if config else Stage.RAW
     pending = PendingPlan(config)
-    passed_over: Sequence[str]
+    passed_over: Sequence[str] = ()
+    sources: Mapping[str, object] = {}
     with progress():
         # With a registry, an exported file is a model to remodel again.
         own = None if config or stage not in (None, Stage.FINAL) else exported_contract(model)
         if own and not loading.words and set(subnets) <= {own.name}:
-            signatures, passed_over = [own], ()
+            signatures = [own]
         else:
-            signatures, passed_over = signatures_of(model, subnets, loading)
+            signatures, passed_over, sources = signatures_of(model, subnets, loading)
         if config or (stage and any(each.stage is not wanted for each in signatures)):
             resolved = pending.resolve(signatures, passed_over)
-            signatures = [signature_at(each, wanted) for each in resolved.values()]
+            signatures = [
+                refined(sources.get(each.plan.raw.name), each.plan).final
+                if wanted is Stage.FINAL
+                else signature_at(each, wanted)
+                for each in resolved.values()
+            ]
     if format == "json":
         click.echo(signatures_text(signatures).encode(), nl=False)
         return
@@ -66,12 +73,12 @@ def command(
 
 def signatures_of(
     model: str, only: Sequence[str], loading: ModelOptions
-) -> tuple[list[SubnetSignature], Sequence[str]]:
-    """The wanted signatures of a model or a signature file, and the names of the others."""
+) -> tuple[list[SubnetSignature], Sequence[str], Mapping[str, object]]:
+    """The wanted signatures of a model or a file, the others' names, and the subnets."""
     if not holds_signatures(model):
         opened = open_model(model, only, options=loading)
-        return opened.signatures, opened.passed_over
+        return opened.signatures, opened.passed_over, opened.subnets
     options.refuse(loading, f"{model} holds signatures only")
     stored = {signature.name: signature for signature in stored_signatures(Path(model))}
     wanted = chosen(stored, only)
-    return [stored[name] for name in wanted], [name for name in stored if name not in wanted]
+    return [stored[name] for name in wanted], [name for name in stored if name not in wanted], {}

@@ -14,8 +14,9 @@ from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.inspect import signatures_of
 from remodeler.cli.progress import progress
-from remodeler.model.signature import Stage
+from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import printable, quoted
+from remodeler.providers.base import refined
 from remodeler.providers.options import ModelOptions
 from remodeler.resolve.subnet import Resolved
 from remodeler.targets.table import FORMATS, TARGETS, rules_for
@@ -54,28 +55,29 @@ def command(
         raise click.UsageError("only --for tensorrt has --format json")
     pending = PendingPlan(config)
     with progress():
-        signatures, passed_over = signatures_of(model, subnets, loading)
+        signatures, passed_over, sources = signatures_of(model, subnets, loading)
         if config is None:
             if any(each.stage is Stage.RAW for each in signatures):
                 options.mention_unused_registry()
             # A contract is held to the tool's rules as a model with no registry is.
             signatures = [each.model_copy(update={"stage": Stage.RAW}) for each in signatures]
         plans = pending.resolve(signatures, passed_over, rules_for(tool))
+        finals = {n: refined(sources.get(p.plan.raw.name), p.plan).final for n, p in plans.items()}
     if format == "json":
-        found = {name: tensorrt.provider_options(plan.final) for name, plan in plans.items()}
+        found = {name: tensorrt.provider_options(final) for name, final in finals.items()}
         click.echo(json.dumps(found, indent=2))
     for name, plan in plans.items():
-        text, notes = _profile(tool, plan)
+        text, notes = _profile(tool, finals[name], plan)
         if format == "text":
             heading = [f"# {printable(name)}"] * (len(plans) > 1)
             click.echo("\n".join([*heading, *filter(None, [text])]).encode())
         _say(name, notes)
 
 
-def _profile(tool: str, plan: Resolved) -> Profile:
+def _profile(tool: str, final: SubnetSignature, plan: Resolved) -> Profile:
     if tool == "triton":
-        return triton.model_config(plan.final, plan.scope.batch_symbols)
-    return (tensorrt.trtexec_flags if tool == "tensorrt" else openvino.input_flag)(plan.final)
+        return triton.model_config(final, plan.scope.batch_symbols)
+    return (tensorrt.trtexec_flags if tool == "tensorrt" else openvino.input_flag)(final)
 
 
 def _say(subnet: str, notes: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from remodeler.contracts.contract import sizes_text
-from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
+from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.spelling import printable
 
 _UNWRAPPED = 10_000  # a pipe has no edge, and a wrapped name cannot be searched for
@@ -46,7 +46,7 @@ def _plain(signature: SubnetSignature) -> Table:
     table = _table("", "name", "dtype", "shape")
     for side, tensors in (("in", signature.inputs), ("out", signature.outputs)):
         for tensor in tensors:
-            cells = (side, printable(tensor.name), tensor.dtype, shape_text(tensor.shape))
+            cells = (side, printable(tensor.name), tensor.dtype, tensor.shape_text)
             table.add_row(*map(Text, cells, ("dim", "cyan", "", "")))
     return table
 

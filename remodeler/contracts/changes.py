@@ -113,7 +113,8 @@ class _Pair:
             if old == new and (meant := self._in_old_terms(new)) != old:
                 told = f"{where} was {_dim_text(old)} and is now the old {_dim_text(meant)}"
             if old is None or new is None:
-                if old is not new:  # an input that takes any size is wider; an output is vaguer
+                # An input that takes any size is wider; an output is vaguer. A claim is no news.
+                if old is not new and axis not in b.claimed:
                     yield "dim-changed", (new is None) == (side == "output"), told
             elif self._same(old, new):
                 if side == "input" and isinstance(old, int) != isinstance(new, int):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from remodeler.contracts.readings import AXIS_SIZE, read_sizes
-from remodeler.dims import evaluate, symbols_of
+from remodeler.dims import evaluate, symbol, symbols_of
 from remodeler.dims.assertion import parse_assertion
+from remodeler.dims.conditions import Comparison, Condition, all_of, any_of, rewritten
 from remodeler.model.errors import ContractError
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
 from remodeler.model.sizes import SymbolRange
@@ -26,6 +28,16 @@ class Contract:
         self._slots = {tensor.name: slot for slot, tensor in enumerate(signature.inputs)}
         parsed = {text: parse_assertion(text) for text in signature.extensions}
         self.assertions = {text: a for text, a in parsed.items() if a and a.label is None}
+
+    @cached_property
+    def asserted(self) -> Condition:
+        return all_of(rewritten(each.condition, {}) for each in self.assertions.values())
+
+    @cached_property
+    def condition(self) -> Condition:
+        """All that it asks of sizes within its ranges."""
+        rows = ((Comparison(symbol(n) - size, "==") for n, size in r.items()) for r in self.rows)
+        return all_of([self.asserted, any_of(map(all_of, rows)) if self.rows else True])
 
     def _range(self, name: str) -> SymbolRange:
         declared = self.signature.symbols.get(name)
@@ -64,8 +76,8 @@ class Contract:
     def read(self, shapes: Sequence[Sequence[int]]) -> dict[str, int]:
         """Each symbol's size, from the inputs' shapes, with no check."""
         sizes: dict[str, int] = {}
-        for symbol, name, axis, formula in self.readings.values():
-            sizes[symbol] = evaluate(formula, {**sizes, AXIS_SIZE: shapes[self._slots[name]][axis]})
+        for own, name, axis, formula in self.readings.values():
+            sizes[own] = evaluate(formula, {**sizes, AXIS_SIZE: shapes[self._slots[name]][axis]})
         return sizes
 
     def check_shapes(self, shapes: Sequence[Sequence[int]]) -> dict[str, int]:

@@ -7,8 +7,10 @@ from itertools import chain, combinations, islice
 from math import inf, prod
 from typing import NamedTuple
 
-from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.solving import allowed_sizes
 from remodeler.dims import Sizes, evaluate
+from remodeler.dims.search import Undecided
 from remodeler.model.errors import RemodelerError
 from remodeler.model.naming import likely_batches
 from remodeler.model.spelling import quoted
@@ -41,22 +43,16 @@ def default_sizes(contract: Contract, example: Mapping[str, int], *, floor: int 
         wanted = example[name] if allowed.default is None else allowed.default
         sizes[name] = allowed.nearest(max(wanted, floor))
     rows = sorted(contract.rows, key=lambda row: min(row.values()) < floor)
-    # An assertion such as `T%8 == 0` or `A <= B` can rule the first choice out.
-    nearby = (
-        {**sizes, **{name: sizes[name] + sign * distance for name in moved}}
-        for distance in range(1, 1025)
-        for sign in (1, -1)
-        for moved in (*([name] for name in sizes), list(sizes))
-    )
-    level = (dict.fromkeys(sizes, size) for size in sizes.values())
-    for candidate in chain([sizes], level, nearby):
-        for row in rows[:_MOST_LISTED] or [{}]:
-            if contract.objection(candidate | row) is None:
-                return candidate | row
-    raise RemodelerError(
-        f"no sizes near {sizes_text(sizes)} meet the assertions of "
-        f"{quoted(contract.signature.name)}: give each symbol a `default` that does"
-    )
+    try:
+        found = allowed_sizes(contract.asserted, contract.ranges, rows, sizes)
+    except Undecided:
+        found = None
+    if found is None:
+        raise RemodelerError(
+            f"no sizes were found that keep the assertions of {quoted(contract.signature.name)}: "
+            "give each symbol a `default` that does"
+        )
+    return found
 
 
 class Trials:

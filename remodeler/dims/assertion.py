@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from remodeler.dims import Dim, DimSyntaxError, parse_dim
+from remodeler.dims.conditions import Comparison
 
 _HEAD = re.compile(r"\s*tract_assert\b\s*(?:(?P<label>[A-Za-z_][A-Za-z0-9_]*)\s*:)?")
 _COMPARISON = re.compile(r"(<=|>=|==|<|>)")
@@ -20,6 +21,10 @@ class Assertion(NamedTuple):
     label: str | None
     margin: Dim
     is_equality: bool
+
+    @property
+    def condition(self) -> Comparison:
+        return Comparison(self.margin, "==" if self.is_equality else ">=")
 
     @property
     def margins(self) -> tuple[Dim, ...]:

@@ -15,15 +15,15 @@ from remodeler.folding.tidying import prune, separate_names
 from remodeler.folding.walk import Walk
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import counted, listing
+from remodeler.onnxfile.initializers import PLAIN_INITIALIZERS, freeze_initializers
 from remodeler.onnxfile.protos import GraphProto, ModelProto, NodeProto, TensorProto
-from remodeler.onnxfile.walk import all_graphs, initializer_names
+from remodeler.onnxfile.walk import all_graphs
 from remodeler.shapes.infer import infer_shapes
 from remodeler.shapes.registry import canonical_domain
 from remodeler.shapes.steps import Body, ordered_steps
 
 _SIZE_OPS = frozenset({"Shape", "Size", "Range", "ConstantOfShape"})
 _OLDEST_OPSET = 7  # before it, broadcasting had other rules
-_PLAIN_INITIALIZERS = 4  # before this IR version, each had to be an input too
 _MOST_ROUNDS = 16
 
 
@@ -52,7 +52,8 @@ def fold(model: ModelProto, shapes: Mapping[str, Sequence[Dim]], ranges: Ranges)
     if opset < _OLDEST_OPSET or model.training_info:
         return
     graph, computed = model.graph, Computed()
-    _separate_weights_from_inputs(model)
+    if model.ir_version < PLAIN_INITIALIZERS:
+        freeze_initializers(model)
     separate_names(graph)
     for _ in range(_MOST_ROUNDS):
         with _defaults_hidden(graph):
@@ -67,15 +68,6 @@ def fold(model: ModelProto, shapes: Mapping[str, Sequence[Dim]], ranges: Ranges)
 
 def _nodes(main: GraphProto) -> list[NodeProto]:
     return [node for graph in all_graphs(main) for node in graph.node]
-
-
-def _separate_weights_from_inputs(model: ModelProto) -> None:
-    if model.ir_version < _PLAIN_INITIALIZERS:
-        model.ir_version = _PLAIN_INITIALIZERS
-        stored = set(initializer_names(model.graph))
-        inputs = [info for info in model.graph.input if info.name not in stored]
-        model.graph.ClearField("input")
-        model.graph.input.extend(inputs)
 
 
 @contextmanager

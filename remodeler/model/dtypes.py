@@ -19,6 +19,11 @@ FLOATS = {
 CASTABLE = (*FLOATS, *INTEGER_RANGES)
 
 
+def is_container(dtype: str) -> bool:
+    """An ONNX sequence, map or optional, as in `sequence_float32`. Its shape is empty."""
+    return dtype.startswith(("sequence_", "map_", "optional_"))
+
+
 def holds(dtype: str, number: float) -> bool:
     """Whether the dtype takes the number with no more loss than a float's rounding."""
     if dtype in INTEGER_RANGES:

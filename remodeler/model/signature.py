@@ -11,6 +11,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from remodeler.dims import Dim, symbols_of
 from remodeler.dims.assertion import parse_assertion
+from remodeler.model.dtypes import is_container
 from remodeler.model.errors import RemodelerError
 from remodeler.model.fields import (
     ConstantField,
@@ -60,7 +61,10 @@ class TensorSignature(Frozen):
     """One input or output."""
 
     name: Name = Field(description="The tensor's name.", examples=["audio"])
-    dtype: DType = Field(description="Its type, as NumPy spells it.", examples=["float32"])
+    dtype: DType = Field(
+        description="Its type, as NumPy spells it; or a container's, such as sequence_float32.",
+        examples=["float32"],
+    )
     shape: tuple[DimField | None, ...] = Field(
         description="Sizes, symbols, or expressions over the subnet's input symbols; "
         "null where a dim is not known.",
@@ -71,9 +75,23 @@ class TensorSignature(Frozen):
         description="Its name in the artifact, where that format cannot spell `name`.",
         examples=["input_0"],
     )
+    claimed: tuple[Size, ...] = Field(
+        default=(),
+        description="The axes whose dims the model's file declares, and nothing proves.",
+        examples=[[1]],
+    )
+
+    def without_claims(self) -> TensorSignature:
+        shape = tuple(None if axis in self.claimed else dim for axis, dim in enumerate(self.shape))
+        return self.model_copy(update={"shape": shape, "claimed": ()}) if self.claimed else self
 
     def __str__(self) -> str:
-        return f"{self.dtype} {shape_text(self.shape)}"
+        return f"{self.dtype} {self.shape_text}".rstrip()
+
+    @property
+    def shape_text(self) -> str:
+        dims = (f"{d} (claimed)" if i in self.claimed else d for i, d in enumerate(self.shape))
+        return "" if is_container(self.dtype) else shape_text(dims)
 
 
 class Fill(Frozen):

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from math import inf, lcm
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from remodeler.model.fields import Size
 from remodeler.model.frozen import Frozen
+
+
+class _Listed(tuple[int, ...]):
+    """Sizes in their written order, of which any one is found at once."""
+
+    @cached_property
+    def _members(self) -> frozenset[int]:
+        return frozenset(self)
+
+    def __contains__(self, size: object) -> bool:
+        return size in self._members
 
 
 class SymbolRange(Frozen):
@@ -22,7 +35,7 @@ class SymbolRange(Frozen):
     multiple_of: Size | None = Field(
         default=None, description="Only multiples of this number are allowed.", examples=[32]
     )
-    values: tuple[Size, ...] | None = Field(
+    values: Annotated[tuple[Size, ...], AfterValidator(lambda v: _Listed(v))] | None = Field(
         default=None,
         description="The only sizes allowed, in place of a range.",
         examples=[[16, 32, 64]],

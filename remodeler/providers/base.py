@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 
 from remodeler.appliers.binding import bind
 from remodeler.appliers.stages import remodel_signatures
@@ -14,11 +14,21 @@ from remodeler.model.signature import Stage, SubnetSignature
 _Result = TypeVar("_Result", covariant=True)
 
 
+@runtime_checkable
+class _Refining(Protocol):
+    def refined(self, plan: SubnetPlan) -> SubnetPlan: ...
+
+
 class _Remodelable(Protocol[_Result]):
     @property
     def signature(self) -> SubnetSignature: ...
 
     def remodeled(self, plan: SubnetPlan) -> _Result: ...
+
+
+def refined(source: object, plan: SubnetPlan) -> SubnetPlan:
+    """The plan, with the output dims that only its source can tell under it."""
+    return source.refined(plan) if isinstance(source, _Refining) else plan
 
 
 class SourceProvider(ABC, Generic[_Result]):
@@ -37,10 +47,15 @@ class SourceProvider(ABC, Generic[_Result]):
     def discover_signatures(
         self, model: Any, stage: Stage = Stage.RAW, *, plan: Plan | None = None
     ) -> list[SubnetSignature]:
-        raw = [source.signature for source in self.load(model).values()]
-        return remodel_signatures(raw, stage, plan)
+        sources = self.load(model)
+        raw = [source.signature for source in sources.values()]
+        if plan is None or Stage(stage) is not Stage.FINAL:
+            return remodel_signatures(raw, stage, plan)
+        return [refined(sources[name], bound).final for name, bound in bind(plan, raw).items()]
 
     def apply(self, model: Any, plan: Plan) -> dict[str, _Result]:
         sources = self.load(model)
         bound = bind(plan, [source.signature for source in sources.values()])
-        return {name: source.remodeled(bound[name]) for name, source in sources.items()}
+        return {
+            name: source.remodeled(refined(source, bound[name])) for name, source in sources.items()
+        }

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
-from remodeler.dims import Dim, DimSyntaxError, Expr, bounds, substitute, symbols_of
+from remodeler.dims import Dim, DimSyntaxError, Expr, substitute, symbols_of
 from remodeler.dims.assertion import Assertion, asserted_symbols, parse_assertion
+from remodeler.dims.conditions import Comparison, Condition, holds, rewritten
 from remodeler.model.diagnostic import KeyPath
 from remodeler.model.dtypes import greatest_count
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
 from remodeler.resolve.scope import Scope
+
+MOST_PAIRS = 200_000  # of an assertion and a listed size, since each pair has to be tried
 
 
 class Limit(NamedTuple):
@@ -46,6 +50,11 @@ class Limits:
         self.rows = own.enumerated_sizes or (signature.enumerated_sizes if signature else ())
         self._zeros = {scope.canonical(n) for row in self.rows for n in row if row[n] == 0}
         self.claims = list(self._claims())
+        ranges = (*own.symbols.values(), *(signature.symbols.values() if signature else ()))
+        self.pairs = len(self.claims) * (len(self.rows) + sum(len(r.values or ()) for r in ranges))
+        if self.pairs > MOST_PAIRS:
+            self.claims = []
+        self._conditions: dict[Assertion, Condition] = {}
         self.statements: dict[str, list[Limit]] = {}
         self.ranges: dict[str, SymbolRange] = {}
         self.clashes: list[tuple[Limit, Limit]] = []
@@ -67,16 +76,28 @@ class Limits:
         except ZeroDivisionError:
             return None
 
+    def condition(self, assertion: Assertion) -> Condition:
+        """Under the plan; True or False where the ends of the ranges decide it."""
+        if assertion not in self._conditions:
+            margin = self.scope.resolved(assertion.margin)
+            self._conditions[assertion] = margin is not None and rewritten(
+                Comparison(margin, assertion.condition.relation), {}, self.intervals
+            )
+        return self._conditions[assertion]
+
     def can_hold(self, assertion: Assertion, sizes: dict[str, int] | None = None) -> bool:
-        for margin in map(self.scope.resolved, assertion.margins):
-            try:
-                if margin is None or bounds(substitute(margin, sizes or {}), self.intervals)[1] < 0:
-                    return False
-            except ZeroDivisionError:
-                return False
-        return True
+        condition = self.condition(assertion)
+        if not (sizes and isinstance(condition, Comparison)):
+            return condition is not False
+        if symbols_of(condition.dim) <= sizes.keys():
+            return holds(condition, sizes)
+        return rewritten(condition, sizes, self.intervals) is not False
 
     def remaining_rows(self) -> list[dict[str, int]]:
+        return self._remaining_rows
+
+    @cached_property
+    def _remaining_rows(self) -> list[dict[str, int]]:
         """The enumerated sizes that the rest of the plan allows, in the symbols that are left."""
         fixed = self.scope.fixed
         rows = [self.canonical_row(row) for row in self.rows]

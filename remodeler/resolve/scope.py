@@ -138,7 +138,7 @@ class Scope:
         return tuple(sorted({axis for each in listed for axis in self.axes_of(name, each)}))
 
     def collapsed_output_axes(self, name: str) -> tuple[int, ...]:
-        shape = self.outputs[name].shape if name in self.outputs else ()
+        shape = self.outputs[name].without_claims().shape if name in self.outputs else ()
         listed, rank = self.output_rules(name).collapse_dims, len(shape)
         if listed is not None:
             return tuple(sorted({axis % rank for axis in listed if -rank <= axis < rank}))

@@ -107,10 +107,12 @@ class Resolved:
         return tensor.model_copy(update={"shape": tuple(map(self.limits.simplified, shape))})
 
     def _outer(self, inner: TensorSignature, steps: Iterable[Step], name: str) -> TensorSignature:
-        dtype, shape = inner.dtype, inner.shape
+        dtype, shape, proven = inner.dtype, inner.shape, inner.without_claims().shape
         for step in steps:
             dtype, shape = dtype_after(step, dtype), shape_after(step, shape)
-        return TensorSignature.model_construct(name=name, dtype=dtype, shape=shape)
+            proven = shape_after(step, proven)
+        claimed = tuple(axis for axis, dim in enumerate(proven) if dim != shape[axis])
+        return TensorSignature.model_construct(name=name, dtype=dtype, shape=shape, claimed=claimed)
 
     def _fill(self, name: str) -> Fill:
         if binding := self.scope.bindings.get(name):

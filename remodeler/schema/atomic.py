@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +15,10 @@ from remodeler.model.errors import RemodelerError
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A stream whose content takes the place of `path` when the block ends without an error."""
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise _unspellable(path) from None
     target = Path(os.path.realpath(path))  # a link stays a link
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
@@ -30,6 +35,22 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def require_spellable(*paths: Path) -> None:
+    """For files that a runtime will open: each is handed its path in UTF-8, whatever the locale."""
+    for path in paths:
+        with suppress(UnicodeEncodeError):
+            if os.fsencode(path) == str(path).encode():
+                continue
+        raise _unspellable(path)
+
+
+def _unspellable(path: Path) -> RemodelerError:
+    return RemodelerError(
+        f"cannot use the path {str(path)!a}: it is not the same in UTF-8 and in the locale's "
+        f"encoding, {sys.getfilesystemencoding()}; choose a plainer name, or a UTF-8 locale"
+    )
 
 
 def refuse_to_replace(

@@ -16,6 +16,7 @@ from remodeler.shapes.values import Element, Elements, Shape, Tensor, Value
 if TYPE_CHECKING:
     from remodeler.shapes.scope import Scope
 
+ON_DATA = "it depends on the data"
 RUN_TIME = "it depends on values that are known only at run time"
 
 _REQUIRED: Any = object()

@@ -56,6 +56,9 @@ class OnnxOptions(Options):
     fold: Annotated[
         bool, Flag("keep the graph as it is, with its shape arithmetic.", name="--no-fold")
     ] = True
+    freeze_initializers: Annotated[
+        bool, Flag("take initializers off the graph's inputs, so that a runtime may fold them.")
+    ] = False
 
 
 class IrOptions(Options):

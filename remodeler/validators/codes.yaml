@@ -22,6 +22,11 @@ damaged-lock:
   text: >-
     The lock is no signature file: it is cut short, holds a merge conflict, was edited, or is a
     contract. Restore it, or write it again with `remodeler lock MODEL`.
+dropped-state:
+  severity: warning
+  text: >-
+    An input such as `cache` stays at the boundary, but the output `cache_next`, which is its value
+    for the next call, is missing from `outputs_keep`. A caller could only ever make the first call.
 duplicate-entry:
   text: >-
     A list names the same output, axis or combination twice. Remove one.
@@ -50,8 +55,9 @@ encoding:
     The file is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.
 false-assertion:
   text: >-
-    A `tract_assert` with no label cannot hold together with the pins, the ranges or the enumerated
-    sizes. Change one of them. With a label, it describes one scenario and is not held to them.
+    A `tract_assert` with no label cannot hold together with the pins, the ranges, the enumerated
+    sizes or the other assertions. Change one of them.
+    With a label, it describes one scenario and is not held to them.
   example: |
     net:
       inputs:
@@ -120,7 +126,8 @@ invalid-value:
 limit-exceeded:
   text: >-
     The file is larger than 8 MiB, nests deeper than 32 levels, or holds more than 300,000 keys
-    and values once its aliases are expanded. Split it by subnet.
+    and values once its aliases are expanded. Split it by subnet. Within one subnet, the assertions
+    times the listed sizes, of `values` and `enumerated_sizes`, may come to 200,000.
 lossy-cast:
   severity: warning
   text: >-
@@ -158,6 +165,10 @@ no-effect:
     net:
       inputs:
         length: {constant: 50, dtype: int32}
+not-a-tensor:
+  text: >-
+    The input or output is an ONNX sequence, map or optional. It can be kept, renamed or dropped,
+    and no other key applies to it.
 outside-range:
   text: >-
     A pin, a collapse, a default or an enumerated size lies outside the sizes that its symbol may
@@ -217,6 +228,11 @@ team-schema:
   text: >-
     The registry breaks a rule of the JSON Schema given with `check --schema`. That schema sees the
     registry in its long form, with symbols uppercased and empty values dropped.
+undecided-assertions:
+  severity: warning
+  text: >-
+    The search for sizes that keep all assertions found none within its effort, and could not rule
+    them out, as with a product of large primes. Give each symbol a `default` that keeps them.
 unknown-axis:
   text: >-
     An output's `collapse_dims` holds an index beyond its rank. Indices count from 0 in the model's

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word, warning
-from remodeler.model.spelling import Vocabulary, quoted
+from remodeler.model.dtypes import is_container
+from remodeler.model.spelling import Vocabulary, listing, printable, quoted
 from remodeler.validators.subject import Subject, own_name
 
 
@@ -34,8 +36,58 @@ def unknown_output(subject: Subject) -> Iterator[Diagnostic]:
             continue
         if renamed.get(name) in known:
             yield error("unknown-output", path, message, own_name(renamed[name]), on_key=True)
+        elif members := _members(name, scope.outputs):
+            help = f"each member of a tuple is an output of its own: write {', '.join(members)}"
+            yield error("unknown-output", path, message, printable(help), on_key=True)
         else:
             yield unknown_word("unknown-output", path, message, name, known, on_key=True)
+
+
+def _members(name: str, outputs: Iterable[str]) -> list[str]:
+    """The numbered outputs that one name stands for, as `states_out` does for `states_0`, ..."""
+
+    def words(text: str) -> set[str]:
+        return set(text.lower().split("_")) - {"out", "output", "outputs", ""}
+
+    numbered: dict[str, list[str]] = {}
+    for output in outputs:
+        if match := re.fullmatch(r"(.+?)_[0-9]+(_.+)?", output):
+            numbered.setdefault(match[1], []).append(output)
+    alike = (each for stem, each in numbered.items() if stem == name or words(stem) == words(name))
+    return next((each for each in alike if len(each) > 1), [])
+
+
+def changed_container(subject: Subject) -> Iterator[Diagnostic]:
+    scope = subject.scope
+    sides = (
+        ("inputs", scope.rules.inputs, scope.inputs),
+        ("outputs", scope.rules.outputs, scope.outputs),
+    )
+    for side, blocks, tensors in sides:
+        for name, block in blocks.items():
+            if name in tensors and is_container(dtype := tensors[name].dtype):
+                keys = block.model_dump(exclude_defaults=True, exclude={"rename", "original_shape"})
+                blamed = {found.path[:4] for found in subject.errors}
+                for key in (key for key in keys if scope.path(side, name, key) not in blamed):
+                    message = f"{quoted(name)} is a {dtype}, and {quoted(key)} needs a tensor"
+                    help = "a sequence or a map can be kept, renamed or dropped"
+                    yield error(
+                        "not-a-tensor", scope.path(side, name, key), message, help, on_key=True
+                    )
+
+
+def dropped_state(subject: Subject) -> Iterator[Diagnostic]:
+    """An output `X_next` is the next call's input `X`."""
+    scope = subject.scope
+    kept, staying = set(scope.kept), set(scope.staying)
+    if subject.is_unread("outputs_keep") or not kept <= scope.outputs.keys():
+        return
+    dropped = [n for n in scope.outputs if n not in kept and "_next" in n]
+    if lost := [name for name in dropped if name.replace("_next", "") in staying]:
+        inputs = listing([name.replace("_next", "") for name in lost])
+        message = f"callers must pass {inputs}, but their next values are dropped"
+        help = f"keep {listing(lost)}; a cache-aware Conformer has no caches with --offline-encoder"
+        yield warning("dropped-state", scope.path("outputs_keep"), message, help, on_key=True)
 
 
 def output_kept_twice(subject: Subject) -> Iterator[Diagnostic]:

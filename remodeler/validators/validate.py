@@ -13,6 +13,7 @@ from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import Vocabulary, quoted
 from remodeler.resolve.subnet import Resolved
 from remodeler.validators import (
+    assertions,
     claims,
     enumerations,
     extensions,
@@ -34,6 +35,7 @@ RULES: tuple[Rule, ...] = (
     names.empty_outputs_keep,
     names.name_clash,
     names.no_effect,
+    names.dropped_state,
     claims.stale_shape,
     claims.doubtful_cast,
     symbols.unknown_symbol_on_input,
@@ -62,6 +64,9 @@ RULES: tuple[Rule, ...] = (
     extensions.malformed_assertion,
     extensions.false_assertion,
     extensions.sizes_break_assertion,
+    names.changed_container,
+    assertions.too_many_pairs,
+    assertions.no_sizes_left,
 )
 
 
@@ -102,10 +107,10 @@ def validate(
             continue
         rules = registry.subnets.get(name) or SubnetRules.model_construct()
         subject = Subject(Resolved(name, rules, known.get(name)), holes.get(name, ()))
-        own = [each for rule in RULES for each in rule(subject)]
-        subject.errors += [each for each in own if each.is_error]
+        for each in (each for rule in RULES for each in rule(subject)):
+            found.append(each)
+            subject.errors += [each] * each.is_error
         subjects[name] = subject
-        found += own
     if target_rules:
         found += target_rules(list(subjects.values()))
     return Validated({name: subjects[name].resolved for name in known if name in subjects}, found)

@@ -22,6 +22,7 @@ from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.trials import Refusal, Trials
 from remodeler.dims import Sizes, evaluate
+from remodeler.model.dtypes import is_container
 from remodeler.model.errors import CannotCompare, ContractError, VerificationError, cause_of
 from remodeler.model.naming import is_batch_name
 from remodeler.model.plan import SubnetPlan, TensorPlan
@@ -29,6 +30,7 @@ from remodeler.model.report import Verification
 from remodeler.model.signature import TensorSignature, shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.verification.comparison import compare, is_float, is_near_zero, tolerance_for
+from remodeler.verification.containers import container_fault
 from remodeler.verification.subjects import Artifact, Runtime, Source
 
 _TOLD_REFUSALS = 2  # with their cause; more mostly repeat it
@@ -216,6 +218,10 @@ class _Comparison:
         for (i, own), outer, got, wanted in zip(
             self.plan.kept, self.plan.final.outputs, outputs, due, strict=True
         ):
+            if is_container(outer.dtype):
+                if fault := container_fault(got.item(), wanted.item(), self.tolerance):
+                    raise VerificationError(f"at {sizes_text(sizes)}, {quoted(outer.name)} {fault}")
+                continue
             fault = _layout_fault(own, outer, got, expected[i], sizes)
             mismatch = None if fault else self.mismatch(own, outer.name, got, wanted)
             if mismatch and not self.is_random(i, outer, got, inputs, expected[i]):

@@ -9,7 +9,8 @@ from tests.support import registry
 
 
 def saved(folder, text, opset=17, name="source", **weights):
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> g {text}')
+    more = "".join(f', "{domain}": 1' for domain in ("ai.onnx.ml", "vendor") if domain in text)
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}{more}]> g {text}')
     model.graph.initializer.extend(
         onnx.numpy_helper.from_array(np.asarray(v), k) for k, v in weights.items()
     )

@@ -82,7 +82,10 @@ def test_an_exported_file_brings_its_ranges_back(tmp_path):
     ("text", "cause"),
     [
         ("(float[] x) => (float[] y) { y = Relu(x) }", "`x` is declared without a shape"),
-        ("(float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }", "`y` is a sequence"),
+        (
+            "(float[2] x) => (sparse_tensor(float[2]) y) { y = Identity(x) }",
+            "`y` is a sparse_tensor",
+        ),
         ("(float[2] x, float[3] z) => (float[2] y) { y = Add(x, z) }", "Add node"),
     ],
 )

@@ -49,3 +49,22 @@ def test_a_subnet_of_the_other_layout_points_to_the_flag(subnets, name):
     assert "--split-joint-decoder" in raised.value.diagnostics[0].help
     with pytest.raises(rm.RemodelerError, match="--split-joint-decoder"):
         chosen(subnets, [name])
+
+
+@pytest.mark.parametrize(
+    "members", [["states_0", "states_1"], ["output_states_1", "output_states_2"]]
+)
+def test_the_help_for_a_tuple_offers_every_member(members):
+    model = [signature("x: [B]", ", ".join(f"{name}: [B]" for name in ["outputs", *members]))]
+    (found,) = rm.check("net: {outputs_keep: [outputs, states_out]}", model)
+    assert found.help.endswith(", ".join(members)) and found.fix is None
+
+
+def test_a_cache_that_stays_without_its_next_value():
+    outputs = "outputs: [B], cache_next: [B], cache_next_len: [B]"
+    model = [signature("x: [B], cache: [B], cache_len: [B]", outputs)]
+    (found,) = rm.check("net: {outputs_keep: [outputs]}", model)
+    assert (found.code, found.severity) == ("dropped-state", "warning")
+    assert "`cache_len`" in found.message and "--offline-encoder" in found.help
+    zeros = "inputs: {cache: {constant: 0}, cache_len: {constant: 0}}"
+    assert rm.check(f"net: {{outputs_keep: [outputs], {zeros}}}", model) == []

@@ -44,7 +44,7 @@ class Fills:
             self._bound(value, shape, static if is_small else None, dtype, output)
         elif is_small:
             self.nodes.constant(np.broadcast_to(np.array(value, dtype), static), dtype, output)
-        elif np.size(value) == 1:
+        elif np.size(value) == 1 and dtype != "bfloat16":  # `ConstantOfShape` learnt it late
             one = numpy_helper.from_array(np.array(value, dtype).reshape(1))
             self.nodes.add("ConstantOfShape", self._shape(shape), value=one, output=output)
         else:
@@ -113,10 +113,10 @@ class Fills:
             return self._size(reading.formula, self._axis(source, reading.axis))
         values = [self._size(arg, axis_size) for arg in factor.args]
         if factor.op == "//" and not never_below(factor.args[0], 0):  # `Div` rounds towards zero
-            values[0] = self.nodes.add("Sub", values[0], self.nodes.add("Mod", *values))
+            values[0] = self.nodes.add("Sub", values[0], self.nodes.arithmetic("Mod", *values))
         return self._folded(
             {"//": "Div", "%": "Mod", "min": "Min", "max": "Max"}[factor.op], values
         )
 
     def _folded(self, op: str, values: list[str]) -> str:
-        return reduce(lambda a, b: self.nodes.add(op, a, b), values)
+        return reduce(lambda a, b: self.nodes.arithmetic(op, a, b), values)

@@ -10,9 +10,11 @@ from remodeler.appliers.onnx.nodes import Nodes, element_type
 from remodeler.appliers.onnx.pruning import keep_outputs
 from remodeler.appliers.onnx.steps import write_steps
 from remodeler.contracts.contract import Contract
+from remodeler.model.dtypes import is_container
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature
+from remodeler.onnxfile.initializers import PLAIN_INITIALIZERS
 from remodeler.onnxfile.protos import GraphProto, ModelProto, ValueInfoProto
 from remodeler.onnxfile.walk import all_graphs, initializer_names
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
@@ -23,7 +25,6 @@ from remodeler.shapes.values import Tensor
 from remodeler.shapes.write import write_shapes
 
 _OLDEST_OPSET = 9  # the first with ConstantOfShape
-_PLAIN_INITIALIZERS = 4  # before this IR version, each had to be an input too
 
 
 def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = True) -> ModelProto:
@@ -48,16 +49,16 @@ def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = 
     for (_, own), outer in zip(plan.kept, final.outputs, strict=True):
         write_steps(tail, own.steps, inner[own.inner.name], outer.name)
     if head.nodes or tail.nodes:
-        _require_opset(model, opset)
+        _require_opset(model, opset, plan)
     if constants := head.constants + tail.constants:
         graph.initializer.extend(constants)
-        model.ir_version = max(model.ir_version, _PLAIN_INITIALIZERS)
+        model.ir_version = max(model.ir_version, PLAIN_INITIALIZERS)
     for position, node in enumerate(head.nodes):
         graph.node.insert(position, node)
     graph.node.extend(tail.nodes)
 
     _replace_boundary(graph, plan, inner)
-    shapes = {t.name: [dim or 0 for dim in t.shape] for t in final.inputs}
+    shapes = {t.name: [dim or 0 for dim in t.shape] for t in final.inputs if t.shape}
     ranges = {name: (r.least, r.greatest) for name, r in Contract(final).ranges.items()}
     inference = infer_shapes(model, shapes, ranges)
     if inner_shapes:
@@ -81,12 +82,15 @@ def _inner_names(plan: SubnetPlan, names: Names) -> dict[str, str]:
     return {own.inner.name: own.inner.name for own in (*plan.inputs, *plan.outputs)} | inner
 
 
-def _require_opset(model: ModelProto, opset: int | None) -> None:
+def _require_opset(model: ModelProto, opset: int | None, plan: SubnetPlan) -> None:
+    changed = (own for own in (*plan.inputs, *plan.outputs) if own.steps or own.fill)
+    dtypes = {t.dtype for own in changed for t in (own.inner, own.outer) if t}
+    what, least = ("bfloat16", 13) if "bfloat16" in dtypes else ("a new boundary", _OLDEST_OPSET)
     if opset is None:
         model.opset_import.add(domain="", version=13)
-    elif opset < _OLDEST_OPSET:
+    elif opset < least:
         raise RemodelerError(
-            f"the model has opset {opset}, and a new boundary needs {_OLDEST_OPSET} or later: "
+            f"the model has opset {opset}, and {what} needs {least} or later: "
             "convert it with `onnx.version_converter`"
         )
 
@@ -122,7 +126,8 @@ def _replace_boundary(graph: GraphProto, plan: SubnetPlan, inner: dict[str, str]
 def _declare(infos: Iterable[ValueInfoProto], tensors: Iterable[TensorSignature]) -> None:
     for info, tensor in zip(infos, tensors, strict=False):
         info.name = tensor.name
-        write_type(info.type, Tensor(element_type(tensor.dtype), tensor.shape), str)
+        if not is_container(tensor.dtype):
+            write_type(info.type, Tensor(element_type(tensor.dtype), tensor.shape), str)
 
 
 def _store_contract(model: ModelProto, final: SubnetSignature) -> None:

@@ -46,6 +46,18 @@ class Nodes:
     def cast(self, value: str, dtype: str, output: str | None = None) -> str:
         return self.add("Cast", value, to=element_type(dtype), output=output)
 
+    def arithmetic(self, op: str, a: str, b: str) -> str:
+        """On int64. `Mod` takes the divisor's sign."""
+        if op in ("Min", "Max") and self.opset < 12:  # which took floats only
+            return self.add("Where", self.add("Less", a, b), *((a, b) if op == "Min" else (b, a)))
+        if op == "Mod" and self.opset < 10:
+
+            def rest(top: str) -> str:
+                return self.add("Sub", top, self.add("Mul", self.add("Div", top, b), b))
+
+            return rest(self.add("Add", rest(a), b))
+        return self.add(op, a, b)
+
     def with_axes(self, op: str, value: str, axes: Sequence[int], output: str | None = None) -> str:
         """Squeeze or Unsqueeze."""
         if self.opset < 13:

@@ -17,7 +17,7 @@ from remodeler.verification.subjects import Source
 
 def routes(source: Source, plan: SubnetPlan, options: OnnxOptions) -> Iterator[Route]:
     if isinstance(source, OnnxSource):
-        return onnx_routes(source, plan, fold=options.fold)
+        return onnx_routes(source, plan, options)
     if is_torch(source):
         from remodeler.backends.onnx.from_torch import torch_routes
 

@@ -11,20 +11,30 @@ from remodeler.backends.onnx.finishing import finish
 from remodeler.backends.onnx.runtime import RUNTIME, checker_fault, load
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
+from remodeler.onnxfile.initializers import freeze_initializers
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.providers.onnx.source import OnnxSource
+from remodeler.targets.options import OnnxOptions
 from remodeler.verification.subjects import Artifact
 
 
-def onnx_routes(source: OnnxSource, plan: SubnetPlan, *, fold: bool) -> Iterator[Route]:
+def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> Iterator[Route]:
+    fold = options.fold
+
     def write(path: Path, inner_shapes: bool, folds: bool = fold) -> Artifact:
         def check() -> list[str]:
-            fault = checker_fault(path)
-            if fault and checker_fault(source.path) is None:
-                raise VerificationError(f"onnx.checker refuses it: {fault}")
-            return [f"onnx.checker refuses it, as it does the source: {fault}"] if fault else []
+            if (fault := checker_fault(path)) is None:
+                return []
+            if checker_fault(source.path):
+                return [f"onnx.checker refuses it, as it does the source: {fault}"]
+            # With no inner shapes, only the boundary's are in dispute, and runs have shown those.
+            if not inner_shapes and "[ShapeInferenceError]" in fault and "[TypeInfer" not in fault:
+                return [f"onnx.checker's full check infers other shapes than runs give: {fault}"]
+            raise VerificationError(f"onnx.checker refuses it: {fault}")
 
         def edit(model: ModelProto) -> None:
+            if options.freeze_initializers:
+                freeze_initializers(model)
             notes.extend(finish(model, plan.final, fold=folds))
 
         notes = ["the graph was not folded, since that did not verify"] * (fold and not folds)

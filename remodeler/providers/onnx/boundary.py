@@ -1,31 +1,28 @@
-"""An ONNX graph's signature: its inputs as declared, and its outputs as inferred."""
+"""An ONNX graph's signature: its inputs, as they are declared."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-
-from onnx import helper
 
 from remodeler.dims import Dim, DimSyntaxError, parse_dim, substitute, symbol, symbols_of
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.naming import as_symbol, axis_symbol
-from remodeler.model.signature import SubnetSignature, TensorSignature, checked_signature
+from remodeler.model.signature import SubnetSignature, checked_signature
 from remodeler.model.spelling import quoted
 from remodeler.onnxfile.protos import ModelProto, ValueInfoProto
 from remodeler.onnxfile.walk import initializer_names
+from remodeler.providers.onnx.containers import type_name
 from remodeler.schema.signature_file import CONTRACT_KEY, parse_signatures
 from remodeler.schema.source import Source
-from remodeler.shapes.infer import Inference
 from remodeler.shapes.typeprotos import Declared, declared_dims, describe_type
-from remodeler.shapes.values import Tensor
 
 
 def input_signature(name: str, model: ModelProto) -> SubnetSignature:
     """With no outputs yet. A file that was exported from here brings its ranges along."""
     stored = set(initializer_names(model.graph))
     infos = [info for info in model.graph.input if info.name not in stored]
-    declared = [(info.name, _dtype(info, "input"), _dims(info)) for info in infos]
+    declared = [(info.name, dtype_of(info, "input"), _dims(info)) for info in infos]
     for contract in _stored_contracts(model):
         spelt = [
             (t.name, t.dtype, [d if isinstance(d, int) else str(d) for d in t.shape])
@@ -48,18 +45,6 @@ def input_signature(name: str, model: ModelProto) -> SubnetSignature:
                 shape.append(dim if isinstance(dim, int) else _dim_of(dim, symbols))
         inputs.append({"name": input, "dtype": dtype, "shape": shape})
     return checked_signature({"name": name, "inputs": inputs, "outputs": ()})
-
-
-def output_signatures(
-    model: ModelProto, inference: Inference, rank_by_running: Callable[[int], int]
-) -> Iterator[TensorSignature]:
-    for position, info in enumerate(model.graph.output):
-        dtype, value = _dtype(info, "output"), inference.graph.values.get(info.name)
-        if isinstance(value, Tensor) and value.shape is not None:
-            shape = [None if inference.symbols.is_fresh(dim) else dim for dim in value.shape]
-        else:
-            shape = [None] * rank_by_running(position)
-        yield TensorSignature(name=info.name, dtype=dtype, shape=tuple(shape))
 
 
 def _stored_contracts(model: ModelProto) -> Iterator[SubnetSignature]:
@@ -94,17 +79,18 @@ def _dim_of(spelling: str, symbols: dict[str, str]) -> Dim:
     return symbol(symbols[spelling])
 
 
-def _dtype(info: ValueInfoProto, side: str) -> str:
-    if not info.type.tensor_type.elem_type:
+def dtype_of(info: ValueInfoProto, side: str) -> str:
+    dtype = type_name(info.type)
+    if dtype is None:
         raise RemodelerError(
             f"{side} {quoted(info.name)} is a {describe_type(info.type)}, and a boundary is made "
-            "of tensors with a type"
+            "of tensors, sequences and maps with a type"
         )
-    return helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type).name
+    return dtype
 
 
 def _dims(info: ValueInfoProto) -> list[Declared]:
-    dims = declared_dims(info.type)
+    dims = declared_dims(info.type) if info.type.HasField("tensor_type") else []
     if dims is None:
         raise RemodelerError(
             f"input {quoted(info.name)} is declared without a shape, so its rank is unknown"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import chain, product, starmap
 from math import prod
 
@@ -12,13 +12,15 @@ from remodeler.appliers.examples import Array, Examples
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.trials import ROUND_SIZES
 from remodeler.dims import Sizes, evaluate, symbols_of
+from remodeler.model.dtypes import is_container
 from remodeler.model.naming import likely_batches
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.onnxfile.protos import GraphProto
+from remodeler.providers.onnx.containers import boxed, example_of
 from remodeler.shapes.infer import Inference
 
 
-def table_sizes(graph: GraphProto) -> dict[str, int]:
+def _table_sizes(graph: GraphProto) -> dict[str, int]:
     """For each value that picks rows of a weight, how many rows there are."""
     rows = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
     return {
@@ -28,6 +30,14 @@ def table_sizes(graph: GraphProto) -> dict[str, int]:
         and node.input[0] in rows
         and not any(a.i for a in node.attribute)
     }
+
+
+def _vocabulary(graph: GraphProto) -> list[str | int]:
+    """The keys that the graph looks up in maps."""
+    lists = (a for node in graph.node if node.op_type == "DictVectorizer" for a in node.attribute)
+    return [
+        key for a in lists for key in (*a.ints, *(s.decode(errors="replace") for s in a.strings))
+    ]
 
 
 def guess_sizes(
@@ -58,10 +68,14 @@ def guess_sizes(
     return next((sizes for sizes in options if not objects(sizes)), sizes_for(2, ROUND_SIZES[0]))
 
 
-def guess_examples(signature: SubnetSignature, sizes: Sizes, tables: Mapping[str, int]) -> Examples:
-    random = np.random.default_rng(0)
+def guess_examples(signature: SubnetSignature, sizes: Sizes, graph: GraphProto) -> Examples:
+    random, tables = np.random.default_rng(0), _table_sizes(graph)
+    types = {info.name: info.type for info in graph.input}
     arrays = [
-        _values(tensor, sizes, tables.get(tensor.name), random) for tensor in signature.inputs
+        boxed(example_of(types[tensor.name], _vocabulary(graph), random))
+        if is_container(tensor.dtype)
+        else _values(tensor, sizes, tables.get(tensor.name), random)
+        for tensor in signature.inputs
     ]
     for array, measured in zip(arrays, Examples(signature, arrays).measured, strict=True):
         if measured:
@@ -74,7 +88,8 @@ def guess_examples(signature: SubnetSignature, sizes: Sizes, tables: Mapping[str
 
 def _is_setting(tensor: TensorSignature) -> bool:
     sizes = [dim for dim in tensor.shape if isinstance(dim, int)]
-    return len(sizes) == len(tensor.shape) and prod(sizes) <= 4
+    is_small = len(sizes) == len(tensor.shape) and prod(sizes) <= 4
+    return is_small and not is_container(tensor.dtype)
 
 
 def _values(

@@ -14,6 +14,7 @@ import onnxruntime
 
 from remodeler.appliers.examples import Array
 from remodeler.model.errors import RemodelerError
+from remodeler.providers.onnx.containers import boxed
 
 _FAILED_NODE = re.compile(r"while running (\w+) node\. Name:'(.*?)'")
 _PREAMBLE = r"^.*Status Message: |/\S+:\d+ .*? was false\. |\w+\.(?:h|cc):\d+ \w+ "
@@ -29,7 +30,8 @@ class Session:
         self._session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         self.inputs: list[str] = [each.name for each in inputs]
-        self.outputs: list[str] = [each.name for each in outputs]
+        self.outputs: list[str] = list(dict.fromkeys(each.name for each in outputs))
+        self._boxed = {e.name for e in (*inputs, *outputs) if not e.type.startswith("tensor(")}
         self._has_bfloat16 = any("bfloat16" in each.type for each in (*inputs, *outputs))
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
@@ -47,9 +49,13 @@ class Session:
 
     def _run(self, feed: dict[str, Array]) -> list[Array]:
         if not self._has_bfloat16:
-            return list(self._session.run(None, feed))
+            feed = {name: a.item() if name in self._boxed else a for name, a in feed.items()}
+            results = zip(self.outputs, self._session.run(self.outputs, feed), strict=True)
+            return [boxed(value) if name in self._boxed else value for name, value in results]
         values = {name: _to_value(array) for name, array in feed.items()}
-        return [_to_array(value) for value in self._session.run_with_ort_values(None, values)]
+        return [
+            _to_array(value) for value in self._session.run_with_ort_values(self.outputs, values)
+        ]
 
 
 # onnxruntime knows no NumPy type for bfloat16, so such tensors cross as bare memory.

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +19,15 @@ from remodeler.model.signature import SubnetSignature, checked_signature
 from remodeler.model.spelling import quoted
 from remodeler.onnxfile.file import open_model
 from remodeler.onnxfile.protos import ModelProto
-from remodeler.providers.onnx.boundary import input_signature, output_signatures
-from remodeler.providers.onnx.guessing import guess_examples, guess_sizes, table_sizes
+from remodeler.providers.onnx.boundary import input_signature
+from remodeler.providers.onnx.constants import with_inferred_outputs
+from remodeler.providers.onnx.guessing import guess_examples, guess_sizes
+from remodeler.providers.onnx.outputs import Runs, output_signatures
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.session import Session
 from remodeler.shapes.infer import Inference, infer_shapes
-from remodeler.shapes.typeprotos import declared_dims
+
+_OTHERS = ((1, 1), (2, 0))  # a scale and an offset that lead from the example to other sizes
 
 _log = logging.getLogger(__name__)
 
@@ -47,7 +52,7 @@ class OnnxSource:
         with open_model(self.path) as file:
             try:
                 inputs = input_signature(self.name, file.model)
-                shapes = {t.name: [dim or 0 for dim in t.shape] for t in inputs.inputs}
+                shapes = {t.name: [dim or 0 for dim in t.shape] for t in inputs.inputs if t.shape}
                 inference = infer_shapes(file.model, shapes)
             except RemodelerError as error:
                 raise RemodelerError(f"{self.path}: {error}") from None
@@ -57,7 +62,9 @@ class OnnxSource:
     def signature(self) -> SubnetSignature:
         graph = self._graph
         try:
-            outputs = list(output_signatures(graph.model, graph.inference, self._rank_of))
+            outputs = list(
+                output_signatures(graph.model.graph, graph.inputs, graph.inference, self)
+            )
             return checked_signature({**dict(graph.inputs), "outputs": outputs})
         except RemodelerError as error:
             raise RemodelerError(f"{self.path}: {error}") from None
@@ -69,8 +76,7 @@ class OnnxSource:
     @cached_property
     def examples(self) -> Examples:
         graph = self._graph
-        sizes = guess_sizes(graph.inputs, graph.inference, self.objection)
-        return guess_examples(graph.inputs, sizes, table_sizes(graph.model.graph))
+        return guess_examples(graph.inputs, self.sample_sizes[0], graph.model.graph)
 
     @property
     def suspects(self) -> list[Sizes]:
@@ -99,6 +105,9 @@ class OnnxSource:
                 return reason
         return None
 
+    def refined(self, plan: SubnetPlan) -> SubnetPlan:
+        return with_inferred_outputs(self._graph.model, plan)
+
     def remodeled(self, plan: SubnetPlan) -> RemodeledGraph:
         return RemodeledGraph(self.path, plan)
 
@@ -114,16 +123,19 @@ class OnnxSource:
                 f"onnxruntime cannot load {self.path}: {cause_of(error)}"
             ) from error
 
-    def _rank_of(self, position: int) -> int:
-        """Where inference knows nothing. What the file claims is the last resort."""
-        info = self._graph.model.graph.output[position]
-        try:
-            return self.run(self.examples.arrays)[position].ndim
-        except Exception as error:
-            if (claimed := declared_dims(info.type)) is None:
-                message = f"the rank of output {quoted(info.name)} is unknown: {cause_of(error)}"
-                raise RemodelerError(message) from error
-        _log.warning(
-            "the rank of output %s is as the file claims it, unconfirmed", quoted(info.name)
-        )
-        return len(claimed)
+    @cached_property
+    def sample_sizes(self) -> list[Sizes]:
+        """Two that the graph allows, where two are near."""
+        sizes = guess_sizes(self._graph.inputs, self._graph.inference, self.objection)
+        others = ({n: scale * size + more for n, size in sizes.items()} for scale, more in _OTHERS)
+        return [sizes, *islice((other for other in others if not self.objection(other)), 1)]
+
+    @cached_property
+    def runs(self) -> Runs:
+        """At those sizes, as far as onnxruntime can run it."""
+        found = []
+        for sizes in self.sample_sizes:
+            with suppress(Exception):
+                shapes = [array.shape for array in self.run(self.examples.resized(sizes))]
+                found.append((sizes, dict(zip(self._session.outputs, shapes, strict=True))))
+        return found

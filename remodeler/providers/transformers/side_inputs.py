@@ -70,7 +70,7 @@ def _shape(layout: Layout, name: str) -> tuple[str | int, ...]:
     main, (batch, *rest) = next(iter(layout.shapes.items()))
     if main == "pixel_values":
         return batch, *rest[1:]
-    length = (layout.lengths or [max(rest)])[0]
+    length = layout.lengths[0] if layout.lengths else max(rest)
     return (batch, length, 4) if name == "bbox" else (batch, length)
 
 

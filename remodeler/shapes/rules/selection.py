@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from remodeler.dims import Dim
 from remodeler.shapes.dtypes import INT64
-from remodeler.shapes.node import Node
+from remodeler.shapes.node import ON_DATA, Node
 from remodeler.shapes.registry import shape_rule
 from remodeler.shapes.values import Tensor, product
 
@@ -29,7 +29,7 @@ def _count_nonzero(node: Node, tensor: Tensor) -> Dim:
 
 
 def _count(node: Node, what: str, key: Hashable, most: Dim | None) -> Dim:
-    count = node.fresh(f"it depends on the data: {what}", key)
+    count = node.fresh(f"{ON_DATA}: {what}", key)
     if isinstance(most, int):
         node.facts.narrow(most - count)
     return count
