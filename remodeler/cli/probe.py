@@ -56,8 +56,8 @@ def command(
         opened = open_model(model, subnets, options.read_inputs(inputs), loading)
         plans = pending.bind(opened.signatures, opened.passed_over)
         from remodeler.appliers.arrays import made_up_settings
+        from remodeler.probing.probe import probe
         from remodeler.probing.runner import Budget, Runner
-        from remodeler.probing.search import probe
         from remodeler.probing.suggestion import registry_lines
         from remodeler.verification.subjects import Source
 
@@ -66,8 +66,9 @@ def command(
             if not isinstance(source := opened.subnets[name], Source):
                 raise RemodelerError(f"the provider of {quoted(name)} gives no way to run it")
             runner = Runner(plan, source, Budget(seconds, memory))
-            notes = [*made_up_settings(plan, source.examples), *runner.trials.notes()]
-            lines += registry_lines(plan, probe(runner), notes)
+            findings, doubts = probe(runner)
+            notes = [*made_up_settings(plan, source.examples), *doubts]
+            lines += registry_lines(plan, findings, runner.ties, notes)
             runs += runner.runs
     click.echo(
         f"# Found in {counted(runs, 'run')}, within {seconds:g} s a subnet and {memory:g} MiB."

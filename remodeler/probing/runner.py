@@ -5,22 +5,26 @@ from __future__ import annotations
 import logging
 import re
 import time
-from contextlib import suppress
-from itertools import product
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import combinations, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
 from remodeler.appliers.arrays import final_sizes, raw_sizes, trial_inputs
 from remodeler.contracts.contract import Contract, sizes_text
-from remodeler.contracts.trials import Trials
+from remodeler.contracts.trials import Trials, default_sizes
 from remodeler.dims import Sizes, evaluate
+from remodeler.dims.conditions import Comparison, Condition, all_of, holds, rewritten
 from remodeler.model.errors import CannotCompare, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
+from remodeler.probing.ties import Ties, without_broadcasts
 from remodeler.verification.subjects import Source
 
 _log = logging.getLogger(__name__)
 
+_MOST_SUMS = 4
 _SMALL = 64  # up to here, the cost of a run says more about overheads than about its sizes
 
 
@@ -49,42 +53,82 @@ class Runner:
         self._costs: list[_Cost] = []
         self._deadline = float("inf")
         self._resident = 0.0
-        example = final_sizes(plan, source.examples.sizes)
+        stated: Mapping[Condition, str] = getattr(source, "requirements", {})
+        self.requirements = {rewritten(each, plan.sizes): why for each, why in stated.items()}
+        self.base, known = self._start()
+        self.ties = Ties([*self.requirements, *known], self.base)
+        self._costs.clear()  # the first run also loaded the model
+        self._resident = _mebibytes("VmRSS")
+        self._deadline = time.monotonic() + budget.seconds
+        self._causes[tuple(self.base.values())] = self._run(self.base)
+
+    def _start(self) -> tuple[Sizes, list[Condition]]:
+        """Sizes that run, and the sum that one of them had to be for that."""
+        plan, raw = self.plan, self.source.examples.sizes
+        example = final_sizes(plan, raw)
         open_ended = plan.final.model_copy(
             update={"symbols": {}, "enumerated_sizes": (), "extensions": ()}
         )
         # The declared default is the likeliest size to run, and the declared range may be wrong.
         # A size of 1 hides equal symbols, but it is all that a frozen batch takes.
-        for floor, contract in product((2, 1), (plan.final, open_ended)):
-            self.trials = Trials(Contract(contract), example, self._run)
-            if (base := self.trials.start(floor)) is not None:
-                break
-        else:
-            sizes, cause = self.trials.refused[0]
-            raise CannotCompare(
-                f"{quoted(plan.raw.name)} runs at no size that was tried, such as "
-                f"{sizes_text(sizes)} ({cause})"
-            )
-        self.base = base
-        self._costs.clear()  # the first run also loaded the model
-        self._resident = _mebibytes("VmRSS")
-        self._deadline = time.monotonic() + budget.seconds
-        self._run(base)
+        for floor, contract in product((2, 1), map(Contract, (plan.final, open_ended))):
+            self.trials = Trials(contract, example, self._run)
+            default = default_sizes(contract, example, floor=floor)
+            for guess in (True, *islice(self._sums(raw), _MOST_SUMS)):
+                given = all_of([contract.condition, guess])
+                sizes = without_broadcasts(self.requirements, given, contract.ranges, default)
+                if sizes is not None and self._run(sizes) is None:
+                    return sizes, [guess]
+            if (sizes := self.trials.start(floor)) is not None:
+                return sizes, []
+        sizes, cause = self.trials.refused[0]
+        raise CannotCompare(
+            f"{quoted(plan.raw.name)} runs at no size that was tried, such as "
+            f"{sizes_text(sizes)} ({cause})"
+        )
+
+    def _sums(self, example: Sizes) -> Iterator[Condition]:
+        """Those of the example, as a mask is as long as a cache and a query, which a pin breaks."""
+        dims = self.plan.sizes
+        for (a, b), total in product(combinations(example, 2), example):
+            if example[a] + example[b] == example[total]:
+                yield rewritten(Comparison(dims[total] - dims[a] - dims[b], "=="), {})
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    @contextmanager
+    def sparing(self, share: float) -> Iterator[None]:
+        """Keeps that share of the time that is left for afterwards."""
+        spared = max(self.seconds_left, 0) * share
+        self._deadline -= spared
+        yield
+        self._deadline += spared
 
     def refusal(self, changes: Sizes) -> str | None:
         """Why the model does not run with these symbols changed; None if it does."""
-        sizes = self.trials.completed(self.base | changes)
-        key = tuple(sizes.values())
+        sizes = self.ties.completed(changes)
+        key = tuple(sizes[name] for name in self.base)
         if key not in self._causes:
-            if not self._is_affordable(sizes):
+            unmet = self._unmet(sizes)
+            if unmet is None and not self._is_affordable(sizes):
                 raise OverBudget
-            self._causes[key] = self._run(sizes)
+            self._causes[key] = unmet or self._run(sizes)
         return self._causes[key]
+
+    def has_tried(self, changes: Sizes) -> bool:
+        sizes = self.ties.completed(changes)
+        return tuple(sizes[name] for name in self.base) in self._causes
 
     def objection(self, changes: Sizes) -> str | None:
         """What can be told without a run."""
-        sizes = self.trials.completed(self.base | changes)
-        return self.source.objection(raw_sizes(self.plan, sizes))
+        return self.source.objection(raw_sizes(self.plan, self.ties.completed(changes)))
+
+    def _unmet(self, sizes: Sizes) -> str | None:
+        """A requirement that the first run disproved is none."""
+        unmet = (each for each in self.requirements if not holds(each, sizes))
+        return next((self.requirements[each] for each in unmet if holds(each, self.base)), None)
 
     def _run(self, sizes: Sizes) -> str | None:
         _log.info("running %s at %s", quoted(self.plan.raw.name), sizes_text(sizes))
@@ -111,7 +155,7 @@ class Runner:
 
     def _is_affordable(self, sizes: Sizes) -> bool:
         """Judged by the runs so far. A growing size counts by its square, as in attention."""
-        left = self._deadline - time.monotonic()
+        left = self.seconds_left
         if left <= 0 or self.trials.elements(sizes) * 8 * 4 > self.budget.mebibytes * 2**20:
             return False
         for cost in self._costs:

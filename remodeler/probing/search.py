@@ -1,194 +1,244 @@
-"""The search for what a model takes: equal symbols, frozen axes, multiples, and both ends."""
+"""The search along one symbol: its step, and both its ends.
+
+What the graph requires is proven for every size. What only runs show is found by bisection.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from math import gcd
+from typing import NamedTuple
 
 from remodeler.appliers.arrays import final_sizes
+from remodeler.dims import symbol
+from remodeler.dims.conditions import holds, negated, rewritten
+from remodeler.dims.search import Undecided, find_sizes, first_passing
+from remodeler.model.sizes import SymbolRange
 from remodeler.probing.runner import OverBudget, Runner
 
-_LARGEST_MULTIPLE = 256
-_UNEVEN_STEPS = 20  # tried where no divisor of the first size is the step
-_WITNESSES = 5  # neighbouring sizes that must run before a step is believed
+_LARGEST_STEP = 1024
+_UNEVEN_STEPS = 20  # that leave a remainder, and are tried by running
+# In steps. Where sizes run and fail in turns of any length, one of these falls in a gap.
+_WITNESSES = (*range(1, 9), *(2**k + odd for k in range(4, 13) for odd in (0, 1)))
+_FEWEST_WITNESSES = 5
+_FARTHEST_WITNESS = 256  # that is run, in sizes
 _FAR_ENOUGH = 2**16
 _FAR_ENOUGH_BATCH = 64
+_SCANNED = 4096  # steps, where a proof is out of reach
 
 
 @dataclass
 class Finding:
-    """About symbols that are one size. What is None was not reached within the budget."""
+    """About one free symbol. An end that is None was not found."""
 
-    symbols: list[str]
-    frozen_at: int | None = None
+    name: str
+    anchor: int  # a size that runs; all others are whole steps from it
+    largest_run: int
+    is_frozen: bool = False
     least: int | None = None
     greatest: int | None = None
     step: int = 1
-    remainder: int = 0  # of each size that runs, over the step
-    largest_run: int = 0
-    # Why each limit is one: the model's own words, or the graph's.
-    evidence: list[str] = field(default_factory=list)
+    # Why each limit is one, by its key: the model's own words, or the graph's.
+    evidence: dict[str, str] = field(default_factory=dict)
+
+    def member(self, steps: int) -> int:
+        return self.anchor + steps * self.step
+
+    def steps_to(self, size: int) -> int:
+        """Rounded down."""
+        return (size - self.anchor) // self.step
 
 
-def probe(runner: Runner) -> list[Finding]:
-    """The cheap questions first, for every symbol, so that one long search cannot starve them."""
-    searches = [_Search(runner, group) for group in _groups(runner)]
-    for question in (_Search.find_step, _Search.find_least, _Search.follow_hints):
-        for search in searches:
-            with suppress(OverBudget):
-                question(search)
-    growing = [search.grow() for search in searches]
-    while growing:  # in turns
-        growing = [steps for steps in growing if next(steps, False)]
-    return [search.finding for search in searches]
+class _Stretch(NamedTuple):
+    """The witnesses that run on both sides of an anchor, up to the first that fails."""
+
+    anchor: int
+    step: int
+    sizes: list[int]
+    is_endless: bool
+
+    @property
+    def span(self) -> int:
+        return max(self.sizes) - min(self.sizes)
 
 
-def _other_sizes(size: int) -> list[int]:
-    return [other for other in (2 * size, size + 1, size - 1, size // 2) if other > 1]
-
-
-def _groups(runner: Runner) -> Iterator[list[str]]:
-    """A symbol that cannot move alone may move with others. 1 proves nothing: it broadcasts."""
-
-    def moves(group: list[str]) -> bool:
-        for size in _other_sizes(runner.base[group[0]]):
-            with suppress(OverBudget):
-                if runner.refusal(dict.fromkeys(group, size)) is None:
-                    return True
-        return False
-
-    total = runner.trials.total
-    grouped = {total.name} if total else set()
-    stuck = [name for name in runner.base if name not in grouped and not moves([name])]
-    for name in runner.base:
-        if name in grouped:
-            continue
-        alike = [
-            n
-            for n in stuck
-            if n != name and n not in grouped and runner.base[n] == runner.base[name]
-        ]
-        options = (
-            ([name, *alike], *([name, other] for other in alike)) if name in stuck and alike else ()
-        )
-        group = next(filter(moves, options), [name])
-        for other in group[1:]:
-            if len(group) > 2 and moves(fewer := [n for n in group if n != other]):
-                group = fewer
-        grouped.update(group)
-        yield group
-
-
-class _Search:
-    def __init__(self, runner: Runner, group: list[str]) -> None:
-        self.runner, self.group = runner, group
-        self.base = runner.base[group[0]]
-        self.finding = Finding(group, largest_run=self.base)
-        self.is_open = False  # whether a step is known, and so there are ends to look for
+class Search:
+    def __init__(self, runner: Runner, name: str) -> None:
+        self.runner, self.name, self.base = runner, name, runner.base[name]
+        self.required = runner.ties.own[name]
+        self.finding = Finding(name, self.base, self.base)
+        self.is_open = False  # whether a step is known, and the upper end is still to be run
 
     def runs(self, size: int) -> bool:
-        runs = self.runner.refusal(dict.fromkeys(self.group, size)) is None
-        if runs:
-            self.finding.largest_run = max(self.finding.largest_run, size)
-        return runs
+        return size > 0 and self.runner.refusal({self.name: size}) is None
 
-    def note_refusal(self, size: int) -> None:
-        changes = dict.fromkeys(self.group, size)
+    def explain_limit(self, key: str, size: int) -> None:
+        changes = {self.name: size}
         cause = self.runner.objection(changes) or self.runner.refusal(changes)
-        self.finding.evidence.append(f"{size} fails: {cause}")
-
-    def _steps(self) -> Iterator[int]:
-        """Divisors first. An unpadded convolution before a reshape leaves a remainder."""
-        steps = range(1, min(self.base, _LARGEST_MULTIPLE) + 1)
-        uneven = (
-            step
-            for step in sorted(steps, key=lambda step: step.bit_count() > 1)
-            if self.base % step
-            and not self.runner.objection(dict.fromkeys(self.group, self.base + step))
-        )
-        return chain(
-            (step for step in steps if not self.base % step), islice(uneven, _UNEVEN_STEPS)
-        )
-
-    def _down(self, size: int) -> int:
-        """To a whole number of steps from the first size."""
-        return size - (size - self.base) % self.finding.step
+        if cause:
+            self.finding.evidence[key] = f"{size} fails: {cause}"
 
     def find_step(self) -> None:
-        base = self.base
-        for step in self._steps():
-            above = [base + step * i for i in range(1, _WITNESSES + 1)]
-            below = [base - step * i for i in range(1, _WITNESSES + 1)]
-            if all(map(self.runs, above)) or (below[-1] > 1 and all(map(self.runs, below))):
-                self.finding.step, self.finding.remainder, self.is_open = step, base % step, True
-                if step > 1:
-                    self.note_refusal(
-                        next(n for n in range(base + 1, base + 6) if not self.runs(n))
-                    )
-                return
-        if others := [size for size in _other_sizes(base) if self.runs(size)]:
-            # A window too narrow to hold the witnesses.
-            self.finding.step, self.is_open = gcd(base, *others), True
-        else:
-            self.finding.frozen_at = base
-            self.note_refusal(base + 1)
+        """The first step that meets no gap, or else the one that reaches furthest."""
+        finding, best = self.finding, _Stretch(self.base, 1, [self.base], False)
+        for anchor, step in self._progressions():
+            try:
+                best = self._better(best, anchor, step)
+            except OverBudget:
+                if step == 1 or self.runner.seconds_left <= 0:
+                    raise
+            if best.is_endless:
+                break
+        finding.anchor, finding.step, finding.largest_run = best.anchor, best.step, max(best.sizes)
+        finding.is_frozen, self.is_open = not best.span, bool(best.span)
+        if finding.is_frozen or finding.step > 1:
+            between = range(best.anchor + 1, best.anchor + max(best.step, 2))
+            self.explain_limit("step", next((n for n in between if not self.runs(n)), best.anchor))
 
-    def find_least(self) -> None:
+    def _better(self, best: _Stretch, anchor: int, step: int) -> _Stretch:
+        beyond = (best.span // step + 1) * step
+        outer = (size for size in (anchor + beyond, anchor - beyond) if size > 1)
+        if not (self._may_run(anchor) and any(map(self.runs, outer)) and self.runs(anchor)):
+            return best
+        found = self._stretch(anchor, step)
+        is_longer = found.span > 2 * best.span and (len(found.sizes) > 2 or not best.span)
+        return found if found.is_endless or is_longer else best
+
+    def find_ends(self) -> None:
         if not self.is_open:
             return
-        step = self.finding.step
+        finding = self.finding
+        lowest = finding.steps_to(0) + 1
+        floor, ceiling = self._proven(-1, -lowest), self._proven(1, None)
+        if ceiling is not None:
+            finding.greatest = finding.member(ceiling)
+            finding.largest_run = min(finding.largest_run, finding.greatest)
+            self.explain_limit("max", finding.member(ceiling + 1))
 
-        def runs_from(size: int) -> bool:
-            return self.runs(size) and (size == self.base or self.runs(size + step))
+        def runs_from(steps: int) -> bool:
+            return self.runs(finding.member(steps)) and self.runs(finding.member(steps + 1))
 
         # By halves, since the smallest sizes can run by broadcasting where larger ones do not.
-        least = self.base
-        while least > step:
-            lower = max(self._down(least // 2), self._down(step))
+        least, bottom = 0, lowest if floor is None else -floor
+        while least > bottom:
+            lower = max(finding.steps_to(finding.member(least) // 2), bottom)
             if not runs_from(lower):
-                least = self._edge(runs_from, least, lower)
+                least = first_passing(runs_from, lower, least)
                 break
             least = lower
-        self.finding.least = least
-        if least > step:
-            self.note_refusal(least - step)
+        finding.least = finding.member(least)
+        if least > lowest:
+            self.explain_limit("min", finding.member(least - 1))
 
     def follow_hints(self) -> None:
         """The graph or a trace may know the limit, which spares a search for it."""
-        plan, step = self.runner.plan, self.finding.step
-        hints = [final_sizes(plan, sizes) for sizes in self.runner.source.suspects]
-        for size in sorted({hint[name] for hint in hints for name in self.group if name in hint}):
-            size = self._down(size + step - 1)
+        hints = [final_sizes(self.runner.plan, sizes) for sizes in self.runner.source.suspects]
+        names = self.runner.ties.equals(self.name)
+        for size in sorted({hint[name] for hint in hints for name in names if name in hint}):
             while self.is_open and self.finding.largest_run < size:
-                self._reach(min(size, self._down(2 * self.finding.largest_run)))
+                self._reach(min(size + self.finding.step - 1, 2 * self.finding.largest_run))
 
     def grow(self) -> Iterator[bool]:
         finding = self.finding
-        far = _FAR_ENOUGH_BATCH if self.runner.trials.is_batch(self.group[0]) else _FAR_ENOUGH
+        far = _FAR_ENOUGH_BATCH if self.runner.trials.is_batch(self.name) else _FAR_ENOUGH
         with suppress(OverBudget):
             while self.is_open and finding.largest_run < far:
-                self._reach(self._down(2 * finding.largest_run))
+                self._reach(2 * finding.largest_run)
                 yield True
 
+    def look_past_the_runs(self) -> None:
+        """A limit that is too dear to run may still show without a run."""
+        finding = self.finding
+        far = finding.steps_to(finding.greatest or 16 * _FAR_ENOUGH)
+
+        def is_allowed(steps: int) -> bool:
+            return not self.runner.objection({self.name: finding.member(steps)})
+
+        if self.is_open and finding.member(far) > finding.largest_run and not is_allowed(far):
+            self.end_at(first_passing(is_allowed, far, finding.steps_to(finding.largest_run)))
+
+    def end_at(self, steps: int) -> None:
+        finding = self.finding
+        finding.greatest, self.is_open = finding.member(steps), False
+        finding.largest_run = min(finding.largest_run, finding.greatest)
+        self.explain_limit("max", finding.member(steps + 1))
+
     def _reach(self, size: int) -> None:
-        if not self.runs(size):
-            self._settle_greatest(size)
+        finding = self.finding
+        good = finding.steps_to(finding.largest_run)
+        steps = max(finding.steps_to(min(size, finding.greatest or size)), good + 1)
 
-    def _settle_greatest(self, refused: int) -> None:
-        step, good = self.finding.step, self._down(self.finding.largest_run)
-        greatest = (
-            refused - step if self.runs(refused - step) else self._edge(self.runs, good, refused)
+        def runs(steps: int) -> bool:
+            return self.runs(finding.member(steps))
+
+        if finding.largest_run == finding.greatest:
+            self.is_open = False
+        elif runs(steps):
+            finding.largest_run = finding.member(steps)
+        else:
+            last = steps - 1 if runs(steps - 1) else first_passing(runs, steps - 1, good)
+            finding.largest_run = finding.member(last)
+            self.end_at(last)
+
+    def _may_run(self, size: int) -> bool:
+        return holds(self.required, {self.name: size})
+
+    def _progressions(self) -> Iterator[tuple[int, int]]:
+        """Multiples first. An unpadded convolution before a reshape leaves a remainder."""
+        base, steps = self.base, range(1, _LARGEST_STEP + 1)
+        uneven = sorted((step for step in steps if base % step), key=lambda n: n.bit_count() > 1)
+        strides = [step for step in uneven if step.bit_count() == 1]
+        likely = (
+            step
+            for step in uneven
+            if self.required is not True or step <= max(base, 16)
+            if any(
+                size > 1 and not self.runner.objection({self.name: size})
+                for size in (base + step, base - step)
+            )
         )
-        self.finding.greatest, self.is_open = greatest, False
-        self.note_refusal(greatest + step)
+        return chain(
+            ((base, step) for step in steps if not base % step),
+            ((base + -base % step, step) for step in strides),
+            (
+                (base, step)
+                for step in islice(likely, _UNEVEN_STEPS if self.required is True else None)
+            ),
+        )
 
-    def _edge(self, runs: Callable[[int], bool], good: int, bad: int) -> int:
-        """The last size that runs on the way from `good` to `bad`."""
-        step = self.finding.step
-        while abs(good - bad) > step:
-            middle = self._down((good + bad) // 2)
-            good, bad = (middle, bad) if runs(middle) else (good, middle)
-        return good
+    def _stretch(self, anchor: int, step: int) -> _Stretch:
+        sizes, is_endless = [anchor], True
+        for sign in (1, -1):
+            for count in _WITNESSES:
+                size = anchor + sign * count * step
+                is_near = count <= 8 or count * step <= _FARTHEST_WITNESS + 1
+                try:
+                    passes = size > 1 and (self.runs(size) if is_near else self._may_run(size))
+                except OverBudget:
+                    if len(sizes) <= _FEWEST_WITNESSES:
+                        raise
+                    break
+                if not passes:
+                    is_endless &= sign < 0
+                    break
+                sizes += [size] * is_near
+        return _Stretch(anchor, step, sizes, is_endless)
+
+    def _proven(self, sign: int, most: int | None) -> int | None:
+        """How many steps that way all meet the graph's requirements; None for all up to `most`."""
+        finding = self.finding
+        size = finding.anchor + sign * finding.step * symbol(self.name)
+        broken = negated(rewritten(self.required, {self.name: size}))
+
+        def fault_within(steps: int | None) -> int | None:
+            found = find_sizes(broken, {self.name: SymbolRange(min=0, max=steps)})
+            return None if found is None else found[self.name]
+
+        try:
+            fault = fault_within(most)
+            return fault and first_passing(lambda n: fault_within(n) is None, fault, 0)
+        except Undecided:
+            scanned = range(min(most or _SCANNED, _SCANNED) + 1)
+            return next((n - 1 for n in scanned if holds(broken, {self.name: n})), scanned[-1])

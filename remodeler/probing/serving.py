@@ -12,6 +12,8 @@ from remodeler.appliers.binding import bind
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.trials import spread
 from remodeler.dims import Sizes
+from remodeler.dims.conditions import all_of, holds, negated
+from remodeler.dims.search import Undecided, find_sizes
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.errors import CannotCompare
 from remodeler.model.plan import SubnetPlan
@@ -108,6 +110,12 @@ class _Promises:
             if allowed.greatest != inf:
                 yield int(allowed.greatest), (*path, "max")
             yield from ((allowed.nearest(size), path) for size in hints if size and size > base)
+            # Whatever the graph requires of it is settled for every size, and not by samples.
+            broken = negated(self.runner.ties.own.get(name, True))
+            with suppress(Undecided):
+                whole = all_of([self.contract.condition, broken])
+                if found := find_sizes(whole, self.contract.ranges, self.runner.base):
+                    yield found[name], path
 
     def _try(self, sizes: Sizes, path: KeyPath) -> Diagnostic | None:
         if self.contract.objection(sizes):
@@ -116,7 +124,13 @@ class _Promises:
         # Symbols that are equal at the start may have to stay so, which is no fault of this range.
         moved = {runner.base[name]: size for name, size in sizes.items()}
         tied = {name: moved[size] for name, size in runner.base.items() if size in moved}
-        for changes in (sizes, tied | sizes):
+        options = [
+            runner.ties.completed(changes, self.contract.condition, self.contract.ranges)
+            for changes in (sizes, tied | sizes)
+        ]
+        if all(not holds(self.contract.condition, changes) for changes in options):
+            return None  # no sizes of the other symbols go with it
+        for changes in options:
             try:
                 refusal = runner.refusal(changes)
             except OverBudget:

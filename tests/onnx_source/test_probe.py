@@ -139,4 +139,5 @@ def test_a_range_does_not_span_sizes_that_fail(tmp_path, default, found):
 
 def test_what_the_budget_does_not_reach_is_not_claimed(limited):
     printed = cli("probe", limited, "--seconds", "1e-9").stdout
-    assert "T: {}  # the budget ran out" in printed and "eval_symbols" not in printed
+    assert "T: {}  # the budget ran out" in printed and "M: {}" in printed
+    assert "F: 6" in printed  # which the graph proves with no run
