@@ -48,6 +48,7 @@ def export(
     strict: bool = False,
     force: bool = False,
     samples: bool = False,
+    dynamic_batch: bool = False,
     args: Mapping[str, object] | None = None,
     **options: Any,
 ) -> list[Exported]:
@@ -57,7 +58,8 @@ def export(
     path, its mapping or its plan. `inputs` are arrays to verify with, by input name, and `options`
     are the target's own and the provider's flags. `args` are a factory's arguments.
     `strict` fails on any warning or doubt, `force` replaces files that no export wrote, and
-    `samples` stores inputs and outputs for `remodeler verify` to replay.
+    `samples` stores inputs and outputs for `remodeler verify` to replay. `dynamic_batch` stands for
+    that key of `source`, on every subnet.
     Raises `RegistryError` or `VerificationError`, and then leaves the folder as it was.
     """
     target = target_named(to, FORMATS)
@@ -71,8 +73,9 @@ def export(
     job = _Job(load_backend(to), settings, verify, tolerance, samples)
     folder, suffix = Path(output), FORMATS[to].suffix
     with collected_warnings() as warnings:
-        pending = PendingPlan(config)
-        opened = open_model(model, subnets, inputs, ModelOptions(args or {}, flags))
+        pending = PendingPlan(config, dynamic_batch=dynamic_batch)
+        loading = ModelOptions(args or {}, flags)
+        opened = open_model(model, subnets, inputs, loading, pending.registry_for)
         check_sources(to, opened.subnets)
         require_spellable(*(folder / name for name in opened.subnets))
         delivery = Delivery(folder, opened.files, opened.passed_over, force)

@@ -36,7 +36,7 @@ def judge(
 
     with collected_warnings() as warnings:
         pending = PendingPlan(config)
-        opened = open_model(model, subnets, inputs, loading)
+        opened = open_model(model, subnets, inputs, loading, pending.registry_for)
         name = _subnet_for(path, own.name if own else None, opened.subnets)
         others = (*opened.passed_over, *(each for each in opened.subnets if each != name))
         opened = replace(opened, subnets={name: opened.subnets[name]}, passed_over=others)

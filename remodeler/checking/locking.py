@@ -78,9 +78,11 @@ def stale_lock(
     passed_over: Collection[str],
 ) -> list[Diagnostic]:
     """An error for each way in which the model is no longer what its lock says."""
-    changes = changes_between([s for s in locked if s.name not in passed_over], found)
-    told = [f"in {quoted(change.subnet)}, {change.message}" for change in changes]
     by_name = {signature.name: signature for signature in locked}
+    edited = [s.name for s in found if s.name in by_name and s.source != by_name[s.name].source]
+    changes = changes_between([s for s in locked if s.name not in passed_over], found)
+    told = [f"{quoted(name)} was locked with another `source`" for name in edited]
+    told += [f"in {quoted(c.subnet)}, {c.message}" for c in changes if c.subnet not in edited]
     if not told:  # what no caller would notice
         changed = (s for s in found if by_name[s.name] not in (s, _without_claims(s)))
         told = [f"{quoted(s.name)} is written differently" for s in changed]

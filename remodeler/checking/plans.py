@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from remodeler.model.errors import RegistryError
 from remodeler.model.plan import Plan, SubnetPlan
-from remodeler.model.registry import Registry
+from remodeler.model.registry import Registry, SubnetRules
 from remodeler.model.signature import SubnetSignature
+from remodeler.model.source import SourceEdits
 from remodeler.resolve.subnet import Resolved
 from remodeler.schema.document import Document, read_document
 from remodeler.schema.source import Source
@@ -26,7 +27,8 @@ _log = logging.getLogger(__name__)
 class PendingPlan:
     """Made before the model is loaded, so that a file which cannot be parsed fails at once."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, dynamic_batch: bool = False) -> None:
+        self._dynamic_batch = dynamic_batch
         if isinstance(config, str | os.PathLike):
             self.document = read_document(Source.read(Path(config)))
         elif isinstance(config, Mapping):
@@ -37,6 +39,19 @@ class PendingPlan:
         if self.document.faults and not self.document.registry.subnets:
             raise RegistryError(self.document.report())
 
+    def registry_for(self, subnets: Collection[str]) -> Registry:
+        """For its `source` blocks. With `dynamic_batch`, each of these subnets has that key."""
+        document = self.document
+        if any(path[1:2] == ("source",) and path[0] in subnets for path in document.unread):
+            raise RegistryError(document.report())
+        blocks = dict(document.registry.subnets)
+        for name in subnets if self._dynamic_batch else ():
+            rules = blocks.get(name) or SubnetRules()
+            source = rules.source or SourceEdits()
+            source = source.model_copy(update={"dynamic_batch": source.dynamic_batch or True})
+            blocks[name] = rules.model_copy(update={"source": source})
+        return document.registry.model_copy(update={"subnets": blocks})
+
     def resolve(
         self,
         signatures: Sequence[SubnetSignature],
@@ -44,7 +59,7 @@ class PendingPlan:
         target_rules: TargetRules | None = None,
     ) -> dict[str, Resolved]:
         """These subnets, each with its `plan`. Raises `RegistryError`, and logs the warnings."""
-        registry, unread = self.document.registry, self.document.unread
+        registry, unread = self.registry_for([s.name for s in signatures]), self.document.unread
         subnets, findings = validate(
             registry,
             require_raw(signatures),
@@ -67,3 +82,11 @@ class PendingPlan:
     ) -> dict[str, SubnetPlan]:
         subnets = self.resolve(signatures, passed_over, target_rules)
         return {name: resolved.plan for name, resolved in subnets.items()}
+
+
+def sources_in(registry: Path) -> Callable[[Collection[str]], Registry] | None:
+    """For the commands that go on where a registry is missing, or cannot be parsed."""
+    try:
+        return PendingPlan(registry).registry_for
+    except RegistryError:
+        return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -19,6 +20,10 @@ from remodeler.model.spelling import counted, printable, quoted
 from remodeler.providers.options import ModelOptions
 from remodeler.schema.source import Source
 from remodeler.targets.table import TARGETS, rules_for
+from remodeler.validators.validate import TargetRules
+
+if TYPE_CHECKING:
+    from remodeler.providers.opening import OpenModel
 
 _FORMATS = {"text": reporting.as_text, "json": reporting.as_json, "github": reporting.as_github}
 
@@ -74,10 +79,13 @@ def command(
     own = given_options(target, flags, "--target")
     target_rules = rules_for(target, **own) if target else None
     found_files = list(dict.fromkeys(_registries(paths or [Path()], only_registries)))
-    checker = replace(_checker(model, subnets, loading, schema, target), target_rules=target_rules)
+    checker = _checker(schema, target_rules)
+    opened = None if model is None else _open(model, subnets, loading, target)
     diagnostics: list[Diagnostic] = []
     for path in found_files:
-        diagnostics += _check_file(path, checker, fix)
+        diagnostics += _check_file(
+            path, _with_model(checker, opened, path) if opened else checker, fix
+        )
     click.echo(_FORMATS[format](diagnostics), nl=False)
     for path in found_files if model is None else ():
         if path.is_file() and not files.is_lock(path) and not has_lock(path):
@@ -105,40 +113,51 @@ def _registries(paths: Sequence[Path], only_registries: bool) -> Iterator[Path]:
             yield from filter(files.is_registry, named) if only_registries else named or [path]
 
 
-def _checker(
-    model: str | None,
-    subnets: Sequence[str],
-    loading: ModelOptions,
-    schema: Path | None,
-    target: str | None,
-) -> Checker:
-    checker = Checker()
-    if schema is not None:
-        from remodeler.checking.team_schema import TeamSchema
+def _checker(schema: Path | None, target_rules: TargetRules | None) -> Checker:
+    if schema is None:
+        return Checker(target_rules=target_rules)
+    from remodeler.checking.team_schema import TeamSchema
 
-        checker = replace(checker, team_schema=TeamSchema(schema))
-    if model is not None:
-        from remodeler.backends.backend import check_sources
-        from remodeler.cli.progress import progress
-        from remodeler.providers.opening import open_model
+    return Checker(team_schema=TeamSchema(schema), target_rules=target_rules)
 
-        def try_on_model(registry: Registry) -> list[Diagnostic]:
-            from remodeler.probing.serving import unserved
 
-            with progress():
-                return list(unserved(registry, opened.signatures, opened.subnets))
+def _open(
+    model: str, subnets: Sequence[str], loading: ModelOptions, target: str | None
+) -> OpenModel:
+    from remodeler.backends.backend import check_sources
+    from remodeler.cli.progress import progress
+    from remodeler.providers.opening import open_model
+
+    with progress():
+        opened = open_model(model, subnets, options=loading)
+        if target:
+            check_sources(target, opened.subnets)
+    return opened
+
+
+def _with_model(checker: Checker, model: OpenModel, path: Path) -> Checker:
+    """The model is taken as this registry's `source` blocks edit it."""
+    from remodeler.checking.plans import sources_in
+    from remodeler.cli.progress import progress
+
+    def try_on_model(registry: Registry) -> list[Diagnostic]:
+        from remodeler.probing.serving import unserved
 
         with progress():
-            opened = open_model(model, subnets, options=loading)
-            if target:
-                check_sources(target, opened.subnets)
-            checker = replace(
-                checker,
-                signatures=opened.signatures,
-                passed_over=opened.passed_over,
-                try_on_model=try_on_model,
-            )
-    return checker
+            return list(unserved(registry, opened.signatures, opened.subnets))
+
+    with progress():
+        sources = sources_in(path)
+        try:
+            opened = model.edited(sources(model.subnets)) if sources else model
+        except RegistryError:  # the block has a fault, which the checker reports
+            return checker
+        return replace(
+            checker,
+            signatures=opened.signatures,
+            passed_over=opened.passed_over,
+            try_on_model=try_on_model,
+        )
 
 
 def _check_file(path: Path, checker: Checker, fix: bool) -> list[Diagnostic]:

@@ -39,6 +39,7 @@ tolerance_option = click.option(
 )
 @options.subnets
 @options.inputs
+@options.dynamic_batch
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with the model.")
 @tolerance_option
 @click.option("--strict", is_flag=True, help="Fail, and write nothing, on any warning or doubt.")
@@ -52,6 +53,7 @@ def command(
     subnets: tuple[str, ...],
     loading: ModelOptions,
     inputs: tuple[str, ...],
+    dynamic_batch: bool,
     no_verify: bool,
     tolerance: float | None,
     strict: bool,
@@ -73,6 +75,7 @@ def command(
             to=to,
             output=output,
             subnets=subnets,
+            dynamic_batch=dynamic_batch,
             verify=not no_verify,
             inputs=options.read_inputs(inputs),
             tolerance=tolerance,

@@ -8,6 +8,7 @@ import click
 
 from remodeler.checking import locking
 from remodeler.checking.files import DEFAULT_REGISTRY
+from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.model.errors import RemodelerError
@@ -28,14 +29,18 @@ from remodeler.schema.atomic import write_text
     help="The registry to write.",
 )
 @options.subnets
-def command(model: str, output: Path, subnets: tuple[str, ...], loading: ModelOptions) -> None:
+@options.dynamic_batch
+def command(
+    model: str, output: Path, subnets: tuple[str, ...], loading: ModelOptions, dynamic_batch: bool
+) -> None:
     """Write a starter registry, with its lock and its editor schema.
 
     A registry that was edited is never overwritten.
     """
     locking.require_registry_name(output)
     with progress():
-        opened = open_model(model, subnets, options=loading)
+        pending = PendingPlan(None, dynamic_batch=dynamic_batch)
+        opened = open_model(model, subnets, options=loading, registry=pending.registry_for)
         signatures = locking.signatures_to_lock(output, opened.signatures, opened.passed_over)
     if locking.is_edited(output, signatures):
         named = " ".join([model, *loading.words])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 import click
@@ -10,8 +10,10 @@ import click
 from remodeler.appliers.stages import signature_at
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
+from remodeler.cli.inner import as_json, as_text, matching
 from remodeler.cli.progress import progress
 from remodeler.cli.stored import exported_contract, holds_signatures, stored_signatures
+from remodeler.model.registry import Registry
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.providers.base import refined
 from remodeler.providers.opening import chosen, open_model
@@ -30,6 +32,13 @@ from remodeler.schema.signature_file import signatures_text
     help="How much of the registry to apply.  [default: final with -c, else raw]",
 )
 @click.option("--diff", is_flag=True, help="Show each tensor before and after.")
+@click.option(
+    "--inner",
+    metavar="[PATTERN]",
+    is_flag=False,
+    flag_value="*",
+    help="List the inner tensors, or a module's submodules, whose names hold PATTERN.",
+)
 @options.text_or_json
 @options.subnets
 def command(
@@ -37,6 +46,7 @@ def command(
     config: Path | None,
     stage: str | None,
     diff: bool,
+    inner: str | None,
     format: str,
     subnets: tuple[str, ...],
     loading: ModelOptions,
@@ -46,6 +56,14 @@ def command(
         raise click.UsageError("--diff shows what a registry changes: name one with -c")
     wanted = Stage(stage) if stage else Stage.FINAL if config else Stage.RAW
     pending = PendingPlan(config)
+    if inner is not None:
+        if diff or stage or holds_signatures(model):
+            raise click.UsageError("--inner looks into a model, and takes no --diff or --stage")
+        with progress():
+            opened = open_model(model, subnets, options=loading, registry=_shapes_only(pending))
+            found = matching(opened.subnets, inner)
+        click.echo(as_json(found) if format == "json" else as_text(found))
+        return
     passed_over: Sequence[str] = ()
     sources: Mapping[str, object] = {}
     with progress():
@@ -54,7 +72,7 @@ def command(
         if own and not loading.words and set(subnets) <= {own.name}:
             signatures = [own]
         else:
-            signatures, passed_over, sources = signatures_of(model, subnets, loading)
+            signatures, passed_over, sources = signatures_of(model, subnets, loading, pending)
         if config or (stage and any(each.stage is not wanted for each in signatures)):
             resolved = pending.resolve(signatures, passed_over)
             signatures = [
@@ -71,12 +89,25 @@ def command(
     print_signatures_rich(signatures, diff=diff)
 
 
+def _shapes_only(pending: PendingPlan) -> Callable[[Collection[str]], Registry]:
+    """A wrong name among the other edits must not stand in the way of the list."""
+    return lambda names: Registry.model_validate(
+        {
+            "subnets": {
+                name: {"source": {"shapes": rules.source.shapes}}
+                for name, rules in pending.registry_for(names).subnets.items()
+                if rules.source
+            }
+        }
+    )
+
+
 def signatures_of(
-    model: str, only: Sequence[str], loading: ModelOptions
+    model: str, only: Sequence[str], loading: ModelOptions, pending: PendingPlan
 ) -> tuple[list[SubnetSignature], Sequence[str], Mapping[str, object]]:
     """The wanted signatures of a model or a file, the others' names, and the subnets."""
     if not holds_signatures(model):
-        opened = open_model(model, only, options=loading)
+        opened = open_model(model, only, options=loading, registry=pending.registry_for)
         return opened.signatures, opened.passed_over, opened.subnets
     options.refuse(loading, f"{model} holds signatures only")
     stored = {signature.name: signature for signature in stored_signatures(Path(model))}

@@ -8,6 +8,7 @@ import click
 
 from remodeler.checking import locking
 from remodeler.checking.files import DEFAULT_REGISTRY, lock_of
+from remodeler.checking.plans import sources_in
 from remodeler.cli import options, reporting
 from remodeler.cli.progress import progress
 from remodeler.providers.opening import open_model
@@ -41,7 +42,7 @@ def command(
         click.echo(f"{lock} does not exist; `remodeler lock {named} -c {config}` writes it")
         click.get_current_context().exit(1)
     with progress():
-        opened = open_model(model, subnets, options=loading)
+        opened = open_model(model, subnets, options=loading, registry=sources_in(config))
         found = opened.signatures
     if not check:
         signatures = locking.signatures_to_lock(config, found, opened.passed_over)

@@ -28,6 +28,11 @@ inputs = click.option(
     metavar="NAME=FILE.npy",
     help="A valid value for one of the model's inputs, where a made-up one would not be.",
 )
+dynamic_batch = click.option(
+    "--dynamic-batch",
+    is_flag=True,
+    help="Give an ONNX file a dynamic batch, on every input's axis 0.",
+)
 text_or_json = click.option(
     "--format", type=click.Choice(["text", "json"]), default="text", help="How to print the result."
 )

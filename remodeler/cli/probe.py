@@ -53,7 +53,9 @@ def command(
     """
     pending = PendingPlan(config)
     with progress():
-        opened = open_model(model, subnets, options.read_inputs(inputs), loading)
+        opened = open_model(
+            model, subnets, options.read_inputs(inputs), loading, pending.registry_for
+        )
         plans = pending.bind(opened.signatures, opened.passed_over)
         from remodeler.appliers.arrays import made_up_settings
         from remodeler.probing.probe import probe

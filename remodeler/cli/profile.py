@@ -55,7 +55,7 @@ def command(
         raise click.UsageError("only --for tensorrt has --format json")
     pending = PendingPlan(config)
     with progress():
-        signatures, passed_over, sources = signatures_of(model, subnets, loading)
+        signatures, passed_over, sources = signatures_of(model, subnets, loading, pending)
         if config is None:
             if any(each.stage is Stage.RAW for each in signatures):
                 options.mention_unused_registry()

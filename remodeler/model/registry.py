@@ -32,6 +32,7 @@ from remodeler.model.fields import (
 from remodeler.model.frozen import EMPTY, Frozen, Map, V
 from remodeler.model.keys import Rules, key
 from remodeler.model.sizes import SymbolRange
+from remodeler.model.source import SourceEdits
 
 BySymbol: TypeAlias = Annotated[Map[Symbol, V], forms.Keys(read_symbol)]
 _NAMES = forms.Keys(read_name, is_absent=None)
@@ -111,6 +112,12 @@ _Range = Annotated[SymbolRange, forms.BlankIsAbsent(SymbolRange)]
 class SubnetRules(Rules):
     """The boundary of one subnet. What is left out stays as it is."""
 
+    source: Annotated[SourceEdits, forms.BlankIsAbsent(SourceEdits)] | None = key(
+        "Edits of the model itself, made before any other key. After a change, run "
+        "`remodeler lock`.",
+        {"dynamic_batch": True},
+        snippets={"free the batch": {"dynamic_batch": "^true"}},
+    )
     inputs: Annotated[Map[Name, _Input], _NAMES, forms.Members()] = key(
         "Rules for inputs, by their names in the model.",
         {"audio": {"collapse_dims": ["BATCH"]}},
@@ -171,6 +178,7 @@ KEY_HOMES: dict[type[BaseModel], str] = {
     SubnetRules: "directly under a subnet",
     InputRules: "under one input, in `inputs`",
     OutputRules: "under one output, in `outputs`",
+    SourceEdits: "under `source`",
     SymbolRange: "under one symbol, in `symbols`",
 }
 

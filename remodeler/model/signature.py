@@ -25,6 +25,7 @@ from remodeler.model.fields import (
 )
 from remodeler.model.frozen import EMPTY, Frozen, Map
 from remodeler.model.sizes import SymbolRange
+from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import listing, quoted
 
 FORMAT_VERSION = 1
@@ -118,6 +119,11 @@ class SubnetSignature(Frozen):
         default=Stage.RAW,
         description="How much of a registry has been applied.",
         examples=["final"],
+    )
+    source: SourceEdits | None = Field(
+        default=None,
+        description="In a lock, the registry's `source` block that the model was edited by.",
+        examples=[{"dynamic_batch": True}],
     )
     inputs: tuple[TensorSignature, ...] = Field(description="The inputs, in order.", examples=[[]])
     outputs: tuple[TensorSignature, ...] = Field(

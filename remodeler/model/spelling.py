@@ -97,6 +97,17 @@ class Vocabulary:
         return [sorted((word.lower()[::step], word) for word in self.words) for step in (1, -1)]
 
 
+def nearest_advice(typo: str, names: Collection[str]) -> str:
+    """For names inside a model, which are too many to list, and too long to get right."""
+    from difflib import get_close_matches
+
+    words = Vocabulary(sorted(names), "names")
+    if guess := words.guess(typo):
+        return words.advice(guess)
+    near = get_close_matches(typo, names, 3, 0)
+    return f"the nearest names are {listing(near)}" if near else words.advice(None)
+
+
 def _distance(a: str, b: str, reach: int) -> int:
     """Edits between two words, a swap of neighbours being one; `reach + 1` for any more."""
     if abs(len(a) - len(b)) > reach:

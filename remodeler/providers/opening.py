@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +13,11 @@ from typing import Any
 
 from remodeler.model.errors import RemodelerError
 from remodeler.model.naming import split_advice
+from remodeler.model.registry import Registry
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import Vocabulary, quoted
 from remodeler.providers import installed
+from remodeler.providers.editing import edited
 from remodeler.providers.factory import call_factory, names_a_factory
 from remodeler.providers.options import ModelOptions, flag_text
 from remodeler.providers.protocol import Provider, Runnable
@@ -38,14 +40,23 @@ class OpenModel:
     def signatures(self) -> list[SubnetSignature]:
         return list(self.provider.discover_signatures(self.subnets, Stage.RAW))
 
+    def edited(self, registry: Registry) -> OpenModel:
+        subnets = edited(self.subnets, registry)
+        is_same = all(subnets[name] is subnet for name, subnet in self.subnets.items())
+        return self if is_same else OpenModel(self.provider, subnets, self.passed_over)
+
 
 def open_model(
     model: object,
     only: Collection[str] = (),
     inputs: Mapping[str, Any] | None = None,
     options: ModelOptions | None = None,
+    registry: Callable[[Collection[str]], Registry] | None = None,
 ) -> OpenModel:
-    """`inputs` take the place of the example's, as `NAME` or `subnet.NAME`."""
+    """`inputs` take the place of the example's, as `NAME` or `subnet.NAME`.
+
+    `registry` is asked, with the subnets' names, for the `source` blocks to edit them by.
+    """
     options = options or ModelOptions()
     if isinstance(model, os.PathLike):
         model = os.fspath(model)
@@ -67,7 +78,7 @@ def open_model(
     subnets = provider.load(model)
     wanted = chosen(subnets, only)
     others = (name for name in (*getattr(provider, "left_out", ()), *subnets) if name not in wanted)
-    narrowed = {name: subnets[name] for name in wanted}
+    narrowed = edited({name: subnets[name] for name in wanted}, registry and registry(wanted))
     return OpenModel(provider, _with_inputs(narrowed, inputs) if inputs else narrowed, (*others,))
 
 

@@ -27,6 +27,8 @@ def dump_registry_from_signatures(signatures: Iterable[SubnetSignature]) -> Regi
 
 def _block(signature: SubnetSignature) -> dict[str, Any]:
     block: dict[str, Any] = {"inputs": {t.name: _input_block(t) for t in signature.inputs}}
+    if signature.source:
+        block = {"source": signature.source, **block}
     if signature.outputs:
         block["outputs_keep"] = [tensor.name for tensor in signature.outputs]
     if signature.extensions:
@@ -58,6 +60,7 @@ def _key_comments(block: type[Rules]) -> Iterator[str]:
 
 
 def _subnet_lines(signature: SubnetSignature, block: dict[str, Any]) -> Iterator[str]:
+    yield from block_lines({k: v for k, v in block.items() if k == "source"}, "  ")
     yield "  inputs:" if signature.inputs else "  inputs: {}"
     suggested = set()  # a second length, such as a cache's, measures something else
     for tensor in signature.inputs:
@@ -66,7 +69,7 @@ def _subnet_lines(signature: SubnetSignature, block: dict[str, Any]) -> Iterator
         if (target := _likely_binding(signature, tensor)) and target not in suggested:
             suggested.add(target)
             yield f"      # bind_scalar_to_dim_size: {flow_text(target)}"
-    yield from block_lines({k: v for k, v in block.items() if k != "inputs"}, "  ")
+    yield from block_lines({k: v for k, v in block.items() if k not in ("source", "inputs")}, "  ")
     if signature.outputs:
         yield f"  # outputs:  # each takes {', '.join(OutputRules.model_fields)}"
     for tensor in signature.outputs:

@@ -26,6 +26,8 @@ class _Block:
         self.draw, self.signature = draw, signature
         self.inputs: dict[str, dict[str, Any]] = {tensor.name: {} for tensor in signature.inputs}
         self.keys: dict[str, Any] = {"inputs": self.inputs}
+        if signature.source:
+            self.keys["source"] = signature.source
         self.free = self._free_symbols()
         self.target = {name: name for name in signature.input_symbols}
         self.fixed: dict[str, int] = {}

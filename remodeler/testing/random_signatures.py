@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from remodeler.contracts.contract import Contract
 from remodeler.dims import Dim, maximum, minimum, symbol
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
+from remodeler.model.source import SourceEdits
 
 DTYPES = ("float32", "float64", "int32", "int64")
 
@@ -56,7 +57,24 @@ def _subnets(draw: st.DrawFn, name: str) -> SubnetSignature:
     choices: list[Dim | None] = [*map(symbol, pool * 2), 1, 3]
     inputs = tensors(st.sampled_from(choices))
     outputs = tensors(_dims(symbols_in(tensor.shape for tensor in inputs)))
-    return SubnetSignature(name=name, inputs=inputs, outputs=outputs)
+    source = draw(_sources(inputs, outputs)) if draw(st.integers(0, 3)) == 0 else None
+    return SubnetSignature(name=name, source=source, inputs=inputs, outputs=outputs)
+
+
+@st.composite
+def _sources(
+    draw: st.DrawFn, inputs: tuple[TensorSignature, ...], outputs: tuple[TensorSignature, ...]
+) -> SourceEdits | None:
+    """Edits that could have led to these tensors."""
+    axes = {t.name: t.shape.index(symbol("BATCH")) for t in inputs if symbol("BATCH") in t.shape}
+    shapes = {t.name: t.shape for t in inputs[:1]}
+    keys = {
+        "dynamic_batch": st.just(True if list(axes.values()) == [0] * len(inputs) else axes),
+        "add_outputs": st.just([t.name for t in outputs[1:]]),
+        "start_at": st.just([inputs[0].name]),
+        "shapes": st.just(shapes),
+    }
+    return SourceEdits.model_validate(draw(st.fixed_dictionaries({}, optional=keys))).or_none()
 
 
 def signatures(max_subnets: int = 3) -> st.SearchStrategy[list[SubnetSignature]]:

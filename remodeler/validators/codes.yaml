@@ -217,6 +217,14 @@ stale-shape:
     net:
       inputs:
         audio: {original_shape: [BATCH, 128, TIME]}
+stale-source:
+  text: >-
+    The `source` block edits the model, so the lock records it, and this one differs from the
+    lock's. The subnet's other keys speak of the edited model, and are checked once
+    `remodeler lock MODEL` has been run.
+  example: |
+    net:
+      source: {dynamic_batch: true}
 syntax:
   text: >-
     The file is not one valid YAML or JSON document, so nothing in it was checked. YAML is indented

@@ -23,6 +23,7 @@ from remodeler.validators import (
     ranges,
     symbols,
 )
+from remodeler.validators.source import stale_source
 from remodeler.validators.subject import Subject
 
 Rule = Callable[[Subject], Iterator[Diagnostic]]
@@ -106,6 +107,11 @@ def validate(
             found.append(error)
             continue
         rules = registry.subnets.get(name) or SubnetRules.model_construct()
+        if name in known and any(path[1:2] == ("source",) for path in holes.get(name, ())):
+            continue  # what the other keys speak of is not known
+        if registry.subnets and name in known and (stale := stale_source(rules, known[name])):
+            found.append(stale)
+            continue
         subject = Subject(Resolved(name, rules, known.get(name)), holes.get(name, ()))
         for each in (each for rule in RULES for each in rule(subject)):
             found.append(each)

@@ -21,7 +21,7 @@ class Call:
     """The example's tensors, in the order of `forward`'s parameters. All else in it is kept."""
 
     def __init__(self, module: torch.nn.Module, example: Any) -> None:
-        signature = _signature_of(module)
+        signature = signature_of(module)
         try:
             self.args, self.kwargs = _arguments(signature, example)
             bound = signature.bind(*self.args, **self.kwargs)
@@ -70,7 +70,7 @@ def _leads(names: tuple[str, ...], module: torch.nn.Module) -> bool:
     return not vars(function) and code.co_varnames[1 : code.co_argcount][: len(names)] == names
 
 
-def _signature_of(module: torch.nn.Module) -> inspect.Signature:
+def signature_of(module: torch.nn.Module) -> inspect.Signature:
     schema = getattr(module.forward, "schema", None)
     if schema is None:
         return inspect.signature(module.forward)

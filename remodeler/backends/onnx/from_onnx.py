@@ -39,7 +39,12 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
 
         notes = ["the graph was not folded, since that did not verify"] * (fold and not folds)
         source.remodeled(plan).save(path, inner_shapes=inner_shapes, edit=edit)
-        return Artifact(lambda: load(path, plan.final), notes, verify_more=check, runtime=RUNTIME)
+        return Artifact(
+            lambda: load(path, plan.final),
+            [*source.notes, *notes],
+            verify_more=check,
+            runtime=RUNTIME,
+        )
 
     yield Route("a graph edit", partial(write, inner_shapes=True))
     # Our shapes follow onnxruntime, and in a few corners ONNX's own inference disputes them.

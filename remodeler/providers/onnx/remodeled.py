@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from remodeler.appliers.onnx.graph import remodel_graph
 from remodeler.appliers.remodeled import Remodeled
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
-from remodeler.onnxfile.file import open_model
+from remodeler.onnxfile.file import OnnxFile
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.repacking import repack
 from remodeler.schema.atomic import refuse_to_replace
@@ -18,7 +19,9 @@ from remodeler.shapes.errors import ShapeConflictError
 
 
 class RemodeledGraph(Remodeled):
-    def __init__(self, source: Path, plan: SubnetPlan) -> None:
+    def __init__(
+        self, source: Callable[[], AbstractContextManager[OnnxFile]], plan: SubnetPlan
+    ) -> None:
         self._source, self._plan = source, plan
 
     def save(
@@ -31,7 +34,7 @@ class RemodeledGraph(Remodeled):
         """Write it, unverified, with `PATH.data` beside it if the source has external weights."""
         path = Path(path)
         data = path.with_name(f"{path.name}.data")
-        with open_model(self._source) as file:
+        with self._source() as file:
             refuse_to_replace([path, data], [file.path, *file.weight_files])
             try:
                 file.model = remodel_graph(file.model, self._plan, inner_shapes=inner_shapes)
@@ -41,5 +44,5 @@ class RemodeledGraph(Remodeled):
                 ) from None
             if edit:
                 edit(file.model)
-            repack(file.model, self._source.parent, data)
+            repack(file.model, file.path.parent, data)
             file.save(path)

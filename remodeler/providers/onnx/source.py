@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from remodeler.appliers.examples import Array, Examples
-from remodeler.dims import Sizes
+from remodeler.dims import Dim, Sizes
 from remodeler.dims.conditions import Condition, holds, rewritten, symbols_in_condition
 from remodeler.model.errors import CannotCompare, RemodelerError, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, checked_signature
+from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
-from remodeler.onnxfile.file import open_model
+from remodeler.onnxfile.file import OnnxFile, open_model
 from remodeler.onnxfile.protos import ModelProto
+from remodeler.providers.editing import InnerTensor
 from remodeler.providers.onnx.boundary import input_signature
 from remodeler.providers.onnx.constants import with_inferred_outputs
 from remodeler.providers.onnx.guessing import guess_examples, guess_sizes
+from remodeler.providers.onnx.inner import inner_tensors
 from remodeler.providers.onnx.outputs import Runs, output_signatures
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.session import Session
@@ -40,20 +43,41 @@ class _Graph(NamedTuple):
 
 
 class OnnxSource:
+    edits: SourceEdits | None = None
+
     def __init__(self, name: str, path: Path) -> None:
         self.name, self.path = name, path
 
     def __fspath__(self) -> str:
         return str(self.path)
 
+    def opened(self) -> AbstractContextManager[OnnxFile]:
+        return open_model(self.path)
+
+    def infer(self, model: ModelProto, shapes: Mapping[str, Sequence[Dim]]) -> Inference:
+        return infer_shapes(model, shapes)
+
+    def edited(self, edits: SourceEdits) -> OnnxSource:
+        from remodeler.providers.onnx.edited import EditedSource
+
+        return EditedSource(self.name, self.path, edits)
+
+    def inner_tensors(self) -> Iterable[InnerTensor]:
+        return inner_tensors(self._graph.model.graph, self._graph.inference)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know of how the graph was edited."""
+        return []
+
     @cached_property
     def _graph(self) -> _Graph:
         _log.info("inferring the shapes of %s", quoted(self.name))
-        with open_model(self.path) as file:
+        with self.opened() as file:
             try:
                 inputs = input_signature(self.name, file.model)
                 shapes = {t.name: [dim or 0 for dim in t.shape] for t in inputs.inputs if t.shape}
-                inference = infer_shapes(file.model, shapes)
+                inference = self.infer(file.model, shapes)
             except RemodelerError as error:
                 raise RemodelerError(f"{self.path}: {error}") from None
             return _Graph(file.model, inputs, inference, [self.path, *file.weight_files])
@@ -109,7 +133,7 @@ class OnnxSource:
         return with_inferred_outputs(self._graph.model, plan)
 
     def remodeled(self, plan: SubnetPlan) -> RemodeledGraph:
-        return RemodeledGraph(self.path, plan)
+        return RemodeledGraph(self.opened, plan)
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         return self._session.run(arrays)

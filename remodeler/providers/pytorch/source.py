@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -20,7 +20,9 @@ from remodeler.model.errors import CannotCompare, RemodelerError, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.sizes import SymbolRange
+from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import listing, quoted
+from remodeler.providers.editing import InnerTensor
 from remodeler.providers.pytorch.discovery import Discovery, discover
 from remodeler.providers.pytorch.running import FlatModule, restored
 from remodeler.providers.pytorch.subnet import Subnet
@@ -61,6 +63,18 @@ class TorchSource:
     @property
     def signature(self) -> SubnetSignature:
         return self._discovery.signature
+
+    edits: SourceEdits | None = None
+
+    def edited(self, edits: SourceEdits) -> TorchSource:
+        from remodeler.providers.pytorch.submodules import TappedSource
+
+        return TappedSource(self, edits)
+
+    def inner_tensors(self) -> Iterable[InnerTensor]:
+        from remodeler.providers.pytorch.submodules import inner_tensors
+
+        return inner_tensors(self)
 
     @cached_property
     def examples(self) -> Examples:

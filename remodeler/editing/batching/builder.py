@@ -1,0 +1,211 @@
+"""The nodes of one new graph, and the sizes that they need at run time."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import count, groupby
+from typing import Any, TypeAlias
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from remodeler.appliers.onnx.naming import Names
+from remodeler.dims import Dim, bounds, symbol
+from remodeler.dims.expr import Call, terms_of
+from remodeler.editing.batching.errors import NoRule
+from remodeler.editing.batching.places import Place, quotient
+from remodeler.onnxfile.protos import GraphProto, NodeProto, TensorProto, ValueInfoProto
+from remodeler.shapes.dtypes import INT64
+from remodeler.shapes.values import Shape
+
+# A number, or the name of an int64 tensor of shape [1].
+Size: TypeAlias = int | str
+
+_SINCE = {"Expand": 8, "Where": 9, "Mod": 10, "Range": 11, "GatherElements": 11, "Round": 11}
+
+
+@dataclass
+class Shared:
+    """What all graphs of one rewrite have in common."""
+
+    names: Names
+    opset: int
+    rows: Dim  # how many there are at run time
+    baked: int  # how many the original has
+    is_static: bool  # whether the rows are the only dynamic size
+    stored: dict[str, TensorProto] = field(default_factory=dict)  # new and old, by name
+    literals: dict[str, TensorProto] = field(default_factory=dict)  # of Constant nodes
+    constants: dict[Hashable, str] = field(default_factory=dict)
+    notes: dict[str, list[str]] = field(default_factory=dict)  # by the name of a new node
+    serials: count[int] = field(default_factory=count)
+
+
+class Builder:
+    """Asked for the same node twice, it makes it once. What nothing reads is pruned later."""
+
+    def __init__(self, shared: Shared, outer: Builder | None = None) -> None:
+        self.shared = shared
+        self.rows, self.baked, self.opset = shared.rows, shared.baked, shared.opset
+        self.nodes: list[NodeProto] = []
+        self._made: ChainMap[Hashable, str] = outer._made.new_child() if outer else ChainMap()
+        self._sizes: ChainMap[Dim, Callable[[Builder], str]] = (
+            outer._sizes.new_child() if outer else ChainMap()
+        )
+        self._views: dict[str, tuple[str, Shape]] = outer._views if outer else {}
+
+    def inner(self) -> Builder:
+        """For a subgraph, which sees all that this one has made so far."""
+        return Builder(self.shared, self)
+
+    def graph(
+        self, inputs: dict[str, tuple[int, Any]], outputs: list[tuple[str, int]]
+    ) -> GraphProto:
+        """The nodes as a subgraph. An input has a type and a shape, and an output a type."""
+        results = [(self.append("Identity", [name]), dtype) for name, dtype in outputs]
+        return helper.make_graph(
+            self.nodes,
+            self.fresh("body"),
+            [helper.make_tensor_value_info(name, *kind) for name, kind in inputs.items()],
+            [
+                helper.make_tensor_value_info(name, dtype, None)
+                if dtype
+                else ValueInfoProto(name=name)
+                for name, dtype in results
+            ],
+        )
+
+    def fresh(self, hint: str) -> str:
+        return self.shared.names.fresh(f"batch/{hint}_{next(self.shared.serials)}")
+
+    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
+        key = op, inputs, repr(attributes)
+        if key not in self._made:
+            self._made[key] = self.append(op, inputs, **attributes)
+        return self._made[key]
+
+    def append(self, op: str, inputs: Sequence[str], **attributes: Any) -> str:
+        if self.opset < _SINCE.get(op, 1):
+            raise NoRule(f"opset {self.opset} has no {op}")
+        name = self.fresh(op)
+        self.nodes.append(helper.make_node(op, inputs, [name], name, **attributes))
+        return name
+
+    def constant(self, values: Any, dtype: int = INT64, shape: Any = None) -> str:
+        array = np.array(values, helper.tensor_dtype_to_np_dtype(dtype))
+        array = array if shape is None else array.reshape(shape)
+        key = dtype, array.shape, array.tobytes()
+        if key not in self.shared.constants:
+            name = self.shared.constants[key] = self.fresh("constant")
+            self.shared.stored[name] = numpy_helper.from_array(array, name)
+        return self.shared.constants[key]
+
+    def grown(self, shape: Shape, place: Place | None) -> Shape:
+        """The shape in the new graph, of a tensor that has this one in the original."""
+        if place is None:
+            return shape
+        before, after = shape[: place.axis], shape[place.axis :]
+        if place.added:
+            return (*before, self.rows, *after)
+        return (*before, after[0] // self.baked * self.rows, *after[1:])
+
+    def learn(self, name: str, shape: Shape, place: Place | None) -> None:
+        """Note that the sizes of this tensor can be read from it."""
+        for axis, dim in enumerate(shape):
+            if not isinstance(dim, int) and dim not in self._sizes:
+                self._sizes[dim] = lambda b, axis=axis: b._measure(name, axis, place)  # type: ignore[misc]
+
+    def learn_element(self, dim: Dim, vector: str, index: int) -> None:
+        self._sizes.setdefault(dim, lambda builder: builder.element(vector, index))
+
+    def _measure(self, name: str, axis: int, place: Place | None) -> str:
+        size = self.element(self.add("Shape", name), place.shifted(axis) if place else axis)
+        if place and not place.added and place.axis == axis:
+            return self._name(
+                self.times(self.add("Div", size, self._name(self.count())), self.baked)
+            )
+        return size
+
+    def element(self, vector: str, index: int) -> str:
+        return self.add("Gather", vector, self.constant([index]))
+
+    def count(self) -> Size:
+        return self.size(self.rows)
+
+    def scalar(self, size: Size) -> str:
+        if isinstance(size, int):
+            return self.constant(size)
+        return self.add("Gather", size, self.constant(0))
+
+    def row_numbers(self, count: Size | None = None) -> str:
+        limit = self.scalar(count or self.count())
+        return self.add("Range", self.constant(0), limit, self.constant(1))
+
+    def size(self, dim: Dim) -> Size:
+        if isinstance(dim, int):
+            return dim
+        if dim in self._sizes:
+            return self._sizes[dim](self)
+        if dim != self.rows and (each := quotient(dim, self.rows)) is not None:
+            return self.times(self.count(), self.size(each))
+        terms = [reduce(self.times, [c, *map(self._factor, m)]) for m, c in terms_of(dim)]
+        return reduce(lambda a, b: self.add("Add", self._name(a), self._name(b)), terms)
+
+    def _factor(self, factor: str) -> Size:
+        if symbol(factor) in self._sizes:
+            return self.size(symbol(factor))
+        if not isinstance(factor, Call) or (factor.op in ("min", "max") and self.opset < 12):
+            raise NoRule(f"the size {factor} cannot be computed")
+        names = [self._name(self.size(dim)) for dim in factor.args]
+        if factor.op != "//":
+            return self.add({"%": "Mod", "min": "Min", "max": "Max"}[factor.op], *names)
+        if bounds(factor.args[0], {})[0] < 0:  # Div rounds towards zero
+            names[0] = self.add("Sub", names[0], self.add("Mod", *names))
+        return self.add("Div", *names)
+
+    def times(self, a: Size, b: Size) -> Size:
+        if isinstance(a, int) and isinstance(b, int):
+            return a * b
+        return b if a == 1 else a if b == 1 else self.add("Mul", self._name(a), self._name(b))
+
+    def _name(self, size: Size) -> str:
+        return self.constant([size]) if isinstance(size, int) else size
+
+    def vector(self, sizes: Sequence[Size]) -> str:
+        parts: list[str] = []
+        for is_number, group in groupby(sizes, lambda size: isinstance(size, int)):
+            run = list(group)
+            parts += [self.constant(run)] if is_number else map(self._name, run)
+        if len(parts) > 1:
+            return self.add("Concat", *parts, axis=0)
+        return parts[0] if parts else self.constant([])
+
+    def reshape(self, name: str, source: Shape, target: Shape) -> str:
+        """Both shapes are those of the new graph. A chain of reshapes comes out as one."""
+        if source == target:
+            return name
+        name, source = self._views.get(name, (name, source))
+        if source == target:
+            return name
+        if self.shared.is_static and 0 not in target and _dynamic_count(target) == 1:
+            sizes = [dim if isinstance(dim, int) else -1 for dim in target]
+            result = self.add("Reshape", name, self.constant(sizes))
+        else:
+            result = self.pin(name, target)
+        self._views[result] = name, source
+        return result
+
+    def pin(self, name: str, target: Shape) -> str:
+        """A reshape that spells out every size, so that it fails on a tensor of another size."""
+        sizes = self.vector([self.size(dim) for dim in target])
+        if self.opset >= 14:
+            return self.add("Reshape", name, sizes, allowzero=1)
+        if 0 in target:
+            raise NoRule(f"opset {self.opset} cannot reshape an empty tensor")
+        return self.add("Reshape", name, sizes)
+
+
+def _dynamic_count(shape: Shape) -> int:
+    return sum(not isinstance(dim, int) for dim in shape)

@@ -1,0 +1,87 @@
+"""The two ends of the new graph: how rows come in, and how they go out."""
+
+from __future__ import annotations
+
+from remodeler.dims import Dim, symbol
+from remodeler.editing.batching.builder import Builder
+from remodeler.editing.batching.errors import NeedsGroups, NoRule
+from remodeler.editing.batching.inputs import BATCH
+from remodeler.editing.batching.layout import OutputRows
+from remodeler.editing.batching.moving import is_free, moved, rearranged
+from remodeler.editing.batching.places import FRONT, Operand, Place
+from remodeler.shapes.values import Shape
+
+GROUPS = symbol("number of groups")
+
+
+class Rows:
+    """Each row of the batch is a row of the original."""
+
+    count: Dim = symbol(BATCH)
+
+    def __init__(self, baked: int) -> None:
+        self.baked = baked
+
+    def enter(self, build: Builder, name: str, shape: Shape, axis: int) -> Operand:
+        build.learn(name, (*shape[:axis], symbol(BATCH), *shape[axis + 1 :]), None)
+        return Operand(name, shape, Place(axis))
+
+    def leave(self, build: Builder, output: Operand) -> tuple[str, OutputRows]:
+        place, shape = output.place, output.shape
+        for axis in _candidates(output, self.baked):
+            is_own = is_free(output, Place(axis))
+            if is_own or (axis == 0 and (self.baked == 1 or not place)):
+                return moved(build, output, Place(axis)).name, OutputRows(axis)
+        if place is None:
+            rows = build.reshape(output.name, shape, (1, *shape))
+            sizes = build.vector([build.count(), *[1] * len(shape)])
+            return build.add("Expand", rows, sizes), OutputRows(None, gained=True)
+        if self.baked == 1:
+            return moved(build, output, FRONT).name, OutputRows(None, gained=True)
+        if not isinstance(place.outer, int):
+            raise NeedsGroups
+        return rearranged(build, output, FRONT), OutputRows(place.axis, place.outer, gained=True)
+
+
+def _candidates(output: Operand, baked: int) -> list[int]:
+    """The axes that have the size of the batch, with that on which the rows lie first."""
+    axes = [axis for axis, dim in enumerate(output.shape) if dim == baked]
+    if output.place is None:
+        return [axis for axis in axes if axis == 0]
+    return sorted(axes, key=lambda axis: Place(axis) != output.place)
+
+
+class Groups:
+    """The original runs on groups of its own number of rows, and each counts as one row inside.
+
+    The last group is filled with rows from the start. With `alone`, each holds copies of one row.
+    """
+
+    count: Dim = GROUPS
+
+    def __init__(self, size: int, alone: bool) -> None:
+        self.baked, self._size, self._alone = 1, size, alone
+        self._batch = self._slots = ""
+
+    def enter(self, build: Builder, name: str, shape: Shape, axis: int) -> Operand:
+        if not self._batch:
+            self._batch = groups = build.element(build.add("Shape", name), axis)
+            if not self._alone:
+                groups = build.add("Add", groups, build.constant([self._size - 1]))
+                groups = build.add("Div", groups, build.constant([self._size]))
+            build.learn_element(GROUPS, groups, 0)
+            slots = build.row_numbers(build.times(groups, self._size))
+            by = build.scalar(self._size if self._alone else self._batch)
+            self._slots = build.add("Div" if self._alone else "Mod", slots, by)
+        return Operand(build.add("Gather", name, self._slots, axis=axis), shape, Place(axis))
+
+    def leave(self, build: Builder, output: Operand) -> tuple[str, OutputRows]:
+        axes = [axis for axis, dim in enumerate(output.shape) if dim == self._size]
+        if not axes:
+            raise NoRule(f"it has no axis for the {self._size} rows of the batch")
+        axis = min(axes, key=lambda axis: Place(axis) != output.place)
+        rows = build.row_numbers(self._batch)
+        if self._alone:
+            rows = build.add("Mul", rows, build.constant(self._size))
+        name = moved(build, output, Place(axis)).name
+        return build.add("Gather", name, rows, axis=axis), OutputRows(axis)

@@ -1,0 +1,16 @@
+"""How a rule ends short of a result."""
+
+
+class NoRule(Exception):
+    """The node cannot take all rows at once, so it runs in a loop over them."""
+
+
+class NeedsGroups(Exception):
+    """The original has several rows, and a node does not treat each of them on its own.
+
+    The graph is then run on whole groups of that many rows. `alone` fills a group with one row.
+    """
+
+    def __init__(self, alone: bool = False) -> None:
+        self.alone = alone
+        self.node = ""

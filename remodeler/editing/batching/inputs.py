@@ -1,0 +1,87 @@
+"""Which axes of a model's inputs are its batch, and how many rows it was made for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from remodeler.dims import name_of
+from remodeler.model.errors import RemodelerError
+from remodeler.model.naming import as_symbol
+from remodeler.model.spelling import listing, quoted
+from remodeler.onnxfile.protos import ModelProto
+from remodeler.onnxfile.walk import all_graphs
+from remodeler.shapes.infer import declared_inputs, infer_shapes
+from remodeler.shapes.typeprotos import Declared, declared_dims
+from remodeler.shapes.values import Tensor
+
+BATCH = "BATCH"
+
+_BY_NAME = "list each input's axis, as in `dynamic_batch: {x: 0, state: 1}`"
+
+
+def pin_batch(model: ModelProto, given: Mapping[str, int] | None) -> tuple[dict[str, int], int]:
+    """The batch axis of each input that has one, and its size, which the model now declares."""
+    inputs = declared_inputs(model)[0]
+    declared = {i.name: declared_dims(i.type) for i in model.graph.input if i.name in inputs}
+    for name, dims in declared.items():
+        if dims is None:
+            help = ": give it in `source.shapes`" * isinstance(inputs[name], Tensor)
+            raise RemodelerError(f"input {quoted(name)} is no tensor of a known rank{help}")
+    shapes = {name: dims or [] for name, dims in declared.items()}
+    axes = _axes(shapes, given)
+    sizes = {name: shapes[name][axis] for name, axis in axes.items()}
+    _require_own_symbols(shapes, axes)
+    baked = _baked(model, axes, sizes)
+    spellings = {size for size in sizes.values() if isinstance(size, str)} | {BATCH}
+    for graph in all_graphs(model.graph):
+        for info in (*graph.input, *graph.value_info, *graph.output):
+            own = axes.get(info.name) if graph is model.graph else None
+            for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+                if axis == own or dim.dim_param in spellings:
+                    dim.dim_value = baked
+    return axes, baked
+
+
+def _axes(shapes: Mapping[str, list[Declared]], given: Mapping[str, int] | None) -> dict[str, int]:
+    axes = {name: 0 for name, dims in shapes.items() if dims} if given is None else dict(given)
+    if not axes:
+        raise RemodelerError("the model has no input with an axis for a batch")
+    for name, axis in axes.items():
+        if name not in shapes:
+            raise RemodelerError(
+                f"`dynamic_batch` names {quoted(name)}, but the inputs are {listing(shapes)}"
+            )
+        if not -len(shapes[name]) <= axis < len(shapes[name]):
+            raise RemodelerError(
+                f"input {quoted(name)} has rank {len(shapes[name])}, so it has no axis {axis}"
+            )
+    return {name: axis % len(shapes[name]) for name, axis in axes.items()}
+
+
+def _require_own_symbols(shapes: Mapping[str, list[Declared]], axes: Mapping[str, int]) -> None:
+    taken = {shapes[name][axis] for name, axis in axes.items()}
+    for name, dims in shapes.items():
+        for axis, dim in enumerate(dims):
+            is_other = isinstance(dim, str) and axes.get(name) != axis
+            if is_other and (dim in taken or as_symbol(str(dim)) == BATCH):
+                raise RemodelerError(
+                    f"axis {axis} of input {quoted(name)} is {quoted(dim)}, but is not among the "
+                    f"axes of the batch: {_BY_NAME}"
+                )
+
+
+def _baked(model: ModelProto, axes: Mapping[str, int], sizes: Mapping[str, Declared]) -> int:
+    static = {name: size for name, size in sizes.items() if isinstance(size, int)}
+    if len(set(static.values())) > 1 or 0 in static.values():
+        found = ", ".join(f"{size} in {quoted(name)}" for name, size in static.items())
+        raise RemodelerError(f"the batch has no one size ({found}): {_BY_NAME}")
+    if static:
+        return next(iter(static.values()))
+    # The axes are declared dynamic, which a constant in the graph may well belie.
+    inference = infer_shapes(model)
+    for name, axis in axes.items():
+        value = inference.inputs[name]
+        assert isinstance(value, Tensor) and value.shape
+        if isinstance(frozen := inference.equalities.get(name_of(value.shape[axis]) or ""), int):
+            return frozen
+    return 1

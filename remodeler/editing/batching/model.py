@@ -1,0 +1,195 @@
+"""A whole model with a dynamic batch."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from onnx import helper
+
+from remodeler.appliers.onnx.naming import Names, rename
+from remodeler.dims import symbol, symbols_of
+from remodeler.editing.batching.builder import Builder, Shared
+from remodeler.editing.batching.ends import Groups, Rows
+from remodeler.editing.batching.errors import NeedsGroups, NoRule
+from remodeler.editing.batching.inputs import BATCH, pin_batch
+from remodeler.editing.batching.layout import Layout, OutputRows
+from remodeler.editing.batching.places import Operand
+from remodeler.editing.batching.scope import Scope
+from remodeler.editing.declarations import infer_past_gaps
+from remodeler.editing.pruning import prune, remove
+from remodeler.model.errors import RemodelerError
+from remodeler.model.source import ONLY_THE_BATCH
+from remodeler.model.spelling import listing, quoted
+from remodeler.onnxfile.protos import ModelProto
+from remodeler.onnxfile.walk import all_graphs
+from remodeler.shapes.infer import Inference
+from remodeler.shapes.registry import canonical_domain
+from remodeler.shapes.steps import Body, ordered_steps
+from remodeler.shapes.typeprotos import write_type
+from remodeler.shapes.values import PartialShape, Shape, Tensor
+
+_OLDEST_OPSET = 7  # the first with NumPy's broadcasting
+_PLAIN_INITIALIZERS = 4  # before this IR version, each had to be an input too
+
+
+@dataclass(frozen=True)
+class Freed:
+    model: ModelProto
+    layout: Layout
+    refused: Mapping[str, str]  # the outputs that it lacks, each with the reason
+    notes: tuple[str, ...]
+
+
+def free_batch(
+    source: ModelProto, axes: Mapping[str, int] | None = None, trusted: Collection[str] = ()
+) -> Freed:
+    """A copy whose batch is `BATCH`: these axes of its inputs, or else the first of each.
+
+    The shapes that the model declares for the `trusted` tensors are taken to be true.
+    """
+    model = _without_functions(source)
+    opset = next((e.version for e in model.opset_import if not canonical_domain(e.domain)), None)
+    if opset is None:
+        opset = model.opset_import.add(domain="", version=13).version
+    if opset < _OLDEST_OPSET:
+        raise RemodelerError(
+            f"the model has opset {opset}, and a dynamic batch needs {_OLDEST_OPSET} or later: "
+            "convert it with `onnx.version_converter`"
+        )
+    axes, baked = pin_batch(model, axes)
+    prune(model.graph)
+    rewrite = _Rewrite(model, infer_past_gaps(model, trusted), opset, axes, baked)
+    try:
+        return rewrite.run(Rows(baked))
+    except NeedsGroups as need:
+        cause = f"{need.node or 'an output'} needs all {baked} rows of the original"
+        if 0 not in axes.values():
+            raise RemodelerError(f"{cause}, so that axis is no batch: {ONLY_THE_BATCH}") from None
+        if opset < 11:
+            raise RemodelerError(f"{cause}, which takes opset 11 to arrange") from None
+        how = f"each row is computed {baked} times" if need.alone else f"rows run {baked} at a time"
+        return rewrite.run(Groups(baked, need.alone), f"{cause}, so {how}")
+
+
+def _without_functions(source: ModelProto) -> ModelProto:
+    if source.functions:
+        from onnx import inliner
+
+        return inliner.inline_local_functions(source)
+    model = ModelProto()
+    model.CopyFrom(source)
+    return model
+
+
+@dataclass(frozen=True)
+class _Rewrite:
+    original: ModelProto
+    inference: Inference
+    opset: int
+    axes: Mapping[str, int]
+    baked: int
+
+    def run(self, ends: Rows | Groups, *notes: str) -> Freed:
+        graph = self.original.graph
+        shapes = {name: _shape(value) for name, value in self.inference.inputs.items()}
+        is_static = all(isinstance(dim, int) for shape in shapes.values() for dim in shape)
+        shared = Shared(Names(graph, ()), self.opset, ends.count, ends.baked, is_static)
+        build = Builder(shared)
+        scope = Scope(build, Body(graph, ordered_steps(graph.node)), self.inference.graph)
+        scope.run(
+            {
+                name: ends.enter(build, name, shape, self.axes[name])
+                if name in self.axes
+                else Operand(name, shape)
+                for name, shape in shapes.items()
+            }
+        )
+        results: dict[str, tuple[str, OutputRows]] = {}
+        refused = {}
+        for name in (info.name for info in graph.output):
+            try:
+                if scope.loops.is_ragged(name) or scope.shape(name) is None:
+                    refused[name] = self._why_ragged(scope, name)
+                else:
+                    results[name] = ends.leave(build, scope.operand(name))
+            except NoRule as reason:
+                refused[name] = f"output {quoted(name)} cannot have a dynamic batch: {reason}"
+        layout = Layout(self.baked, self.axes, {name: rows for name, (_, rows) in results.items()})
+        model = self._assemble(scope, {name: new for name, (new, _) in results.items()}, layout)
+        live = [node.name for each in all_graphs(model.graph) for node in each.node]
+        notes += tuple(note for name in live for note in shared.notes.get(name, ()))
+        return Freed(model, layout, refused, tuple(dict.fromkeys(notes)))
+
+    def _why_ragged(self, scope: Scope, name: str) -> str:
+        value, origins = scope.shapes.get(name), self.inference.symbols.origins
+        if not isinstance(value, Tensor):
+            return f"output {quoted(name)} is no tensor, so it cannot have a batch"
+        loose = [each for dim in value.shape or () for each in symbols_of(dim) - scope.regular]
+        origin = value.lost_at or next((origins[each] for each in loose if each in origins), None)
+        if value.shape is None:
+            problem = f"the shape of output {quoted(name)} is unknown"
+            problem += f" from {origin.node} on, as {origin.reason}" if origin else ""
+            remedy = "Give it in `source.shapes`, or end"
+        else:
+            problem = f"the size of output {quoted(name)} depends on the data"
+            problem += f" from {origin.node} on" if origin else ""
+            remedy = "End"
+        outside = scope.loops.region(name)[1] if name in scope.loops.waiting else []
+        cuts = [each for each in outside if scope.varies(each) and each not in self.axes]
+        how = f"at {listing(cuts)} with `source.add_outputs`" if cuts else "without it"
+        return (
+            f"{problem}, so its rows cannot be stacked. {remedy} the model {how}, and leave "
+            f"{quoted(name)} out of `outputs_keep`"
+        )
+
+    def _assemble(self, scope: Scope, results: dict[str, str], layout: Layout) -> ModelProto:
+        build, model = scope.build, ModelProto()
+        model.CopyFrom(self.original)
+        graph = model.graph
+        inputs = {info.name for info in graph.input}
+        made = {name for node in build.nodes for name in node.output}
+        new_names: dict[str, str] = {}
+        for name, new in results.items():
+            if new != name or new in new_names:
+                if name in inputs:
+                    raise RemodelerError(f"output {quoted(name)} is an input that has no batch")
+                if new not in made or new in results or new in new_names:
+                    new = build.append("Identity", [new])
+                new_names.setdefault(name, build.fresh(name))
+                new_names[new] = name
+        for field in ("node", "value_info", "quantization_annotation"):
+            graph.ClearField(field)
+        graph.node.extend(build.nodes)
+        old = {tensor.name for tensor in graph.initializer}
+        added = [tensor for name, tensor in build.shared.stored.items() if name not in old]
+        graph.initializer.extend(added)
+        if model.ir_version < _PLAIN_INITIALIZERS:
+            graph.input.extend(
+                helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in added
+            )
+        remove(graph.output, lambda info: info.name not in results)
+        outputs = [info.name for info in graph.output]
+        rename(graph, new_names)
+        for info, name in zip(graph.output, outputs, strict=True):
+            info.name, value = name, scope.shapes[name]
+            assert isinstance(value, Tensor)
+            shape = self._output_shape(_shape(value), layout.outputs[name])
+            write_type(info.type, Tensor(value.dtype, shape), self.inference.symbols.spell)
+        for info in graph.input:
+            if info.name in self.axes:
+                info.type.tensor_type.shape.dim[self.axes[info.name]].dim_param = BATCH
+        prune(graph)
+        return model
+
+    def _output_shape(self, shape: Shape, rows: OutputRows) -> PartialShape:
+        dims = list(shape)
+        if rows.axis is not None:
+            dims[rows.axis] = dims[rows.axis] // self.baked if rows.gained else symbol(BATCH)
+        dims = [symbol(BATCH)] * rows.gained + dims
+        return tuple(None if self.inference.symbols.is_fresh(dim) else dim for dim in dims)
+
+
+def _shape(value: object) -> Shape:
+    assert isinstance(value, Tensor) and value.shape is not None
+    return value.shape

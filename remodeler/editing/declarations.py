@@ -1,0 +1,42 @@
+"""Inference that takes a file's word for the shapes of some tensors, and of no others."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+
+from remodeler.dims import Dim
+from remodeler.editing.pruning import remove
+from remodeler.onnxfile.protos import ModelProto
+from remodeler.onnxfile.walk import all_graphs
+from remodeler.shapes.infer import Inference, infer_shapes
+from remodeler.shapes.values import Tensor
+
+
+def infer_trusting(
+    model: ModelProto,
+    trusted: Collection[str],
+    input_shapes: Mapping[str, Sequence[Dim]] | None = None,
+) -> Inference:
+    if not trusted:
+        return infer_shapes(model, input_shapes)
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    for graph in all_graphs(copy.graph):
+        remove(graph.value_info, lambda info: info.name not in trusted)
+        for info in graph.output:
+            if info.name not in trusted:
+                info.ClearField("type")
+    return infer_shapes(copy, input_shapes, keep=True)
+
+
+def infer_past_gaps(model: ModelProto, trusted: Collection[str]) -> Inference:
+    """Also trusts the file where not even the rank can be inferred, as after a vendor's op."""
+    inference = infer_trusting(model, trusted)
+    values = inference.graph.values
+    gaps = {
+        info.name
+        for info in (*model.graph.value_info, *model.graph.output)
+        if isinstance(value := values.get(info.name), Tensor) and value.shape is None
+        if info.type.tensor_type.HasField("shape")
+    }
+    return infer_trusting(model, {*trusted, *gaps}) if gaps else inference

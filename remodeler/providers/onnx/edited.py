@@ -1,0 +1,146 @@
+"""An ONNX file as a registry's `source` block makes it. It is run through the original."""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from remodeler.appliers.examples import Examples
+from remodeler.dims import Dim, symbol
+from remodeler.dims.assertion import asserted_symbols
+from remodeler.editing.batching.inputs import BATCH
+from remodeler.editing.declarations import infer_past_gaps, infer_trusting
+from remodeler.editing.stages import Stages, apply_edits
+from remodeler.model.errors import RemodelerError
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.signature import SubnetSignature, TensorSignature, checked_signature
+from remodeler.model.source import SourceEdits
+from remodeler.onnxfile.file import OnnxFile, open_model
+from remodeler.onnxfile.protos import ModelProto
+from remodeler.providers.editing import InnerTensor
+from remodeler.providers.onnx.boundary import dtype_of, input_signature
+from remodeler.providers.onnx.inner import inner_tensors
+from remodeler.providers.onnx.oracle import Oracle
+from remodeler.providers.onnx.outputs import Runs
+from remodeler.providers.onnx.remodeled import RemodeledGraph
+from remodeler.providers.onnx.source import OnnxSource
+from remodeler.shapes.infer import Inference
+from remodeler.shapes.typeprotos import declared_dims
+
+
+class EditedSource(OnnxSource):
+    edits: SourceEdits
+
+    def __init__(self, name: str, path: Path, edits: SourceEdits) -> None:
+        super().__init__(name, path)
+        self.edits = edits
+        # The edited graph refers to the weights in this very file, so it stays open.
+        stack = ExitStack()
+        self._file = stack.enter_context(open_model(path))
+        weakref.finalize(self._file, stack.close)
+
+    @cached_property
+    def stages(self) -> Stages:
+        try:
+            return apply_edits(self._file.model, self.edits, self._input_shapes)
+        except RemodelerError as error:
+            raise RemodelerError(f"{self.path}: {error}") from None
+
+    def _input_shapes(self, model: ModelProto) -> dict[str, list[Dim]]:
+        inputs = input_signature(self.name, model).inputs
+        return {
+            tensor.name: [dim or 0 for dim in tensor.shape] for tensor in inputs if tensor.shape
+        }
+
+    @contextmanager
+    def opened(self) -> Iterator[OnnxFile]:
+        file = copy.copy(self._file)
+        file.model = self.stages.final
+        yield file
+
+    def infer(self, model: ModelProto, shapes: Mapping[str, Sequence[Dim]]) -> Inference:
+        inference = infer_trusting(model, self.stages.trusted, shapes)
+        is_free = BATCH not in {*inference.equalities, *inference.multiples}
+        if self.stages.freed and not (
+            is_free and inference.ranges.get(BATCH, (0, 2**62))[1] >= 2**62
+        ):
+            raise RemodelerError("the rewritten graph does not run at every batch; this is a bug")
+        return inference
+
+    def inner_tensors(self) -> Iterable[InnerTensor]:
+        """Those of the original, which are what the block's keys name."""
+        model = self.stages.exposed
+        return inner_tensors(model.graph, infer_past_gaps(model, self.edits.shapes))
+
+    @property
+    def refused(self) -> Mapping[str, str]:
+        """The outputs that are in the signature, but that no plan may keep, each with why."""
+        return self.stages.freed.refused if self.stages.freed else {}
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.stages.freed.notes if self.stages.freed else ())
+
+    @cached_property
+    def signature(self) -> SubnetSignature:
+        found = super().signature
+        outputs = {tensor.name: tensor for tensor in found.outputs}
+        for info in self.stages.cut.graph.output:
+            if info.name in self.refused:
+                shape = (symbol(BATCH), *[None] * len(declared_dims(info.type) or ()))
+                dtype = dtype_of(info, "output")
+                outputs[info.name] = TensorSignature(name=info.name, dtype=dtype, shape=shape)
+        ordered = [outputs[name] for name in self.stages.outputs]
+        own = {"outputs": ordered, "source": self.edits, **self._stored_limits(found)}
+        return checked_signature(dict(found) | own)
+
+    def _stored_limits(self, edited: SubnetSignature) -> dict[str, object]:
+        """Those of a contract in the file still hold, for the symbols that remain."""
+        stored = input_signature(self.name, self.stages.declared)
+        kept = set(edited.input_symbols) - ({BATCH} if self.stages.freed else set())
+        rows = [
+            {n: size for n, size in row.items() if n in kept} for row in stored.enumerated_sizes
+        ]
+        return {
+            "symbols": {name: sizes for name, sizes in stored.symbols.items() if name in kept},
+            "enumerated_sizes": [row for i, row in enumerate(rows) if row and row not in rows[:i]],
+            "extensions": [
+                text for text in stored.extensions if kept.issuperset(asserted_symbols(text))
+            ],
+        }
+
+    def remodeled(self, plan: SubnetPlan) -> RemodeledGraph:
+        for _, own in plan.kept:
+            if own.inner.name in self.refused:
+                raise RemodelerError(f"{self.path}: {self.refused[own.inner.name]}")
+        return super().remodeled(plan)
+
+    @cached_property
+    def examples(self) -> Examples:
+        """An inner tensor gets the values that the whole original gives it, where that runs."""
+        guessed = super().examples
+        if not self.edits.start_at or not (real := self._session.values_at_start(self._whole())):
+            return guessed
+        names = [tensor.name for tensor in guessed.signature.inputs]
+        found = Examples(guessed.signature, [real[name] for name in names])
+        found.made_up = [name for name in guessed.made_up if name not in self.edits.start_at]
+        return found
+
+    @cached_property
+    def runs(self) -> Runs:
+        found = super().runs
+        return found if found and self._session.is_whole else []
+
+    def _whole(self) -> Examples:
+        inputs = {info.name for info in self._file.model.graph.input}
+        shapes = {name: shape for name, shape in self.edits.shapes.items() if name in inputs}
+        edits = SourceEdits(shapes=shapes)
+        return EditedSource(self.name, self.path, edits).examples
+
+    @cached_property
+    def _session(self) -> Oracle:  # type: ignore[override]
+        return Oracle(self._file, self.stages, lambda: self.examples.arrays)
