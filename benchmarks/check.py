@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.process import cost_of
-from tests.fixtures.hostile import HOSTILE
+from corpus.hostile import HOSTILE
 
 BIN, ROOT = Path(sys.executable).parent, Path(__file__).resolve().parent.parent
 

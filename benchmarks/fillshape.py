@@ -23,9 +23,9 @@ from onnx_shape_inference import infer_symbolic_shapes
 from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 
 from benchmarks.process import Cost, cost_of
+from corpus.real_models import fetch
+from corpus.real_runs import erased
 from remodeler.shapes.fill import fill_shapes
-from tests.real_models import fetch
-from tests.shapes.real_runs import erased
 
 MODELS = ("minilm", "ocr-detector", "silero-vad", "distilgpt2", "piper", "kokoro")
 REPEATS = 3

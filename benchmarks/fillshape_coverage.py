@@ -14,11 +14,11 @@ import onnx
 import onnx_ir
 
 from benchmarks.fillshape import MODELS, OURS, RIVAL, TOOLS, forked
+from corpus.node_cases import tensor_cases, verdict
+from corpus.oracle import runner
+from corpus.real_runs import dynamic_values, erased, feeds_for
 from remodeler.shapes.infer import infer_shapes
 from remodeler.shapes.typeprotos import declared_dims
-from tests.shapes.backend_cases import tensor_cases, verdict
-from tests.shapes.oracle import runner
-from tests.shapes.real_runs import dynamic_values, erased, feeds_for
 
 _WORD = re.compile(r"[A-Za-z_][\w.]*")
 _FUNCTIONS = {"min", "max", "Min", "Max", "Mod", "floor", "ceiling"}

@@ -9,7 +9,7 @@ import onnx
 
 import remodeler as rm
 from benchmarks.process import cost_of
-from tests.real_models import fetch
+from corpus.real_models import fetch
 
 TOKENS = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), (1, 128))
 MODELS = {

@@ -20,6 +20,8 @@ import numpy as np
 import onnxruntime
 import torch
 
+from corpus.ir_models import feeds
+from corpus.real_models import fetch
 from remodeler.dims import evaluate
 from remodeler.ir import ops
 from remodeler.ir.conversion import convert
@@ -28,8 +30,6 @@ from remodeler.ir.file.writer import write_model
 from remodeler.ir.graph import Model
 from remodeler.ir.passes import PASSES
 from remodeler.ir.runtime.session import Session
-from tests.ir.models import feeds
-from tests.real_models import fetch
 
 CASES = {
     "minilm": [(1, 16), (1, 128), (8, 128)],

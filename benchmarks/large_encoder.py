@@ -34,7 +34,7 @@ COMMANDS = (f"lock {MODEL}", f"export {MODEL} -c shapes.yaml --to onnx -o out")
 
 def save(path: Path) -> tuple[int, int]:
     """Returns the number of the encoder's parameters, and their bytes."""
-    from tests.nemo_models import building
+    from corpus import nemo_models as building
 
     logging.disable(logging.WARNING)
     model = building.transducer(

@@ -20,13 +20,13 @@ import numpy as np
 import torch
 import tract
 import transformers
+import yaml
 
 import remodeler as rm
+from corpus import speech_layers as modules
+from corpus.nnef_peer import export_with_torch_to_nnef
 from examples.speech import model as speech
 from remodeler.verification.comparison import compare
-from tests.nnef import modules
-from tests.nnef.peer import export_with_torch_to_nnef
-from tests.support import registry
 
 BUDGET, LEAST_ROUNDS = 1.5, 5  # seconds of runs, for each contender and size
 
@@ -144,7 +144,7 @@ def arrays_at(signature: rm.SubnetSignature, sizes: dict[str, int]) -> list[np.n
 
 def measure(name: str, folder: Path) -> None:
     build, entry, trials = CASES[name]
-    provider, config = rm.TorchProvider(), registry(f"{name}: {entry}")
+    provider, config = rm.TorchProvider(), rm.Registry.model_validate({name: yaml.safe_load(entry)})
     model = provider.load({name: build()})
     # Both routes need the signatures, so their discovery is timed in neither.
     wrapped = provider.apply(model, rm.plan_from_registry(config))[name]
@@ -184,7 +184,7 @@ def main() -> None:
         # The first export of a process pays for imports.
         joint = speech.build()["joint"]
         rm.export(joint, to="nnef", output=folder, verify=False)
-        wrapped = rm.TorchProvider().apply(joint, rm.plan_from_registry(registry("{}")))["model"]
+        wrapped = rm.TorchProvider().apply(joint, rm.plan_from_registry(rm.Registry()))["model"]
         export_with_torch_to_nnef(wrapped, Path(folder, "peer.nnef.tgz"))
         for name in arguments.models:
             measure(name, arguments.keep or Path(folder))

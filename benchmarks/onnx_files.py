@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from benchmarks.process import Cost, cost_of
-from tests.real_models import fetch
+from corpus.real_models import fetch
 
 WIDTH = 4096  # a layer's weight is 64 MiB
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import remodeler as rm
-from tests.onnx_source.graphs import saved
+from tests.providers.onnx.graphs import saved
 from tests.support import cli
 
 HEAD = "(float[N, 4] x) => (float[N, 4] y)"

@@ -14,7 +14,7 @@ import pytest
 
 import remodeler as rm
 from remodeler.providers.onnx.remodeled import RemodeledGraph
-from tests.onnx_source.graphs import saved
+from tests.providers.onnx.graphs import saved
 from tests.support import cli
 
 EXPORT = ("export", "source.onnx", "--to", "onnx", "-o", "out")

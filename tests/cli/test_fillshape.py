@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from onnx import numpy_helper
 
 import remodeler as rm
+from corpus.oracle import parse, session
 from remodeler.cli.main import main
 from remodeler.shapes.typeprotos import describe_type
-from tests.shapes.oracle import parse, session
 
 MODEL = """(float[batch, seq] x) => (float[1, 1] y) {
     [widen] wide = Concat<axis=1>(x, x)

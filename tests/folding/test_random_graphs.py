@@ -7,10 +7,10 @@ import onnx
 from hypothesis import given, note
 from hypothesis import strategies as st
 
+from corpus.oracle import RUN_ERRORS, breaks_an_assumption, random_feeds, runner, session
 from remodeler.dims import substitute
 from remodeler.folding.fold import fold
 from remodeler.shapes.infer import infer_shapes
-from tests.shapes.oracle import RUN_ERRORS, breaks_an_assumption, random_feeds, runner, session
 from tests.shapes.random_graphs import SYMBOLS, graphs
 
 some_sizes = st.fixed_dictionaries(dict.fromkeys(SYMBOLS, st.integers(1, 12)))

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import remodeler as rm
+from corpus.oracle import RUN_ERRORS, parse, session
 from remodeler.folding.fold import fold
 from tests.modules import Lambda, randn
-from tests.shapes.oracle import RUN_ERRORS, parse, session
 from tests.support import cli
 
 

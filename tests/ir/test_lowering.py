@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
+from corpus.oracle import RUN_ERRORS
 from remodeler.dims import evaluate, symbol
 from remodeler.ir import ops
 from remodeler.ir.conversion import convert
@@ -14,7 +15,6 @@ from remodeler.ir.runtime.executor import Executor
 from remodeler.model.errors import ContractError, RemodelerError
 from remodeler.model.signature import SubnetSignature
 from tests.ir.running import assert_same, converted, noise, parsed, reference, session_of
-from tests.shapes.oracle import RUN_ERRORS
 from tests.shapes.random_graphs import SYMBOLS, graphs
 
 other_sizes = st.lists(

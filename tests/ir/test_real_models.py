@@ -3,11 +3,11 @@ import pytest
 from onnxruntime.transformers.optimizer import optimize_model
 
 import remodeler as rm
+from corpus.ir_models import SIZES, feeds
+from corpus.real_models import fetch
 from remodeler.ir.conversion import convert
 from remodeler.ir.file.writer import write_model
-from tests.ir.models import SIZES, feeds
 from tests.ir.running import assert_same, reference
-from tests.real_models import fetch
 from tests.support import ROOT
 
 pytestmark = pytest.mark.models

@@ -4,13 +4,13 @@ from hypothesis import assume, given, note, reject, settings
 from hypothesis import strategies as st
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
+from corpus.oracle import RUN_ERRORS
 from remodeler.backends.nnef.document import compose
 from remodeler.ir.passes.pipeline import optimise
 from tests.ir.random_graphs import models
 from tests.ir.running import assert_same, noise, reference, session_of
 from tests.nnef.families import FAMILIES, Case
 from tests.nnef.running import document_of, loaded
-from tests.shapes.oracle import RUN_ERRORS
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)

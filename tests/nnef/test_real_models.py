@@ -6,12 +6,12 @@ import torch
 import tract
 
 import remodeler as rm
+from corpus.ir_models import SIZES, feeds
+from corpus.real_models import fetch
 from examples.speech.model import build
 from remodeler.dims import evaluate
-from tests.ir.models import SIZES, feeds
 from tests.ir.running import assert_same, reference
 from tests.nnef.running import graph_text
-from tests.real_models import fetch
 from tests.support import ROOT, cli, registry
 
 pytestmark = pytest.mark.models

@@ -5,8 +5,8 @@ import torch
 import tract
 from torch import nn
 
+from corpus import speech_layers as modules
 from tests.ir.running import assert_same
-from tests.nnef import modules
 from tests.nnef.running import exported, graph_text
 
 LAYERS = {

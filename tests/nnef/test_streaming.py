@@ -4,9 +4,9 @@ import torch
 import tract
 
 import remodeler as rm
+from corpus import speech_layers as modules
 from remodeler.backends.nnef import streaming
 from tests.ir.running import assert_same, noise, parsed
-from tests.nnef import modules
 from tests.nnef.running import exported
 from tests.support import cli
 

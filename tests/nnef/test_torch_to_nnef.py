@@ -21,7 +21,7 @@ encoder:
 
 @pytest.mark.tools
 def test_it_exports_a_wrapped_module(tmp_path):
-    from tests.nnef.peer import export_with_torch_to_nnef  # slow, and not for every collection
+    from corpus.nnef_peer import export_with_torch_to_nnef  # slow, and not for every collection
 
     model, plan = {"encoder": build()["encoder"]}, rm.plan_from_registry(registry(REGISTRY))
     wrapped = rm.TorchProvider().apply(model, plan)["encoder"]

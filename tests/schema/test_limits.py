@@ -3,8 +3,8 @@
 import pytest
 
 import remodeler as rm
+from corpus.hostile import HOSTILE
 from remodeler.model.spelling import Vocabulary
-from tests.fixtures.hostile import HOSTILE
 
 
 @pytest.mark.parametrize("kind", HOSTILE)

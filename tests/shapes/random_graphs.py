@@ -7,7 +7,7 @@ import onnx
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
-from tests.shapes.oracle import RUN_ERRORS, runner
+from corpus.oracle import RUN_ERRORS, runner
 
 FLOAT, INT64, BOOL = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64, onnx.TensorProto.BOOL
 SYMBOLS = ("A", "B", "C")

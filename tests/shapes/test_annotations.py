@@ -3,9 +3,9 @@ from math import prod
 import pytest
 from hypothesis import given
 
+from corpus.oracle import parse, random_feeds, runner
 from remodeler.shapes.fill import fill_shapes
 from remodeler.shapes.lifetimes import last_uses
-from tests.shapes.oracle import parse, random_feeds, runner
 from tests.shapes.random_graphs import graphs
 
 

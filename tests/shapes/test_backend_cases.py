@@ -1,6 +1,6 @@
 from collections import defaultdict
 
-from tests.shapes.backend_cases import tensor_cases, verdict
+from corpus.node_cases import tensor_cases, verdict
 
 
 def test_onnxs_node_cases_are_exact_or_unknown_but_never_wrong():

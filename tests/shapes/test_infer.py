@@ -3,6 +3,7 @@ from math import inf
 import onnx
 import pytest
 
+from corpus.oracle import parse, session
 from remodeler.dims import symbol
 from remodeler.model.errors import RemodelerError
 from remodeler.shapes import registry
@@ -11,7 +12,6 @@ from remodeler.shapes.fill import fill_shapes
 from remodeler.shapes.infer import infer_shapes
 from remodeler.shapes.registry import shape_rule
 from remodeler.shapes.typeprotos import describe_type
-from tests.shapes.oracle import parse, session
 
 
 def declared(graph):

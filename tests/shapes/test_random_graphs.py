@@ -4,9 +4,9 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from onnx import printer
 
+from corpus.oracle import RUN_ERRORS, breaks_an_assumption, mistakes, random_feeds, runner
 from remodeler.shapes.infer import infer_shapes
 from remodeler.shapes.write import write_shapes
-from tests.shapes.oracle import RUN_ERRORS, breaks_an_assumption, mistakes, random_feeds, runner
 from tests.shapes.random_graphs import SYMBOLS, graphs
 
 other_sizes = st.lists(

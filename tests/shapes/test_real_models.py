@@ -3,11 +3,11 @@ import onnx
 import onnxruntime
 import pytest
 
+from corpus.oracle import breaks_an_assumption, mistakes, runner, session, solved_sizes
+from corpus.real_models import fetch
+from corpus.real_runs import SIZES, dynamic_values, erased, feeds_for
 from remodeler.shapes.fill import fill_shapes
 from remodeler.shapes.infer import infer_shapes
-from tests.real_models import fetch
-from tests.shapes.oracle import breaks_an_assumption, mistakes, runner, session, solved_sizes
-from tests.shapes.real_runs import SIZES, dynamic_values, erased, feeds_for
 
 pytestmark = pytest.mark.models
 

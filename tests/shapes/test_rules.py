@@ -5,8 +5,7 @@ from itertools import product
 
 import pytest
 
-from remodeler.shapes.infer import infer_shapes
-from tests.shapes.oracle import (
+from corpus.oracle import (
     RUN_ERRORS,
     breaks_an_assumption,
     mistakes,
@@ -14,6 +13,7 @@ from tests.shapes.oracle import (
     random_feeds,
     runner,
 )
+from remodeler.shapes.infer import infer_shapes
 
 CONSTANTS = """<
     int64[1] c0 = {0}, int64[1] c1 = {1}, int64[1] c2 = {2}, int64[1] c3 = {3}, int64[1] c4 = {4},

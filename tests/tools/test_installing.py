@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 import remodeler as rm
-from tests.onnx_source.graphs import saved
+from tests.providers.onnx.graphs import saved
 from tests.support import ROOT
 from tests.tools.conftest import run
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.onnx_source.graphs import saved
+from tests.providers.onnx.graphs import saved
 
 RELU = "(float[N, 4] x) => (float[N, 4] y) {y = Relu(x)}"
 

@@ -12,7 +12,7 @@ from remodeler.backends.folder import samples
 from remodeler.backends.folder.records import read_records
 from remodeler.providers.onnx.session import Session
 from tests.backends.folder.running import export, records, snapshot, verify
-from tests.onnx_source.graphs import saved
+from tests.providers.onnx.graphs import saved
 from tests.support import FIXTURES, ROOT, cli
 
 SCHEMA = json.loads((ROOT / "schemas/verification.schema.json").read_text())

@@ -14,7 +14,7 @@ import remodeler as rm
 from remodeler.backends.folder.staging import staged
 from remodeler.backends.nnef import archive
 from tests.backends.folder.running import export, records, snapshot, verify
-from tests.onnx_source.graphs import saved
+from tests.providers.onnx.graphs import saved
 from tests.support import cli
 
 

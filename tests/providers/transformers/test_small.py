@@ -7,7 +7,7 @@ import torch
 
 import remodeler as rm
 from remodeler.testing import check_provider
-from tests.hf_models.small import build, saved
+from tests.providers.transformers.small import build, saved
 from tests.support import cli
 
 pytestmark = pytest.mark.models

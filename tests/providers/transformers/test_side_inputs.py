@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import remodeler as rm
-from tests.hf_models.small import build
+from tests.providers.transformers.small import build
 
 pytestmark = pytest.mark.models
 

@@ -4,7 +4,7 @@ import pytest
 
 import remodeler as rm
 from remodeler.testing import check_provider
-from tests.onnx_source.graphs import remodeled, saved
+from tests.providers.onnx.graphs import remodeled, saved
 from tests.support import cli, shapes
 
 PROVIDER = rm.OnnxProvider()

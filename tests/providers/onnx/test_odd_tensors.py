@@ -10,7 +10,7 @@ import pytest
 
 import remodeler as rm
 from remodeler.verification.containers import container_fault
-from tests.onnx_source.graphs import declared, saved
+from tests.providers.onnx.graphs import declared, saved
 from tests.support import cli, registry, shapes
 
 ZIPMAP = """(float[n, 4] x) => (int64[n] label, seq(map(int64, float)) odds) {

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import remodeler as rm
-from tests.nemo_models import building
+from corpus import nemo_models as building
 
 pytestmark = pytest.mark.models
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import remodeler as rm
-from tests.nemo_models import building
-from tests.nemo_models.running import TARGETS
+from corpus import nemo_models as building
+from tests.providers.nemo.running import TARGETS
 from tests.support import shapes
 from tests.walkthrough import run_commands
 

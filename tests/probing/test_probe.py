@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import remodeler as rm
-from tests.onnx_source.graphs import saved
+from tests.providers.onnx.graphs import saved
 from tests.support import cli
 
 # A kernel of 7, a table of 100 positions, pairs of 4, two batches side by side, a frozen axis.

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import remodeler as rm
+from corpus import nemo_models as building
 from tests.ir.running import assert_same
-from tests.nemo_models import building
-from tests.nemo_models.running import TARGETS, runners
+from tests.providers.nemo.running import TARGETS, runners
 
 pytestmark = pytest.mark.models
 AUDIO = torch.stack([building.speech(24000, seed) for seed in (3, 4, 5)])

@@ -6,7 +6,7 @@ import pytest
 
 import remodeler as rm
 from remodeler.schema.signature_file import signatures_text
-from tests.onnx_source.graphs import declared, remodeled, run, saved
+from tests.providers.onnx.graphs import declared, remodeled, run, saved
 from tests.support import cli, plan, signature
 
 ECHO = """(float[B, T, 3] x, int64[B] n, int32 m, int64[B, T] mask, float[3] scales,

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import remodeler as rm
-from tests.nemo_models import building
+from corpus import nemo_models as building
 from tests.support import ROOT, cli
 
 pytestmark = pytest.mark.models

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import remodeler as rm
+from corpus import nemo_models as building
 from remodeler.schema.starter import starter_text
 from remodeler.testing import check_provider
 from tests.ir.running import noise
-from tests.nemo_models import building
-from tests.nemo_models.running import runners
 from tests.nnef.running import graph_text
+from tests.providers.nemo.running import runners
 from tests.support import FIXTURES, plan, registry, shapes
 
 pytestmark = pytest.mark.models

@@ -10,7 +10,7 @@ import remodeler as rm
 from remodeler.dims import evaluate
 from remodeler.testing import registries, sizes
 from tests.modules import Lambda, randn
-from tests.onnx_source.graphs import run
+from tests.providers.onnx.graphs import run
 
 KERNEL = randn(3, 3, 3)
 STEPS = {

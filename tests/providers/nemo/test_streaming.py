@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import remodeler as rm
+from corpus import nemo_models as building
 from tests.ir.running import assert_same, noise
-from tests.nemo_models import building
-from tests.nemo_models.running import TARGETS, runners
+from tests.providers.nemo.running import TARGETS, runners
 from tests.support import shapes
 
 pytestmark = pytest.mark.models

@@ -19,7 +19,7 @@ from remodeler.probing.runner import Budget, Runner
 from remodeler.probing.suggestion import registry_lines
 from remodeler.providers.opening import open_model
 from tests.modules import Lambda
-from tests.onnx_source.graphs import saved
+from tests.providers.onnx.graphs import saved
 from tests.support import cli, plan
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from corpus.real_runs import SIZES as INFERRED
 from remodeler.dims import evaluate
 from remodeler.model.signature import SubnetSignature
-from tests.shapes.real_runs import SIZES as INFERRED
 
 # The sizes of a model's symbols, in the order of its inputs.
 SIZES = {

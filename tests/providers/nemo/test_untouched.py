@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import remodeler as rm
-from tests.nemo_models import building
+from corpus import nemo_models as building
 from tests.support import ROOT, plan
 
 pytestmark = pytest.mark.models
@@ -60,7 +60,7 @@ def test_a_model_in_training_is_left_as_it_was(tmp_path, build):
     assert "random" not in str([result.verification.notes for result in results])
 
 
-@pytest.mark.parametrize("model", ["vad.nemo", "tests.nemo_models.building:vad"])
+@pytest.mark.parametrize("model", ["vad.nemo", "corpus.nemo_models:vad"])
 def test_nemo_prints_nothing_among_our_lines(tmp_path, model):
     building.vad().save_to(str(tmp_path / "vad.nemo"))
     result = subprocess.run(

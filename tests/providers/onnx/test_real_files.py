@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import yaml
 
-from tests.onnx_source.graphs import remodeled, run
-from tests.real_models import fetch
+from corpus.real_models import fetch
+from tests.providers.onnx.graphs import remodeled, run
 from tests.support import ROOT, cli, shapes
 
 pytestmark = pytest.mark.models

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import onnx
 
+from corpus.oracle import random_feeds
+from corpus.real_models import fetch
 from remodeler.shapes.infer import Inference
-from tests.real_models import fetch
-from tests.shapes.oracle import random_feeds
 
 # The sizes of a model's symbols, in the order of its inputs; those without a name come last.
 SIZES = {

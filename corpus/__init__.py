@@ -1,0 +1,1 @@
+"""The models, cases and peers that both the tests and the benchmarks run."""
