@@ -9,3 +9,14 @@
   require_serial: true
   # A registry with no lock passes, and the note that says so must still be seen.
   verbose: true
+
+- id: remodeler-diff
+  name: remodeler diff
+  description: Refuse a commit that changes a boundary so that its callers would break.
+  language: python
+  entry: remodeler diff --against HEAD
+  # pre-commit passes no deleted file, and a deleted registry breaks its callers too.
+  pass_filenames: false
+  always_run: true
+  # A compatible change passes, and is still worth seeing.
+  verbose: true
