@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from remodeler.checking.files import REGISTRY_SUFFIXES, lock_of
 from remodeler.model.diagnostic import Diagnostic
@@ -14,17 +14,25 @@ from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.registry import Registry
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
+from remodeler.resolve.subnet import Resolved
 from remodeler.schema.document import Document, read_document
 from remodeler.schema.signature_file import load_signatures
 from remodeler.schema.source import Source
+from remodeler.schema.tree import Fault
 from remodeler.targets.table import rules_for
 from remodeler.validators.validate import TargetRules, require_raw, validate
 
 if TYPE_CHECKING:
     from remodeler.checking.team_schema import TeamSchema
+    from remodeler.validators.codes import Code
 
 # With one of these, the registry was not checked in full, and the fault is not in it.
 COULD_NOT_RUN = ("unreadable-file", "damaged-lock", "newer-lock")
+
+
+class Examined(NamedTuple):
+    subnets: dict[str, Resolved]
+    faults: list[Fault]
 
 
 @dataclass(frozen=True)
@@ -36,28 +44,36 @@ class Checker:
     team_schema: TeamSchema | None = None
     try_on_model: Callable[[Registry], Iterable[Diagnostic]] | None = None
     target_rules: TargetRules | None = None
+    target: str | None = None
 
-    def findings(self, document: Document) -> list[Diagnostic]:
-        found = validate(
+    def examine(self, document: Document) -> Examined:
+        subnets, found = validate(
             document.registry,
             self.signatures,
             unread=document.unread,
             passed_over=self.passed_over,
             target_rules=self.target_rules,
-        ).findings
+        )
         if self.team_schema and not document.faults:
             found += self.team_schema.findings(document.registry)
-        return found
+        faults = document.located(found)
+        is_valid = not any(fault.diagnostic.is_error for fault in faults)
+        if is_valid and self.try_on_model:
+            faults += map(document.locate, self.try_on_model(document.registry))
+        if document.acceptances:
+            from remodeler.checking.accepting import idle_comments
+
+            faults += list(idle_comments(document, faults, lambda c: is_valid and self._tries(c)))
+        return Examined(subnets, document.to_report(faults))
+
+    def _tries(self, code: Code) -> bool:
+        is_whole = self.signatures is not None and not self.passed_over
+        has_model = self.try_on_model is not None or not code.needs_model
+        return is_whole and has_model and code.target in (None, self.target)
 
     def report(self, given: Source | Mapping[Any, Any]) -> list[Diagnostic]:
         document = read_document(given)
-        found = self.findings(document)
-        is_valid = not any(
-            each.is_error for each in (*found, *(f.diagnostic for f in document.faults))
-        )
-        if is_valid and self.try_on_model:
-            found += self.try_on_model(document.registry)
-        return document.report(found)
+        return list(map(document.source.place, self.examine(document).faults))
 
 
 def check(
@@ -92,7 +108,7 @@ def check(
             given = registry  # type: ignore[assignment]  # the reader reports what is no mapping
     except RegistryError as refusal:
         return [*found, *refusal.diagnostics]
-    return found + Checker(known, target_rules=rules).report(given)
+    return found + Checker(known, target_rules=rules, target=target).report(given)
 
 
 def has_lock(registry: Path) -> bool:

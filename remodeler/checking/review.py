@@ -51,7 +51,8 @@ def pairs_against(ref: str, paths: Sequence[Path]) -> list[Pair]:
     places = [commit.place_of(path) for path in paths]
     with TemporaryDirectory() as scratch:
         past = Path(scratch)
-        commit.copy_to(past, places)
+        here = [each for place in places for each in _registries(commit.top, place)]
+        commit.copy_to(past, [*places, *here])
         found: dict[Path, None] = {}
         for path, place in zip(paths, places, strict=True):
             own = [each for top in (commit.top, past) for each in _registries(top, place)]

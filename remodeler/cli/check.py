@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,7 +25,19 @@ from remodeler.validators.validate import TargetRules
 if TYPE_CHECKING:
     from remodeler.providers.opening import OpenModel
 
-_FORMATS = {"text": reporting.as_text, "json": reporting.as_json, "github": reporting.as_github}
+
+def _as_sarif(diagnostics: Sequence[Diagnostic]) -> str:
+    from remodeler.cli.sarif import as_sarif
+
+    return as_sarif(diagnostics)
+
+
+_FORMATS: dict[str, Callable[[Sequence[Diagnostic]], str]] = {
+    "text": reporting.as_text,
+    "json": reporting.as_json,
+    "github": reporting.as_github,
+    "sarif": _as_sarif,
+}
 
 
 @click.command(cls=options.ModelCommand)
@@ -79,7 +91,7 @@ def command(
     own = given_options(target, flags, "--target")
     target_rules = rules_for(target, **own) if target else None
     found_files = list(dict.fromkeys(_registries(paths or [Path()], only_registries)))
-    checker = _checker(schema, target_rules)
+    checker = replace(_checker(schema, target_rules), target=target)
     opened = None if model is None else _open(model, subnets, loading, target)
     diagnostics: list[Diagnostic] = []
     for path in found_files:
@@ -92,7 +104,8 @@ def command(
             _say_unlocked(path, format)
     if format == "text" and found_files:
         click.echo(_summary(len(found_files), diagnostics, fix))
-    click.get_current_context().exit(reporting.exit_status(diagnostics, strict=strict))
+    status = reporting.exit_status(diagnostics, strict=strict)
+    click.get_current_context().exit(status or int(strict and bool(reporting.logged_warnings())))
 
 
 command.params += target_flags()
@@ -202,16 +215,13 @@ def _say_unlocked(path: Path, format: str) -> None:
     if format == "github":
         click.echo(reporting.workflow_command("notice", note, file=path, title="no lock"), nl=False)
     else:
-        click.echo(f"note: {note}", err=format == "json")
+        click.echo(f"note: {note}", err=format != "text")
 
 
 def _summary(checked: int, diagnostics: list[Diagnostic], fixing: bool) -> str:
     errors = sum(found.is_error for found in diagnostics)
-    counts = [
-        counted(n, noun)
-        for n, noun in ((errors, "error"), (len(diagnostics) - errors, "warning"))
-        if n
-    ]
+    warnings = len(diagnostics) - errors + len(reporting.logged_warnings())
+    counts = [counted(n, noun) for n, noun in ((errors, "error"), (warnings, "warning")) if n]
     fixable = 0 if fixing else sum(found.fix is not None for found in diagnostics)
     hint = f"; `--fix` may mend {fixable}" if fixable else ""
     return f"{counted(checked, 'file')} checked: {', '.join(counts) or 'all fine'}{hint}"

@@ -25,8 +25,10 @@ class _Handler(logging.Handler):
         self.stage = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from remodeler.cli.reporting import as_text
+        from remodeler.cli.reporting import as_text, logged_warnings
 
+        if record.levelno >= logging.WARNING and click.get_current_context(silent=True):
+            logged_warnings().append(record.getMessage())
         subject = record.args[0] if isinstance(record.args, tuple) and record.args else None
         if isinstance(subject, Diagnostic):
             self.say(as_text([subject]).removesuffix("\n"))

@@ -23,6 +23,12 @@ def exit_status(diagnostics: Sequence[Diagnostic], *, strict: bool = False) -> i
     return int(any(strict or found.is_error for found in diagnostics))
 
 
+def logged_warnings() -> list[str]:
+    """Those that this command has shown while a model was at work. They have no place in a file."""
+    found: list[str] = click.get_current_context().meta.setdefault(__name__, [])
+    return found
+
+
 def as_text(diagnostics: Iterable[Diagnostic]) -> str:
     return "".join(f"{_block(found)}\n\n" for found in diagnostics)
 

@@ -39,6 +39,7 @@ class Diagnostic(Frozen):
     fix: tuple[str, str] | None = Field(
         default=None, exclude=True, repr=False
     )  # a word, and the right one
+    guess: tuple[str, str] | None = Field(default=None, exclude=True, repr=False)  # if unsure too
     excerpt: Excerpt | None = Field(default=None, exclude=True, repr=False)
 
     @property
@@ -93,4 +94,5 @@ def unknown_word(
         help=known.advice(guess),
         on_key=on_key,
         fix=(word, guess.word) if guess and guess.sure else None,
+        guess=(word, guess.word) if guess else None,
     )

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error
 from remodeler.model.errors import RegistryError
 from remodeler.model.registry import Registry
+from remodeler.schema.comments import Acceptance, acceptances
 from remodeler.schema.json_tree import read_json
 from remodeler.schema.source import Source
 from remodeler.schema.structure import Structure
@@ -48,12 +50,28 @@ class Document:
         apart = self.source.line_of(node.start) != self.source.line_of(node.key.start)
         return node.key if on_key or (is_block and apart) else node
 
-    def report(self, findings: Iterable[Diagnostic] = ()) -> list[Diagnostic]:
-        """The document's own faults and the findings, placed, in the order of the file."""
-        faults = sorted([*self.faults, *map(self.locate, findings)], key=lambda f: f.at.start)
+    @cached_property
+    def acceptances(self) -> list[Acceptance]:
+        return list(acceptances(self.source, self.root))
+
+    def located(self, findings: Iterable[Diagnostic]) -> list[Fault]:
+        """The document's own faults, and the findings."""
+        return [*self.faults, *map(self.locate, findings)]
+
+    def to_report(self, faults: Iterable[Fault]) -> list[Fault]:
+        """In the order of the file, without the warnings that a comment accepts."""
+        accepted = {(each.code, each.line) for each in self.acceptances}
         # What an alias repeats has its faults again.
-        distinct = {(f.at.start, f.diagnostic.message): f for f in faults}
-        return [self.source.place(fault) for fault in distinct.values()]
+        distinct = {
+            (f.at.start, f.diagnostic.message): f
+            for f in sorted(faults, key=lambda f: f.at.start)
+            if f.diagnostic.is_error
+            or (f.diagnostic.code, self.source.line_of(f.at.start)) not in accepted
+        }
+        return list(distinct.values())
+
+    def report(self, findings: Iterable[Diagnostic] = ()) -> list[Diagnostic]:
+        return list(map(self.source.place, self.to_report(self.located(findings))))
 
 
 def load_axis_symbol_registry(path: str | os.PathLike[str]) -> Registry:

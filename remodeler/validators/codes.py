@@ -19,6 +19,7 @@ class Code(NamedTuple):
     example: str | None = None
     severity: str = "error"
     target: str | None = None  # the example needs `check --target`
+    needs_model: bool = False  # only `check --model` finds it
 
 
 EXAMPLE_MODEL = (

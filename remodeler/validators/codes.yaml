@@ -310,8 +310,17 @@ unserved-size:
     them, a listed value or a pin. Only `check --model` can see this, since it runs the model.
     `remodeler probe MODEL` prints the ranges that it takes.
 untried-size:
+  needs_model: true
   severity: warning
   text: >-
     `check --model` could not run the model at any size, so it could not try the registry's sizes.
     The inputs that it made up are probably invalid: make such an input `constant`, or give the
     subnet `make_inputs`.
+unused-ignore:
+  severity: warning
+  text: >-
+    A comment `# remodeler: ignore[CODE]` accepts that warning on its own line, or on the next if it
+    stands alone. This one accepts nothing: the warning is gone, the code is misspelt, or it is an
+    error's. Remove or correct it.
+  example: |
+    net:  # remodeler: ignore[lossy-cast]

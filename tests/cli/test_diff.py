@@ -90,7 +90,7 @@ def test_nothing_differs_from_itself_and_a_lost_subnet_breaks(model):
 
 
 def test_a_registry_in_place_of_a_contract_is_told_apart_from_a_damaged_file():
-    result = cli("diff", "shapes.yaml", "other.yaml")
+    result = cli("schema", "--for", "shapes.yaml")
     assert result.exit_code == 2
     assert "is a registry" in result.stderr and "inspect shapes.lock.json -c" in result.stderr
 

@@ -37,6 +37,8 @@ def clone(tmp_path_factory):
     )
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore", ".pre-commit-hooks.yaml"):
         shutil.copy(ROOT / name, folder)
+    (folder / "scripts").mkdir()
+    shutil.copy(ROOT / "scripts/action.sh", folder / "scripts")
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "package"]):
         run("git", *command, cwd=folder)
     return folder

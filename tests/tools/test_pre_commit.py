@@ -42,6 +42,13 @@ def test_the_hook_in_a_real_repository(clone, tmp_path):
     unlocked = commit({"asr.lock.json": lock, "shapes.yaml": "net: {}"})
     assert unlocked.returncode == 0 and "shapes.yaml has no lock" in unlocked.stdout
 
+    both = config.replace("}]", "}, {id: remodeler-diff}]")
+    wider = commit({".pre-commit-config.yaml": both, "asr.yaml": "encoder: {}"})
+    assert wider.returncode == 0 and "compatible[output-added]" in wider.stdout
+    (work / "asr.yaml").unlink()
+    deleted = commit({})
+    assert deleted.returncode == 1 and "breaking[subnet-removed]" in deleted.stdout
+
     (packages,) = home.glob("repo*/py_env-*/lib/*/site-packages")
     installed = {path.name for path in packages.iterdir()}
     assert "remodeler" in installed and installed.isdisjoint({"torch", "numpy", "onnx"})
