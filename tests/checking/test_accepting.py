@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import remodeler as rm
-from tests.onnx_source.graphs import saved
+from tests.providers.onnx.graphs import saved
 from tests.support import cli, signature
 
 MODEL = [signature("x: [B, 3]", "y: [B, 3]")]

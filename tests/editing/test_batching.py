@@ -7,7 +7,7 @@ import pytest
 from remodeler.editing.batching.model import free_batch
 from remodeler.model.errors import RemodelerError
 from tests.editing.rows import assert_rows_match, freed, session
-from tests.onnx_source.graphs import declared
+from tests.providers.onnx.graphs import declared
 
 
 def parsed(text, opset=18, **weights):

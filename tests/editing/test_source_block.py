@@ -10,7 +10,7 @@ import torch
 import remodeler as rm
 from remodeler.editing.batching import ends
 from tests.editing.test_batching import noise, parsed
-from tests.onnx_source.graphs import remodeled, run
+from tests.providers.onnx.graphs import remodeled, run
 from tests.support import cli, plan, shapes, signature
 
 
