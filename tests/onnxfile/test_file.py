@@ -46,8 +46,8 @@ def path(tmp_path):
 def test_weights_stay_on_disk_and_come_back_whole(path):
     with open_model(path) as file:
         assert file.model.ByteSize() < 2000
-        file.save(path)
         file.save(path.with_name("again.onnx"))
+        file.save(path)
     assert onnx.load(path) == onnx.load(path.with_name("again.onnx")) == heavy_model()
 
 
