@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from remodeler.backends.backend import Route
-from remodeler.model.errors import CannotCompare, RemodelerError, VerificationError, cause_of
+from remodeler.model.errors import (
+    CannotCompare,
+    RemodelerError,
+    UnconvertibleOp,
+    VerificationError,
+    cause_of,
+)
 from remodeler.model.report import Verification
 from remodeler.model.spelling import quoted
 
@@ -64,6 +70,8 @@ def _is_our_bug(error: Exception) -> bool:
 
 
 def _failure(name: str, failures: dict[str, Exception]) -> RemodelerError:
+    # It says more than another exporter's own words for the same op.
+    failures = {r: e for r, e in failures.items() if isinstance(e, UnconvertibleOp)} or failures
     causes = {
         r: str(e) if isinstance(e, RemodelerError) else cause_of(e) for r, e in failures.items()
     }

@@ -32,6 +32,10 @@ class VerificationError(RemodelerError):
     """An export could not be shown to match its source."""
 
 
+class UnconvertibleOp(RemodelerError):
+    """A target has no way to say one of the model's ops."""
+
+
 class CannotCompare(RemodelerError):
     """The source cannot be loaded, or supplied inputs are wrong. No size or route will help."""
 

@@ -57,7 +57,7 @@ def cases(draw):
 
 class Doubling(torch.nn.Module):
     def forward(self, *inputs):
-        return tuple(tensor + tensor for tensor in inputs)
+        return tuple(2 * tensor.float() for tensor in inputs)
 
 
 @settings(max_examples=50)

@@ -9,6 +9,10 @@ import torch
 from remodeler.appliers.examples import Array
 from remodeler.appliers.pytorch.module import RemodeledModule
 from remodeler.appliers.pytorch.tensors import torch_dtype
+from remodeler.backends.respelling.masks import MASKS
+from remodeler.backends.respelling.mode import Respelling
+from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING
+from remodeler.backends.respelling.resizing import RESIZING
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.verification.subjects import Runtime
 
@@ -22,7 +26,8 @@ class Adapter(torch.nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         inner, outer = self.remodeled.signature, self.outer
-        results = self.remodeled(*map(converted, inputs, outer.inputs, inner.inputs))
+        with Respelling(MASKS, ADAPTIVE_POOLING, RESIZING):
+            results = self.remodeled(*map(converted, inputs, outer.inputs, inner.inputs))
         # coremltools names an output by renaming its value, which goes wrong where that value is
         # also an input or another output. It sees through `clone`, but not through this.
         return tuple(each * 1 for each in map(converted, results, inner.outputs, outer.outputs))

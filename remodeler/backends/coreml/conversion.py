@@ -13,6 +13,7 @@ import torch
 
 from remodeler.appliers.examples import Array
 from remodeler.appliers.pytorch.tensors import to_array, to_tensor
+from remodeler.backends.blame import blaming
 from remodeler.backends.coreml import package
 from remodeler.backends.coreml.adapter import Adapter, as_planned, converted
 from remodeler.backends.coreml.boundary import coreml_signature, forced_changes
@@ -61,7 +62,8 @@ class Conversion:
                 dynamic_shapes=(shapes,) if any(shapes) else None,
             )
             program = convertible(program)
-            convert(program, self.signature, self.where, self.precision, path)
+            with blaming("Core ML", self.signature, program.graph):
+                convert(program, self.signature, self.where, self.precision, path)
             # The package has none of the guards, so they must not hide how it behaves past them.
             return self._artifact(path, program.module(check_guards=False), [])
 

@@ -13,8 +13,11 @@ import torch
 
 from remodeler.appliers.pytorch.module import RemodeledModule
 from remodeler.backends.backend import Route
+from remodeler.backends.blame import blaming
 from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
 from remodeler.backends.onnx.runtime import RUNTIME, load
+from remodeler.backends.respelling.mode import Respelling
+from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING
 from remodeler.backends.tracing import copies, torchscript_notes, tracing_example, varying_axes
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.plan import SubnetPlan
@@ -62,7 +65,12 @@ class _Job:
 
     def by_torch_export(self, path: Path) -> Artifact:
         shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in self.dynamic)
-        with restored(self.module), silenced():
+        with (
+            restored(self.module),
+            silenced(),
+            Respelling(ADAPTIVE_POOLING),
+            blaming("ONNX", self.plan.final),
+        ):
             program = torch.onnx.export(
                 self.module,
                 copies(self.example),

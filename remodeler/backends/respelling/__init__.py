@@ -1,0 +1,1 @@
+"""Calls that a converter lacks, or that freeze a size, made in other words as they are traced."""
