@@ -68,6 +68,9 @@ def command(
         click.echo(json.dumps(found, indent=2))
     for name, plan in plans.items():
         text, notes = _profile(tool, finals[name], plan)
+        if tool == "tensorrt":
+            source = sources.get(plan.plan.raw.name)
+            notes = [*notes, *tensorrt.shape_tensor_notes(finals[name], source)]
         if format == "text":
             heading = [f"# {printable(name)}"] * (len(plans) > 1)
             click.echo("\n".join([*heading, *filter(None, [text])]).encode())

@@ -12,7 +12,7 @@ _Roles: TypeAlias = defaultdict[str, set[str]]
 
 _REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
 # The role of an op's inputs, by position.
-_OPERANDS: dict[str, dict[int, str]] = {
+OPERANDS: dict[str, dict[int, str]] = {
     "ConstantOfShape": {0: "shape"},
     "Expand": {1: "shape"},
     "Reshape": {1: "shape"},
@@ -70,7 +70,7 @@ def _roles(schedule: Schedule, outer_shapes: frozenset[str]) -> dict[Schedule, _
             found |= _roles(inner, frozenset(computed))
             for name in step.reads[len(step.inputs) :]:
                 needs[name] |= found[inner][name]
-        for index, role in _OPERANDS.get(step.op_type, {}).items():
+        for index, role in OPERANDS.get(step.op_type, {}).items():
             if index < len(step.inputs):
                 needs[step.inputs[index]].add(role)
         passed = {role for name in step.outputs if name for role in needs[name]}

@@ -3,6 +3,7 @@
 import json
 import re
 
+import onnx
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -14,7 +15,7 @@ from remodeler.dims import evaluate
 from remodeler.model.sizes import SymbolRange
 from remodeler.testing import registries, signatures, sizes
 from tests.profiles.shell import AWKWARD_NAMES, words
-from tests.support import signature
+from tests.support import cli, signature
 
 _ENTRY = re.compile(r"(?:'([^',]+)'|([^:',]+)):(\d+(?:x\d+)*)")
 MODEL = [signature("x: [B, 3, T], n:int64: [B], fixed: [2], scalar: []")]
@@ -122,3 +123,18 @@ def test_the_profile_holds_every_admitted_shape(data):
         for axis, dim in enumerate(tensor.shape if tensor.name in least else ()):
             for size in (evaluate(dim, chosen), tuned[tensor.name][axis]):
                 assert least[tensor.name][axis] <= size <= greatest[tensor.name][axis]
+
+
+def test_a_shape_tensor_is_named(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
+        g (float[6] x, int64[2] to, int64 step) => (float[?,?] y, int64 next) {
+            a = Abs(to) y = Reshape(x, a) next = Neg(step)
+        }""")
+    onnx.save(model, tmp_path / "m.onnx")
+    (tmp_path / "r.yaml").write_text("model: {inputs: {to: {rename: size}}}")
+    options = ("-c", tmp_path / "r.yaml", "--for", "tensorrt")
+    told = cli("profile", tmp_path / "m.onnx", *options).stderr
+    assert ": the values of `size` decide a shape" in told
+    cli("lock", tmp_path / "m.onnx", *options[:2])
+    told = cli("profile", tmp_path / "r.lock.json", *options).stderr
+    assert "if the values of `size`, `step` decide a shape" in told

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Callable
+from pathlib import Path
 
 from remodeler.backends.profiles.profile import Profile, unenforced
 from remodeler.contracts.contract import Contract, sizes_text
@@ -12,7 +14,7 @@ from remodeler.contracts.trials import default_sizes
 from remodeler.dims import Sizes, evaluate
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature, symbols_in
-from remodeler.model.spelling import quoted
+from remodeler.model.spelling import listing, quoted
 
 
 def trtexec_flags(signature: SubnetSignature) -> Profile:
@@ -46,6 +48,32 @@ def notes(signature: SubnetSignature) -> list[str]:
     }
     advice = [f"the engine is tuned for {sizes_text(guessed)}; a `default` names another size"]
     return (advice if guessed else []) + unenforced(contract, "TensorRT")
+
+
+def shape_tensor_notes(signature: SubnetSignature, source: object) -> list[str]:
+    """Inputs whose values decide a shape. Without an ONNX file, those of the form that can."""
+    names = [
+        tensor.name
+        for tensor in signature.inputs
+        if tensor.dtype in ("int32", "int64") and len(tensor.shape) <= 1
+        if not symbols_in([tensor.shape])
+    ]
+    verdict = "if the values of {} decide a shape, as a length may"
+    if isinstance(source, os.PathLike):  # an ONNX file
+        from remodeler.onnxfile.file import open_model
+        from remodeler.shapes.deciding import shape_deciding_inputs
+
+        with open_model(Path(source)) as file:
+            deciding = shape_deciding_inputs(file.model.graph)
+        own = signature.model_names or {}
+        names = [t.name for t in signature.inputs if own.get(t.name, t.name) in deciding]
+        verdict = "the values of {} decide a shape"
+    told = (
+        f"{verdict.format(listing(names))}: TensorRT needs the range of values of such a shape "
+        "tensor, which this profile cannot give, and trtexec would fix them at 1. Add them to the "
+        "profile, or remove the input with `constant` or `bind_scalar_to_dim_size`"
+    )
+    return [told] if names else []
 
 
 def _shape_lists(signature: SubnetSignature, spelt: Callable[[str], str]) -> dict[str, str]:
