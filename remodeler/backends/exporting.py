@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -96,6 +97,8 @@ def export(
                 if strict:
                     refuse_any(warnings, results)
 
+            if verify:  # a runtime's garbage may map an artifact, which Windows would then not move
+                gc.collect()
             records = [record_of(result, tolerance) for result in results]
             delivery.deliver(staging, records, [result.signature for result in results], judge)
     return [

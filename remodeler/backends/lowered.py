@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -31,6 +32,7 @@ def lowered_routes(
             graph = Path(folder, "model.onnx")
             draft = route.write(graph)
             artifact = write(convert(graph, draft.signature or plan.final), path)
+            gc.collect()  # a writer's garbage maps the graph, which Windows would then not delete
         signature = artifact.signature or draft.signature
         return replace(artifact, notes=[*draft.notes, *artifact.notes], signature=signature)
 
