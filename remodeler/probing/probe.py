@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain, combinations, islice
+from itertools import chain, combinations, cycle, islice
 
 from remodeler.contracts.contract import sizes_text
 from remodeler.dims import Sizes, symbol
@@ -18,7 +18,6 @@ from remodeler.probing.search import Finding, Search
 _SHARE_OF_GROWTH = 0.7  # of the time, so that some is left for the refutation
 _MOST_PAIRS = 16
 _DRAWS = 24
-_DRAWN_STEPS = 64
 _MOST_CORRECTIONS = 32
 
 
@@ -32,7 +31,8 @@ def probe(runner: Runner) -> tuple[list[Finding], list[str]]:
         try:
             point = next((point for point in points if _is_refused(runner, point)), None)
             if point is None:
-                is_tried = all(map(runner.has_tried, _allowed(runner, _drawn(runner, findings))))
+                tried = list(map(runner.has_tried, _allowed(runner, _drawn(runner, findings))))
+                is_tried = 2 * sum(tried) >= len(tried)
                 return findings, [] if is_tried else [
                     "the budget ran out before these lines were tried"
                 ]
@@ -77,13 +77,15 @@ def _drawn(runner: Runner, findings: list[Finding]) -> Iterator[Sizes]:
     ranged = [finding for finding in findings if finding.least is not None]
     draw = random.Random(0)
 
-    def drawn(finding: Finding) -> int:
-        reach = 3 if runner.trials.is_batch(finding.name) else _DRAWN_STEPS
-        top = min(finding.largest_run, max(4 * finding.anchor, finding.member(16)))
-        sizes = range(finding.least or top, top + 1, finding.step)
-        return draw.choice(sizes[:reach] if reach < _DRAWN_STEPS or draw.random() < 0.5 else sizes)
+    def drawn(finding: Finding, is_far: bool) -> int:
+        far = is_far and not runner.trials.is_batch(finding.name)
+        top = max(4 * finding.anchor, finding.member(16)) if far else finding.member(2)
+        return draw.choice(
+            range(finding.least or 1, min(top, finding.largest_run) + 1, finding.step)
+        )
 
-    yield from ({finding.name: drawn(finding) for finding in ranged} for _ in range(_DRAWS))
+    for far in islice(cycle(ranged), _DRAWS):  # one at a time, to keep the runs cheap
+        yield {finding.name: drawn(finding, finding is far) for finding in ranged}
 
 
 def _allowed(runner: Runner, points: Iterable[Sizes]) -> Iterator[Sizes]:

@@ -20,10 +20,12 @@ from remodeler.probing.runner import OverBudget, Runner
 
 _LARGEST_STEP = 1024
 _UNEVEN_STEPS = 20  # that leave a remainder, and are tried by running
+_NEXT_STEPS = 8
 # In steps. Where sizes run and fail in turns of any length, one of these falls in a gap.
-_WITNESSES = (*range(1, 9), *(2**k + odd for k in range(4, 13) for odd in (0, 1)))
+_WITNESSES = (*range(1, _NEXT_STEPS + 1), *(2**k + odd for k in range(4, 13) for odd in (0, 1)))
 _FEWEST_WITNESSES = 5
-_FARTHEST_WITNESS = 256  # that is run, in sizes
+_FARTHEST_WITNESS = 257  # that is run, in sizes
+_FARTHEST_BATCH = 17
 _FAR_ENOUGH = 2**16
 _FAR_ENOUGH_BATCH = 64
 _SCANNED = 4096  # steps, where a proof is out of reach
@@ -52,12 +54,13 @@ class Finding:
 
 
 class _Stretch(NamedTuple):
-    """The witnesses that run on both sides of an anchor, up to the first that fails."""
+    """The witnesses that ran on both sides of an anchor, between the first two that fail."""
 
     anchor: int
     step: int
     sizes: list[int]
-    is_endless: bool
+    below: int
+    above: int | None
 
     @property
     def span(self) -> int:
@@ -82,14 +85,14 @@ class Search:
 
     def find_step(self) -> None:
         """The first step that meets no gap, or else the one that reaches furthest."""
-        finding, best = self.finding, _Stretch(self.base, 1, [self.base], False)
+        finding, best = self.finding, _Stretch(self.base, 1, [self.base], self.base, self.base)
         for anchor, step in self._progressions():
             try:
                 best = self._better(best, anchor, step)
             except OverBudget:
                 if step == 1 or self.runner.seconds_left <= 0:
                     raise
-            if best.is_endless:
+            if best.above is None:
                 break
         finding.anchor, finding.step, finding.largest_run = best.anchor, best.step, max(best.sizes)
         finding.is_frozen, self.is_open = not best.span, bool(best.span)
@@ -98,13 +101,13 @@ class Search:
             self.explain_limit("step", next((n for n in between if not self.runs(n)), best.anchor))
 
     def _better(self, best: _Stretch, anchor: int, step: int) -> _Stretch:
-        beyond = (best.span // step + 1) * step
-        outer = (size for size in (anchor + beyond, anchor - beyond) if size > 1)
+        up, down = ((best.above or anchor) - anchor) // step + 1, (anchor - best.below) // step + 1
+        outer = (size for size in (anchor + up * step, anchor - down * step) if size > 1)
         if not (self._may_run(anchor) and any(map(self.runs, outer)) and self.runs(anchor)):
             return best
         found = self._stretch(anchor, step)
         is_longer = found.span > 2 * best.span and (len(found.sizes) > 2 or not best.span)
-        return found if found.is_endless or is_longer else best
+        return found if found.above is None or is_longer else best
 
     def find_ends(self) -> None:
         if not self.is_open:
@@ -209,22 +212,26 @@ class Search:
         )
 
     def _stretch(self, anchor: int, step: int) -> _Stretch:
-        sizes, is_endless = [anchor], True
-        for sign in (1, -1):
-            for count in _WITNESSES:
-                size = anchor + sign * count * step
-                is_near = count <= 8 or count * step <= _FARTHEST_WITNESS + 1
-                try:
-                    passes = size > 1 and (self.runs(size) if is_near else self._may_run(size))
-                except OverBudget:
-                    if len(sizes) <= _FEWEST_WITNESSES:
-                        raise
-                    break
-                if not passes:
-                    is_endless &= sign < 0
-                    break
-                sizes += [size] * is_near
-        return _Stretch(anchor, step, sizes, is_endless)
+        sizes = [anchor]
+        reach = _FARTHEST_BATCH if self.runner.trials.is_batch(self.name) else _FARTHEST_WITNESS
+
+        def passes(count: int) -> bool:
+            size = anchor + count * step
+            if size <= 1 or not self._may_run(size):
+                return False
+            try:
+                if abs(count) <= _NEXT_STEPS or abs(count) * step <= reach:
+                    if not self.runs(size):
+                        return False
+                    sizes.append(size)
+            except OverBudget:
+                if len(sizes) <= _FEWEST_WITNESSES:
+                    raise
+            return True
+
+        above = next((anchor + count * step for count in _WITNESSES if not passes(count)), None)
+        below = next((anchor - count * step for count in _WITNESSES if not passes(-count)), 0)
+        return _Stretch(anchor, step, sizes, below, above)
 
     def _proven(self, sign: int, most: int | None) -> int | None:
         """How many steps that way all meet the graph's requirements; None for all up to `most`."""
