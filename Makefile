@@ -4,7 +4,7 @@ READY := .venv/.installed
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 DEMO := examples/speech
 
-.PHONY: demo test test-tools test-models lint generate bench fuzz
+.PHONY: demo test test-thorough test-tools test-models lint generate bench fuzz
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -27,6 +27,10 @@ demo: $(READY)
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+# The property tests, unseeded and with many more examples.
+test-thorough: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 -m 'hypothesis and not models and not tools' --hypothesis-profile thorough
 
 test-tools: $(READY)
 	$(BIN)/pytest -q -m tools

@@ -18,7 +18,13 @@ PUBLIC = """
 def test_the_public_names():
     assert sorted(rm.__all__) == sorted(PUBLIC.split())
     assert [getattr(rm, name).__name__ for name in rm.__all__] == rm.__all__
-    assert remodeler.testing.__all__ == ["check_provider", "registries", "signatures", "sizes"]
+    assert remodeler.testing.__all__ == [
+        "check_provider",
+        "faulty_registries",
+        "registries",
+        "signatures",
+        "sizes",
+    ]
 
 
 def test_no_public_name_loads_an_extra():

@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import assert_never
 
 import numpy as np
 
 from remodeler.appliers.examples import Array, Examples
 from remodeler.dims import Sizes, evaluate, name_of
-from remodeler.model.dtypes import is_container
+from remodeler.model.dtypes import FLOATS, INTEGER_RANGES, is_container
 from remodeler.model.errors import ContractError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import quoted
-from remodeler.model.steps import AddAxes, Cast, DropAxes, Step, inverse
+from remodeler.model.steps import (
+    AddAxes,
+    Apply,
+    Cast,
+    DropAxes,
+    Normalize,
+    Pick,
+    Reverse,
+    Slice,
+    Step,
+    Transpose,
+    inverse,
+)
 
 
 def raw_sizes(plan: SubnetPlan, sizes: Mapping[str, int]) -> Sizes:
@@ -31,7 +44,7 @@ def final_sizes(plan: SubnetPlan, sizes: Mapping[str, int]) -> Sizes:
 
 def example_at_boundary(plan: SubnetPlan, examples: Examples, sizes: Sizes) -> list[Array]:
     pinned = [name for name, dim in plan.sizes.items() if isinstance(dim, int)]
-    return at_boundary(plan, examples.resized(raw_sizes(plan, sizes), padded=pinned))
+    return at_boundary(plan, examples.resized(raw_sizes(plan, sizes), pinned), examples.verbatim)
 
 
 def trial_inputs(
@@ -39,14 +52,14 @@ def trial_inputs(
 ) -> Iterator[tuple[list[Array], list[Array]]]:
     """Sets of inputs to try in turn, each as the boundary takes it and as the model gets it."""
     for raw in examples.candidates(raw_sizes(plan, sizes)):
-        boundary = at_boundary(plan, raw)
+        boundary = at_boundary(plan, raw, examples.verbatim)
         yield boundary, at_model(plan, boundary, sizes)
 
 
 def contrary_inputs(
     plan: SubnetPlan, examples: Examples, sizes: Sizes, name: str
 ) -> tuple[list[Array], list[Array]]:
-    boundary = at_boundary(plan, examples.contrary(raw_sizes(plan, sizes), name))
+    boundary = at_boundary(plan, examples.contrary(raw_sizes(plan, sizes), name), examples.verbatim)
     return boundary, at_model(plan, boundary, sizes)
 
 
@@ -60,9 +73,48 @@ def made_up_settings(plan: SubnetPlan, examples: Examples) -> list[str]:
     ]
 
 
-def at_boundary(plan: SubnetPlan, raw: Sequence[Array]) -> list[Array]:
-    """Valid inputs for the boundary, as near as can be to these inputs of the model."""
-    return [_through(map(inverse, own.steps[::-1]), raw[i], {}) for i, own in plan.passed]
+def unscaled_images(plan: SubnetPlan) -> list[str]:
+    """A note for each input whose bytes reach a model of floats as they are."""
+    return [
+        f"{quoted(outer.name)} is cast from uint8 with no `normalize`, so the model gets 0 to 255; "
+        "most models expect `normalize: {divide_by: 255}` or more"
+        for (_, own), outer in zip(plan.passed, plan.final.inputs, strict=True)
+        if outer.dtype == "uint8" and own.inner.dtype in FLOATS and outer.normalize is None
+    ]
+
+
+def at_boundary(plan: SubnetPlan, raw: Sequence[Array], exact: Collection[str] = ()) -> list[Array]:
+    """Valid inputs for the boundary, as near as can be to these inputs of the model.
+
+    Bytes in front of floats are an image, so they are stretched to span 0 to 255, unless the input
+    is named in `exact`.
+    """
+    arrays = []
+    for (i, own), outer in zip(plan.passed, plan.final.inputs, strict=True):
+        array = raw[i]
+        for step in reversed(own.steps):
+            if isinstance(step, Normalize):
+                divide_by, mean, std = _parts(step)
+                array = np.asarray((array.astype(np.float64) * std + mean) * divide_by)
+            elif isinstance(step, Cast) and step.target in FLOATS and step.source in INTEGER_RANGES:
+                is_image = step.source == "uint8" and own.inner.name not in exact
+                array = _whole(_stretched(array) if is_image else array, step.source)
+            else:
+                array = _through([inverse(step)], array, {})
+        arrays.append(array.astype(outer.dtype, order="C") if own.steps else array.copy())
+    return arrays
+
+
+def _stretched(array: Array) -> Array:
+    values = np.asarray(np.nan_to_num(array.astype(np.float32)), np.float64)
+    spread = np.ptp(values) if values.size else 0
+    return np.asarray((values - values.min()) * (255 / spread)) if spread else values
+
+
+def _whole(array: Array, dtype: str) -> Array:
+    least, greatest = INTEGER_RANGES[dtype]
+    nearest = np.rint(np.nan_to_num(array.astype(np.float64)))
+    return np.array(nearest.clip(least, min(greatest, 2**62)), dtype)
 
 
 def at_model(plan: SubnetPlan, boundary: Sequence[Array], sizes: Sizes) -> list[Array]:
@@ -75,7 +127,9 @@ def at_model(plan: SubnetPlan, boundary: Sequence[Array], sizes: Sizes) -> list[
             array = np.broadcast_to(np.array(value), shape)
         else:
             array = _through(own.steps, boundary[own.slot or 0], sizes)
-        arrays.append(array if is_container(own.inner.dtype) else array.astype(own.inner.dtype))
+        arrays.append(
+            array if is_container(own.inner.dtype) else array.astype(own.inner.dtype, order="C")
+        )
     return arrays
 
 
@@ -113,3 +167,39 @@ def _applied(step: Step, array: Array, sizes: Sizes) -> Array:
             if wide := [axis for axis in axes if array.shape[axis] != 1]:
                 raise ValueError(f"axis {wide[0]} cannot be collapsed")
             return array.squeeze(axes)
+        case Transpose(order):
+            return array.transpose(order)
+        case Reverse(axis):
+            return np.flip(array, axis)
+        case Normalize():
+            divide_by, mean, std = _parts(step)
+            return np.array((array.astype(np.float64) / divide_by - mean) / std, step.dtype)
+        case Pick(axis, index):
+            place = evaluate(index, sizes)
+            if not -array.shape[axis] <= place < array.shape[axis]:
+                raise ValueError(f"it has no place {place} to select")
+            return np.asarray(array.take(place, axis))
+        case Slice(axis, start, stop):
+            ends = (None if end is None else evaluate(end, sizes) for end in (start, stop))
+            return array[(slice(None),) * axis + (slice(*ends),)]
+        case Apply("argmax", axis):
+            return np.asarray(array.astype(np.float64).argmax(axis), np.int64)
+        case Apply(function, axis):
+            with np.errstate(all="ignore"):
+                return np.array(_computed(function, array.astype(np.float64), axis), array.dtype)
+        case _:
+            assert_never(step)
+
+
+def _parts(step: Normalize) -> list[Array]:
+    return [np.reshape(part, step.shape_of(part)) for part in step.by.parts.values()]
+
+
+def _computed(function: str, x: Array, axis: int) -> Array:
+    if function == "sigmoid":
+        return np.asarray(1 / (1 + np.exp(-x)))
+    if function == "l2_normalize":
+        return np.asarray(x / np.maximum(np.linalg.norm(x, axis=axis, keepdims=True), 1e-12))
+    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
+    logs: Array = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    return {"log_softmax": logs, "softmax": np.exp(logs)}[function]

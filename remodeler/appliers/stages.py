@@ -15,6 +15,7 @@ from remodeler.model.signature import (
     without_axes,
 )
 from remodeler.resolve.subnet import Resolved
+from remodeler.resolve.tensor import ResolvedOutput
 
 
 def remodel_signatures(
@@ -39,11 +40,15 @@ def signature_at(resolved: Resolved, stage: Stage) -> SubnetSignature:
         dims = tuple(None if dim is None else substitute(dim, sizes) for dim in shape)
         return tensor.model_copy(update={"shape": dims})
 
+    def collapsed(output: ResolvedOutput) -> tuple[int, ...]:
+        """Not an axis that only `select` brings to 1."""
+        return tuple(a for a in output.collapsed if output.shape[a] == output.inner.shape[a])
+
     return SubnetSignature(
         name=plan.raw.name,
         stage=stage,
         inputs=tuple(without(t, scope.collapsed_input_axes(t.name)) for t in inputs),
-        outputs=tuple(without(t, scope.collapsed_output_axes(t.name)) for t in plan.raw.outputs),
+        outputs=tuple(without(t, collapsed(resolved.output(t.name))) for t in plan.raw.outputs),
     ).derived_from(plan.raw)
 
 

@@ -131,7 +131,10 @@ class _Job:
             store_samples(
                 path.with_name(path.name + SAMPLES), found, plan, artifact, self.tolerance
             )
-        signature, notes = artifact.signature or plan.final, tuple(artifact.notes)
+        from remodeler.appliers.arrays import unscaled_images
+
+        signature = artifact.signature or plan.final
+        notes = (*artifact.notes, *unscaled_images(plan))
         return Exported(path=path, signature=signature, verification=verification, notes=notes)
 
 

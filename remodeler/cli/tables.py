@@ -11,7 +11,7 @@ from rich.text import Text
 
 from remodeler.contracts.contract import sizes_text
 from remodeler.model.signature import SubnetSignature, TensorSignature
-from remodeler.model.spelling import printable
+from remodeler.model.spelling import printable, quoted
 
 _UNWRAPPED = 10_000  # a pipe has no edge, and a wrapped name cannot be searched for
 
@@ -30,7 +30,7 @@ def print_signatures_rich(
             Text.assemble((printable(signature.name), "bold"), (f" ({signature.stage})", "dim"))
         )
         console.print(_before_and_after(raw, signature) if raw else _plain(signature))
-        for line in _limits(signature):
+        for line in _remarks(signature):
             console.print(Text(printable(f" {line}")))
         console.print()
 
@@ -68,10 +68,17 @@ def _described(tensor: TensorSignature) -> str:
     return f"{printable(tensor.name)}: {tensor}"
 
 
-def _limits(signature: SubnetSignature) -> Iterator[str]:
+def _remarks(signature: SubnetSignature) -> Iterator[str]:
+    for tensor in (*signature.inputs, *signature.outputs):
+        if told := [f"{key} {text}" for key, text in tensor.transforms.items()]:
+            yield f"{tensor.name}: {'; '.join(told)}"
+    for name, fill in signature.removed_inputs.items():
+        yield f"{name}: filled with {fill}"
     for name, sizes in signature.symbols.items():
         yield f"{name}: {sizes}" + ("" if sizes.default is None else f", default {sizes.default}")
     if signature.enumerated_sizes:
         yield f"only: {'; '.join(map(sizes_text, signature.enumerated_sizes))}"
     for extension in signature.extensions:
         yield f"extension: {extension}"
+    for key, text in signature.metadata.items():
+        yield f"metadata: {key} = {quoted(text)}"

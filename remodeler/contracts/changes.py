@@ -8,7 +8,14 @@ from math import gcd, inf, prod
 
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.readings import AXIS_SIZE
-from remodeler.contracts.tensor_changes import Found, matched, swapped_tensors, tensor_changes
+from remodeler.contracts.tensor_changes import (
+    Found,
+    changed,
+    matched,
+    metadata_changes,
+    swapped_tensors,
+    tensor_changes,
+)
 from remodeler.dims import (
     Dim,
     bounds,
@@ -24,6 +31,7 @@ from remodeler.model.frozen import Frozen
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
+from remodeler.model.transforms import ends_of
 
 _MOST_COMBINATIONS = 100_000
 
@@ -75,6 +83,8 @@ class _Pair:
         yield from tensor_changes("output", self.old.outputs, self.new.outputs, self.outputs)
         yield from swapped_tensors(self.old, self.new)
         yield from self._fill_changes()
+        yield from self._selection_changes()
+        yield from metadata_changes(self.old, self.new)
         for side, pairs in (("input", self.inputs), ("output", self.outputs)):
             for a, b in pairs:
                 if len(a.shape) == len(b.shape):
@@ -105,6 +115,13 @@ class _Pair:
             if was.constant != now.constant or not same_size:
                 told = f"the removed input {quoted(name)} was filled with {was}, and is with {now}"
                 yield "fill-changed", False, told
+
+    def _selection_changes(self) -> Iterator[Found]:
+        for a, b in self.outputs:
+            was = {axis: ends_of(each) for axis, each in a.select.items()}
+            now = {axis: tuple(map(self._in_old_terms, ends_of(s))) for axis, s in b.select.items()}
+            if was != now:
+                yield "select-changed", True, changed(f"output {quoted(b.name)}", "select", a, b)
 
     def _axis_changes(self, side: str, a: TensorSignature, b: TensorSignature) -> Iterator[Found]:
         for axis, (old, new) in enumerate(zip(a.shape, b.shape, strict=True)):

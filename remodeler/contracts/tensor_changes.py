@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
 from remodeler.model.spelling import listing, quoted
+from remodeler.model.transforms import Normalization
 
 Found = tuple[str, bool, str]  # a change's code, whether it breaks, and its message
 Pairs = list[tuple[TensorSignature, TensorSignature]]
@@ -54,6 +55,54 @@ def tensor_changes(
         if len(a.shape) != len(b.shape):
             shapes = f"was {shape_text(a.shape)} and is {shape_text(b.shape)}"
             yield "rank-changed", True, f"{side} {quoted(b.name)} {shapes}"
+        yield from _transform_changes(f"{side} {quoted(b.name)}", a, b)
+
+
+def _transform_changes(who: str, a: TensorSignature, b: TensorSignature) -> Iterator[Found]:
+    """Naming what was so already breaks no caller; any other values do."""
+    same_letters = sorted(a.layout or "") == sorted(b.layout or "")
+    breaks = {
+        "layout": _axis_order(a) != _axis_order(b) or (same_letters and a.layout != b.layout),
+        "color": bool(a.model_color or b.model_color or (a.color and b.color)),
+        "normalize": _scaling(a) != _scaling(b),
+        "postprocess": True,
+    }
+    was, now = a.transforms, b.transforms
+    for key, is_breaking in breaks.items():
+        if was.get(key) != now.get(key):
+            yield f"{key}-changed", is_breaking, changed(who, key, a, b)
+    has_moved = None not in (a.channel_axis, b.channel_axis) and a.channel_axis != b.channel_axis
+    if has_moved and a.shape == b.shape:
+        yield "layout-changed", True, f"the channels of {who} are now on axis {b.channel_axis}"
+
+
+def changed(who: str, key: str, a: TensorSignature, b: TensorSignature) -> str:
+    was, now = (quoted(t.transforms[key]) if key in t.transforms else "not set" for t in (a, b))
+    return f"the `{key}` of {who} was {was} and is {now}"
+
+
+def _axis_order(tensor: TensorSignature) -> list[int]:
+    """The boundary's axes, in the order that the model has them. One of size 1 moves no value."""
+    axes = [axis for axis, dim in enumerate(tensor.shape) if dim != 1]
+    layout, own = tensor.layout, tensor.model_layout
+    return (
+        sorted(axes, key=lambda axis: own.find(layout[axis : axis + 1])) if layout and own else axes
+    )
+
+
+def _scaling(tensor: TensorSignature) -> list[list[str]]:
+    """To the precision that a float32 has."""
+    affine = (tensor.normalize or Normalization()).affine
+    return [[f"{number:.6g}" for number in numbers] for numbers in affine]
+
+
+def metadata_changes(old: SubnetSignature, new: SubnetSignature) -> Iterator[Found]:
+    for key in old.metadata | new.metadata:
+        was, now = old.metadata.get(key), new.metadata.get(key)
+        if was != now:
+            told = [("not set" if text is None else quoted(text)) for text in (was, now)]
+            message = f"the metadata {quoted(key)} was {told[0]} and is {told[1]}"
+            yield "metadata-changed", now is None, message
 
 
 def swapped_tensors(old: SubnetSignature, new: SubnetSignature) -> Iterator[Found]:

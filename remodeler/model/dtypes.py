@@ -32,7 +32,14 @@ def holds(dtype: str, number: float) -> bool:
     return dtype not in FLOATS or abs(number) <= FLOATS[dtype][1] or isinf(number)
 
 
+def counts_to(dtype: str) -> int:
+    """How far the dtype counts exactly."""
+    return (
+        int(2 ** FLOATS[dtype][0]) if dtype in FLOATS else INTEGER_RANGES.get(dtype, (0, 2**63))[1]
+    )
+
+
 def greatest_count(dtype: str) -> int | None:
-    """How far a narrow dtype counts exactly; None for one that no real size outgrows."""
-    count = 2 ** FLOATS[dtype][0] if dtype in FLOATS else INTEGER_RANGES.get(dtype, (0, 2**63))[1]
+    """The same for a narrow dtype; None for one that no real size outgrows."""
+    count = counts_to(dtype)
     return count if count < 2**24 else None

@@ -27,30 +27,34 @@ _WHOLE = r"[0-9][0-9_]*(\.0*)?"
 _SIZE = rf"^\s*\+?{_WHOLE}\s*$"
 _AXIS = rf"^\s*[+-]?{_WHOLE}\s*$"
 _SYMBOL = r"^\s*[A-Za-z_][A-Za-z0-9_]*\s*$"
-_DIM = rf"{_SIZE}|^[A-Za-z0-9_\s+*/%(),-]+$"
+DIM_CHARACTERS = r"[A-Za-z0-9_\s+*/%(),-]"
+DECIMAL = r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
+_DIM = rf"{_SIZE}|^{DIM_CHARACTERS}+$"
 _BIND = r"^[\s\S]+\.\s*[A-Za-z_][A-Za-z0-9_]*\s*$"
 _LINE_BREAKS = "\n\r\v\f\x85\u2028\u2029"
 _EXTENSION = f"^[^;{_LINE_BREAKS}]+$"
-_NUMBER = (
-    r"^\s*([+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
-    r"|[+-]?\.?(inf|Inf|INF)|true|True|TRUE|false|False|FALSE)\s*$"
-)
+_NUMBER = rf"^\s*({DECIMAL}|[+-]?\.?(inf|Inf|INF)|true|True|TRUE|false|False|FALSE)\s*$"
 _AS_TYPED = ["string", "number", "boolean"]
 
 
-def _text(value: object, expected: str, pattern: str | None = None) -> str:
+def read_text(value: object, expected: str, pattern: str | None = None) -> str:
+    text = _scalar(value, expected)
+    if len(text) > MAX_NAME_LENGTH:
+        raise ValueError(f"the text is past the limit of {MAX_NAME_LENGTH} characters")
+    if not text or (pattern and not re.fullmatch(pattern, text, re.ASCII)):
+        raise ValueError(f"expected {expected}, found {quoted(text) if text else 'nothing'}")
+    return text
+
+
+def _scalar(value: object, expected: str = "text") -> str:
     if value is None or isinstance(value, bool):
         value = "null" if value is None else str(value).lower()
     if not isinstance(value, str | int | float | date):
         found = "a mapping" if isinstance(value, dict) else "a list"
         raise ValueError(f"expected {expected}, found {found}")
     text = str(value)
-    if len(text) > MAX_NAME_LENGTH:
-        raise ValueError(f"the text is past the limit of {MAX_NAME_LENGTH} characters")
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError(f"{quoted(text)} holds half of a surrogate pair")
-    if not text or (pattern and not re.fullmatch(pattern, text, re.ASCII)):
-        raise ValueError(f"expected {expected}, found {quoted(text) if text else 'nothing'}")
     return text
 
 
@@ -62,7 +66,7 @@ def _whole(text: str) -> int:
 
 
 def read_name(value: object) -> str:
-    return _text(value, "a name")
+    return read_text(value, "a name")
 
 
 def read_subnet_name(value: object) -> str:
@@ -73,56 +77,59 @@ def read_subnet_name(value: object) -> str:
 
 
 def read_symbol(value: object) -> str:
-    return _text(value, "a symbol (letters, digits and `_`)", _SYMBOL).strip().upper()
+    return read_text(value, "a symbol (letters, digits and `_`)", _SYMBOL).strip().upper()
 
 
 def _read_size(value: object) -> int:
-    return _whole(_text(value, "a whole number from 0", _SIZE))
+    return _whole(read_text(value, "a whole number from 0", _SIZE))
 
 
-def _read_axis(value: object) -> int:
-    return _whole(_text(value, "an axis index", _AXIS))
+def read_axis(value: object) -> int:
+    return _whole(read_text(value, "an axis index", _AXIS))
 
 
 def read_dim(value: object) -> Dim:
     if isinstance(value, Expr) or (type(value) is int and 0 <= value <= MAX_SIZE):
         return value
-    text = _text(value, "a size or a symbol", _DIM)
-    if re.fullmatch(_SIZE, text):
-        return _whole(text)
-    try:
-        dim = parse_dim(text.upper())
-    except DimSyntaxError as error:
-        raise ValueError(f"{quoted(text)} is no dim: {error}") from None
+    dim = parsed_dim(read_text(value, "a size or a symbol", _DIM))
     if isinstance(dim, int) and dim < 0:
         raise ValueError(f"expected a size or a symbol, found {dim}: a dynamic axis has a name")
     return dim
 
 
+def parsed_dim(text: str) -> Dim:
+    if re.fullmatch(_AXIS, text):
+        return _whole(text)
+    try:
+        return parse_dim(text.upper())
+    except DimSyntaxError as error:
+        raise ValueError(f"{quoted(text)} is no dim: {error}") from None
+
+
 def _read_bind(value: object) -> str:
-    owner, _, symbol = _text(value, "`input.SYMBOL`", _BIND).rpartition(".")
+    owner, _, symbol = read_text(value, "`input.SYMBOL`", _BIND).rpartition(".")
     return f"{owner}.{read_symbol(symbol)}"
 
 
 def _read_cast(value: object) -> str:
-    dtype = _text(value, "a dtype")
+    dtype = read_text(value, "a dtype")
     if dtype not in CASTABLE:
         raise ValueError(f"expected one of {', '.join(CASTABLE)}; found {quoted(dtype)}")
     return dtype
 
 
 def _read_dtype(value: object) -> str:
-    return _text(value or "", "a dtype in NumPy's spelling", r"^[a-z][a-z0-9_]*$")
+    return read_text(value or "", "a dtype in NumPy's spelling", r"^[a-z][a-z0-9_]*$")
 
 
 def _read_extension(value: object) -> str:
-    return _text(value, "one statement, with no `;` and no line break", _EXTENSION)
+    return read_text(value, "one statement, with no `;` and no line break", _EXTENSION)
 
 
 def _read_constant(value: object) -> Constant:
     if isinstance(value, list | tuple):
         return tuple(map(_read_constant, value))
-    text = _text(value, "a number, a boolean or a list of them", _NUMBER).strip().lower()
+    text = read_text(value, "a number, a boolean or a list of them", _NUMBER).strip().lower()
     if text in ("true", "false"):
         return text == "true"
     if text.lstrip("+-").isdigit() and len(text) <= 21:
@@ -134,11 +141,11 @@ def _schema(types: list[str], **keywords: Any) -> WithJsonSchema:
     return WithJsonSchema({"type": types, **keywords})
 
 
-def _patterned(types: list[str], pattern: str, message: str, **keywords: Any) -> WithJsonSchema:
+def patterned(types: list[str], pattern: str, message: str, **keywords: Any) -> WithJsonSchema:
     return _schema(types, pattern=pattern, patternErrorMessage=message, **keywords)
 
 
-def _write_dim(dim: Dim) -> int | str:
+def write_dim(dim: Dim) -> int | str:
     return dim if isinstance(dim, int) else str(dim)
 
 
@@ -152,30 +159,28 @@ Name = Annotated[str, PlainValidator(read_name), _schema([*_AS_TYPED, "null"], m
 SubnetName = Annotated[
     str,
     PlainValidator(read_subnet_name),
-    _patterned(["string"], r"^[^.]+$", "A subnet's name holds no dot."),
+    patterned(["string"], r"^[^.]+$", "A subnet's name holds no dot."),
 ]
 Symbol = Annotated[
     str,
     PlainValidator(read_symbol),
-    _patterned(
+    patterned(
         ["string", "boolean", "null"], _SYMBOL, "A symbol is letters, digits and _, as in BATCH."
     ),
 ]
 Size = Annotated[
     int,
     PlainValidator(_read_size),
-    _patterned(["integer", "string"], _SIZE, "A size is a whole number from 0.", minimum=0),
+    patterned(["integer", "string"], _SIZE, "A size is a whole number from 0.", minimum=0),
 ]
-Axis = Annotated[
-    int,
-    PlainValidator(_read_axis),
-    _patterned(["integer", "string"], _AXIS, "An output's axis is an index, such as 0 or -1."),
-]
+AXIS_SCHEMA = patterned(["integer", "string"], _AXIS, "An axis is an index, such as 0 or -1.")
+Axis = Annotated[int, PlainValidator(read_axis), AXIS_SCHEMA]
+AnyText = Annotated[str, PlainValidator(_scalar), _schema(_AS_TYPED)]
 DimField = Annotated[
     Dim,
     PlainValidator(read_dim),
-    PlainSerializer(_write_dim),
-    _patterned(
+    PlainSerializer(write_dim),
+    patterned(
         ["integer", "string", "boolean", "null"],
         _DIM,
         "A dim is a size, a symbol or an expression, such as 80, TIME or PAST + SEQ.",
@@ -185,18 +190,18 @@ DimField = Annotated[
 BindTarget = Annotated[
     str,
     PlainValidator(_read_bind),
-    _patterned(["string"], _BIND, "Write input.SYMBOL or subnet.input.SYMBOL, as in audio.TIME."),
+    patterned(["string"], _BIND, "Write input.SYMBOL or subnet.input.SYMBOL, as in audio.TIME."),
 ]
 Cast = Annotated[str, PlainValidator(_read_cast), _schema(["string"], enum=list(CASTABLE))]
 DType = Annotated[str, PlainValidator(_read_dtype), _schema(["string"])]
 Extension = Annotated[
     str,
     PlainValidator(_read_extension),
-    _patterned([*_AS_TYPED, "null"], _EXTENSION, "An extension has no ; and no line break."),
+    patterned([*_AS_TYPED, "null"], _EXTENSION, "An extension has no ; and no line break."),
 ]
 ConstantField = Annotated[
     Any,
     PlainValidator(_read_constant),
     PlainSerializer(_write_constant, when_used="json"),
-    _patterned([*_AS_TYPED, "array"], _NUMBER, "A constant is a number, a boolean or a list."),
+    patterned([*_AS_TYPED, "array"], _NUMBER, "A constant is a number, a boolean or a list."),
 ]

@@ -16,6 +16,7 @@ from pydantic import (
 from remodeler.model import forms
 from remodeler.model.draft7 import Draft7
 from remodeler.model.fields import (
+    AnyText,
     Axis,
     BindTarget,
     Cast,
@@ -26,6 +27,7 @@ from remodeler.model.fields import (
     Size,
     SubnetName,
     Symbol,
+    read_axis,
     read_name,
     read_symbol,
 )
@@ -33,9 +35,23 @@ from remodeler.model.frozen import EMPTY, Frozen, Map, V
 from remodeler.model.keys import Rules, key
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import SourceEdits
+from remodeler.model.transforms import (
+    FUNCTIONS,
+    ColorField,
+    LayoutField,
+    Normalization,
+    PostprocessField,
+    SelectionField,
+)
 
 BySymbol: TypeAlias = Annotated[Map[Symbol, V], forms.Keys(read_symbol)]
 _NAMES = forms.Keys(read_name, is_absent=None)
+# In metadata, a `null` or a `~` that was typed is text like any other.
+_TEXTS = forms.Keys(read_name, is_absent=lambda value: forms.is_blank(value) and not value)
+_LAYOUT = (
+    "`MODEL -> BOUNDARY`, with a letter for each axis. On the right, `1` adds an axis, and one may "
+    "be left out if it is 1 or another key removes it. The left side alone only names the axes."
+)
 
 
 class InputRules(Rules):
@@ -82,6 +98,24 @@ class InputRules(Rules):
         "int32",
         brief="its type at the boundary",
     )
+    layout: LayoutField | None = key(
+        _LAYOUT, "nchw -> hwc", "nchw -> nhwc", "nchw", brief="its order of axes at the boundary"
+    )
+    color: ColorField | None = key(
+        "Marks an image: `rgb`, `bgr` or `gray`, or `MODEL -> BOUNDARY` to swap red and blue. With "
+        "`dtype: uint8`, Core ML gets an image input.",
+        *("rgb -> bgr", "bgr -> rgb", "rgb", "bgr", "gray"),
+        brief="its order of colours at the boundary",
+    )
+    normalize: Annotated[Normalization, forms.BlankIsAbsent(Normalization)] | None = key(
+        "The model gets `(x / divide_by - mean) / std`, and must take floats. Each part is "
+        "optional, and is a number or a list in the model's order of channels.",
+        {"divide_by": 255, "mean": 0.5},
+        {"divide_by": 255, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]},
+        brief="the model gets (x / divide_by - mean) / std",
+        hint="write `{divide_by: 255, mean: [0.5, 0.5, 0.5], std: 0.5}`, or a part of it",
+        whole_from=0,
+    )
 
     @property
     def leaves(self) -> bool:
@@ -102,6 +136,27 @@ class OutputRules(Rules):
     dtype: Cast | None = key(
         "The output's type at the boundary. It is cast from the model's own.", "float16"
     )
+    layout: LayoutField | None = key(_LAYOUT, "nchw -> nhwc", "nchw -> hwc")
+    select: Annotated[Map[Axis, SelectionField], forms.Keys(read_axis)] = key(
+        "`{axis: index}` takes one place, which must exist at every allowed size, and drops the "
+        'axis. `{axis: "start:stop"}` slices as Python does. Both may be negative or use symbols.',
+        {"1": -1},
+        {"2": "PAST:"},
+        default=EMPTY,
+        hint='write `{1: -1}` for one place, or `{1: "2:5"}` for a slice',
+        whole_from=0,
+    )
+    postprocess: PostprocessField | None = key(
+        f"One of {', '.join(f'`{name}`' for name in FUNCTIONS)}, on the model's last axis, or on "
+        "another as in `{argmax: 1}`. It needs floats. `argmax` drops the axis and gives int64.",
+        *FUNCTIONS,
+        {"argmax": 1},
+        hint="write `softmax` for the last axis, or `{softmax: 1}` for another",
+    )
+
+    @property
+    def gives_indices(self) -> bool:
+        return self.postprocess is not None and self.postprocess.function == "argmax"
 
 
 _Input = Annotated[InputRules, forms.BlankIsAbsent(InputRules), forms.ListFor("original_shape")]
@@ -119,24 +174,44 @@ class SubnetRules(Rules):
         snippets={"free the batch": {"dynamic_batch": "^true"}},
     )
     inputs: Annotated[Map[Name, _Input], _NAMES, forms.Members()] = key(
-        "Rules for inputs, by their names in the model.",
+        "Rules for inputs, by their names in the model or by a pattern with `*`.",
         {"audio": {"collapse_dims": ["BATCH"]}},
         default=EMPTY,
         snippets={
             "drop the batch axis": {"${1:input}": {"collapse_dims": ["${2:BATCH}"]}},
             "bind a length": {"${1:length}": {"bind_scalar_to_dim_size": "${2:input}.${3:TIME}"}},
+            "take a camera frame": {
+                "${1:image}": {
+                    "layout": "nchw -> nhwc",
+                    "color": "rgb",
+                    "dtype": "uint8",
+                    "normalize": {"divide_by": 255},
+                }
+            },
             "pin an axis": {"${1:input}": {"eval_symbols": {"${2:TIME}": "^${3:1}"}}},
         },
     )
     outputs: Annotated[Map[Name, _Output], _NAMES] = key(
-        "Rules for outputs, by their names in the model.",
+        "Rules for outputs, by their names in the model or by a pattern with `*`.",
         {"logits": {"rename": "scores"}},
         default=EMPTY,
         snippets={"rename an output": {"${1:output}": {"rename": "${2:name}"}}},
     )
+    inputs_order: tuple[Name, ...] | None = key(
+        "These inputs come first, in this order. The others follow in the model's order.", ["mask"]
+    )
     outputs_keep: tuple[Name, ...] | None = key(
         "Only these outputs remain, in this order. An empty list keeps all, with a warning.",
         ["logits"],
+    )
+    collapse_dims: tuple[Symbol, ...] = key(
+        "As if written on each input that has the symbol as an axis.",
+        ["BATCH"],
+        default=(),
+        hint="a subnet's axes go by symbol, as in `[BATCH]`",
+    )
+    eval_symbols: BySymbol[Size] = key(
+        "As if written on each input that has the symbol.", {"TIME": 100}, default=EMPTY
     )
     renamed_symbols: Annotated[BySymbol[tuple[Symbol, ...]], forms.ListOfMappings()] = key(
         "`TARGET: [SOURCES]` makes them all one symbol, named TARGET. Any of the names then stands "
@@ -172,6 +247,12 @@ class SubnetRules(Rules):
         ["tract_assert TIME<=39993"],
         snippets={"an upper bound": ["tract_assert ${1:TIME}<=${2:1000}"]},
     )
+    metadata: Annotated[Map[Name, AnyText], _TEXTS] = key(
+        "Keys and values for the artifact's own metadata, both kept as the text typed. They are "
+        "added to the source's, and replace those of the same key.",
+        {"sample_rate": "16000"},
+        default=EMPTY,
+    )
 
 
 KEY_HOMES: dict[type[BaseModel], str] = {
@@ -179,6 +260,7 @@ KEY_HOMES: dict[type[BaseModel], str] = {
     InputRules: "under one input, in `inputs`",
     OutputRules: "under one output, in `outputs`",
     SourceEdits: "under `source`",
+    Normalization: "under an input's `normalize`",
     SymbolRange: "under one symbol, in `symbols`",
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
-from typing import Literal, Self, TypeAlias, TypeVar
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
@@ -14,6 +14,8 @@ from remodeler.dims.assertion import parse_assertion
 from remodeler.model.dtypes import is_container
 from remodeler.model.errors import RemodelerError
 from remodeler.model.fields import (
+    AnyText,
+    Axis,
     ConstantField,
     DimField,
     DType,
@@ -27,9 +29,14 @@ from remodeler.model.frozen import EMPTY, Frozen, Map
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import listing, quoted
+from remodeler.model.transforms import Normalization, PostprocessField, SelectionField
 
 FORMAT_VERSION = 1
 _RECORDS = ("model_names", "removed_inputs")
+_TRANSFORMS = (
+    *("layout", "model_layout", "color", "model_color", "channel_axis"),
+    *("normalize", "select", "postprocess"),
+)
 
 T = TypeVar("T")
 Shape: TypeAlias = tuple[Dim | None, ...]
@@ -76,6 +83,36 @@ class TensorSignature(Frozen):
         description="Its name in the artifact, where that format cannot spell `name`.",
         examples=["input_0"],
     )
+    layout: AnyText | None = Field(
+        default=None, description="A letter for each axis; `1` for an added one.", examples=["hwc"]
+    )
+    model_layout: AnyText | None = Field(
+        default=None, description="The model's own layout, where it differs.", examples=["nchw"]
+    )
+    color: Name | None = Field(
+        default=None, description="For an image: `rgb`, `bgr` or `gray`.", examples=["bgr"]
+    )
+    model_color: Name | None = Field(
+        default=None, description="The model's own order, where it differs.", examples=["rgb"]
+    )
+    channel_axis: Size | None = Field(
+        default=None, description="The axis of the colours, or of the scaling.", examples=[2]
+    )
+    normalize: Normalization | None = Field(
+        default=None,
+        description="The scaling that the artifact applies, so that callers must not.",
+        examples=[{"divide_by": 255}],
+    )
+    select: Map[Axis, SelectionField] = Field(
+        default=EMPTY,
+        description="The part of the model's output that this is, by the model's axes.",
+        examples=[{"1": -1}],
+    )
+    postprocess: PostprocessField | None = Field(
+        default=None,
+        description="The function that the artifact applies, on an axis of the model's output.",
+        examples=[{"argmax": 1}],
+    )
     claimed: tuple[Size, ...] = Field(
         default=(),
         description="The axes whose dims the model's file declares, and nothing proves.",
@@ -93,6 +130,23 @@ class TensorSignature(Frozen):
     def shape_text(self) -> str:
         dims = (f"{d} (claimed)" if i in self.claimed else d for i, d in enumerate(self.shape))
         return "" if is_container(self.dtype) else shape_text(dims)
+
+    @property
+    def transforms(self) -> dict[str, str]:
+        """What a registry does to its values, by key, much as the registry spells it."""
+        function, axis = self.postprocess or ("", -1)
+        told = {
+            "layout": " -> ".join(s for s in (self.model_layout, self.layout) if s is not None),
+            "color": " -> ".join(filter(None, (self.model_color, self.color))),
+            "normalize": str(self.normalize or ""),
+            "select": ", ".join(f"{each} on axis {axis}" for axis, each in self.select.items()),
+            "postprocess": function if axis < 0 else f"{function} on axis {axis}",
+        }
+        return {key: text for key, text in told.items() if text}
+
+    def plain(self) -> TensorSignature:
+        """With nothing of what a registry does to it."""
+        return self.model_copy(update=_defaults(TensorSignature, _TRANSFORMS))
 
 
 class Fill(Frozen):
@@ -144,6 +198,11 @@ class SubnetSignature(Frozen):
         description="The allowed combinations of sizes; the first is the default.",
         examples=[[{"H": 224, "W": 224}, {"H": 480, "W": 640}]],
     )
+    metadata: Map[Name, AnyText] = Field(
+        default=EMPTY,
+        description="What the registry adds to the artifact's own metadata.",
+        examples=[{"sample_rate": "16000"}],
+    )
     model_names: Map[Name, Name] | None = Field(
         default=None,
         description="In a contract, each tensor's name in the model. A contract that lacks this "
@@ -188,8 +247,10 @@ class SubnetSignature(Frozen):
 
     def as_raw(self) -> Self:
         """A contract as the signature of its artifact, with no record of how that was made."""
-        unrecorded = {name: type(self).model_fields[name].default for name in _RECORDS}
-        return self.model_copy(update={"stage": Stage.RAW, **unrecorded})
+        sides = {"inputs": self.inputs, "outputs": self.outputs}
+        plain = {side: tuple(t.plain() for t in tensors) for side, tensors in sides.items()}
+        unrecorded = _defaults(SubnetSignature, ("stage", "metadata", *_RECORDS))
+        return self.model_copy(update=plain | unrecorded)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, SubnetSignature):
@@ -223,6 +284,10 @@ def checked_signature(fields: Mapping[str, object]) -> SubnetSignature:
     except ValidationError as invalid:
         problem = invalid.errors()[0]
         raise RemodelerError(str(problem.get("ctx", {}).get("error", problem["msg"]))) from None
+
+
+def _defaults(model: type[Frozen], names: Iterable[str]) -> dict[str, Any]:
+    return {name: model.model_fields[name].default for name in names}
 
 
 def _refuse_repeats(what: str, names: Iterable[str]) -> None:

@@ -24,6 +24,7 @@ from remodeler.probing.runner import Budget, OverBudget, Runner
 from remodeler.resolve.limits import Limits
 from remodeler.resolve.scope import Scope
 from remodeler.resolve.subnet import Resolved
+from remodeler.validators.subject import Subject
 from remodeler.verification.subjects import Source
 
 _log = logging.getLogger(__name__)
@@ -49,9 +50,10 @@ def unserved(
         try:
             runner = Runner(plan, source, Budget())
         except CannotCompare as refusal:
-            yield _never_runs(limits.scope, raw, source, str(refusal))
+            found = [_never_runs(limits.scope, raw, source, str(refusal))]
         else:
-            yield from _Promises(plan, limits, runner).broken()
+            found = list(_Promises(plan, limits, runner).broken())
+        yield from Subject(resolved).as_written(found)
 
 
 def _never_runs(scope: Scope, raw: SubnetSignature, source: Source, cause: str) -> Diagnostic:

@@ -72,9 +72,12 @@ class Limits:
         """The dim under the whole plan, with each `min` and `max` that the ranges settle gone."""
         dim = self.scope.resolved(dim)
         try:
-            return None if dim is None else substitute(dim, {}, self.intervals)
+            return None if dim is None else self.settled(dim)
         except ZeroDivisionError:
             return None
+
+    def settled(self, dim: Dim) -> Dim:
+        return substitute(dim, {}, self.intervals)
 
     def condition(self, assertion: Assertion) -> Condition:
         """Under the plan; True or False where the ends of the ranges decide it."""

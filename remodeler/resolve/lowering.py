@@ -3,25 +3,110 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
-from remodeler.model.signature import TensorSignature
-from remodeler.model.steps import Cast, DropAxes, Step
-from remodeler.resolve.scope import Scope
+from remodeler.model.dtypes import FLOATS, greatest_count
+from remodeler.model.frozen import FrozenDict
+from remodeler.model.steps import (
+    AddAxes,
+    Apply,
+    Cast,
+    DropAxes,
+    Normalize,
+    Pick,
+    Reverse,
+    Slice,
+    Step,
+    Transpose,
+    inverse,
+)
+from remodeler.model.transforms import Normalization, Span
+from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput, ResolvedTensor
 
 
-def input_steps(scope: Scope, inner: TensorSignature) -> Iterator[Step]:
-    """From the model to the boundary. The plan holds their inverse."""
-    if axes := scope.collapsed_input_axes(inner.name):
-        yield DropAxes(axes)
-    yield from _cast(inner.dtype, scope.input_rules(inner.name).dtype)
+def input_steps(tensor: ResolvedInput) -> Iterator[Step]:
+    """From the caller to the model: `dtype`, the axes, `color`, then `normalize`."""
+    rules, own, channel = tensor.rules, tensor.inner.dtype, tensor.channel_axis
+    given = rules.dtype or own
+    scaling = _normalize(tensor)
+    # A half float could overflow on a wide sample before it is scaled.
+    is_wide = (greatest_count(given) or 2**24) > (greatest_count(own) or 2**24)
+    working = "float32" if scaling and is_wide else own
+    yield from _cast(given, working)
+    yield from map(inverse, reversed(list(_axes(tensor, list(range(tensor.rank))))))
+    if (
+        rules.color
+        and rules.color.boundary not in (None, rules.color.model)
+        and channel is not None
+    ):
+        yield Reverse(channel, 3)
+    if scaling:
+        yield Normalize(scaling, channel, tensor.rank, working)
+    yield from _cast(working, own)
 
 
-def output_steps(scope: Scope, inner: TensorSignature) -> Iterator[Step]:
-    if axes := scope.collapsed_output_axes(inner.name):
-        yield DropAxes(axes)
-    yield from _cast(inner.dtype, scope.output_rules(inner.name).dtype)
+def output_steps(tensor: ResolvedOutput) -> Iterator[Step]:
+    """From the model to the caller: `select`, `postprocess`, the axes, then `dtype`."""
+    left, dtype = list(range(tensor.rank)), tensor.inner.dtype
+    for axis, each in tensor.selections.items():
+        size = tensor.inner.without_claims().shape[axis]
+        if not isinstance(each, Span):
+            is_static = isinstance(each, int) and isinstance(size, int) and size > 0
+            yield Pick(left.index(axis), each % (size or 1) if is_static else each)
+            left.remove(axis)
+        elif size is None or tensor.shape[axis] != size:
+            yield Slice(left.index(axis), each.start, each.stop, tensor.shape[axis])
+    if tensor.postprocess:
+        function, axis = tensor.postprocess
+        yield Apply(function, left.index(axis) if axis >= 0 else 0, len(left))
+        if tensor.rules.gives_indices:
+            left.remove(axis)
+    yield from _axes(tensor, left)
+    dtype = "int64" if tensor.rules.gives_indices else dtype
+    yield from _cast(dtype, tensor.rules.dtype or dtype)
 
 
-def _cast(source: str, target: str | None) -> Iterator[Step]:
-    if target is not None and target != source:
+def recorded(tensor: ResolvedTensor) -> dict[str, Any]:
+    """What a contract says of the tensor, besides its name, dtype and shape."""
+    facts: dict[str, Any] = {}
+    if (letters := tensor.letters) is not None:
+        layout = "".join("1" if axis is None else letters[axis] for axis in tensor.order)
+        facts |= {"layout": layout, "model_layout": letters if letters != layout else None}
+    if isinstance(tensor, ResolvedOutput):
+        facts |= {"select": FrozenDict(tensor.selections), "postprocess": tensor.postprocess}
+    if isinstance(tensor, ResolvedInput):
+        if color := tensor.rules.color:
+            given = color.boundary or color.model
+            facts |= {"color": given, "model_color": color.model if color.model != given else None}
+        if tensor.channel_axis is not None and tensor.channel_axis in tensor.order:
+            facts["channel_axis"] = tensor.order.index(tensor.channel_axis)
+        facts["normalize"] = tensor.rules.normalize
+    return facts
+
+
+def _axes(tensor: ResolvedTensor, left: list[int]) -> Iterator[Step]:
+    """From the model's axes that are `left` to the boundary's, in as few steps as can be."""
+    # An axis of 1 that would be dropped can stand in for one that would be added.
+    spare = (axis for axis in left if axis not in tensor.order and tensor.shape[axis] == 1)
+    order = [next(spare, None) if axis is None else axis for axis in tensor.order]
+    staying = (axis for axis in order if axis is not None)
+    moved = [next(staying) if axis in order else axis for axis in left]
+    if moved != left:
+        yield Transpose(tuple(map(left.index, moved)))
+    if dropped := tuple(i for i, axis in enumerate(left) if axis not in order):
+        yield DropAxes(dropped)
+    if added := tuple(i for i, axis in enumerate(order) if axis is None):
+        yield AddAxes(added)
+
+
+def _normalize(tensor: ResolvedInput) -> Normalization | None:
+    """Where it changes anything."""
+    normalize = tensor.rules.normalize
+    if normalize is None or tensor.inner.dtype not in FLOATS:
+        return None
+    return None if normalize.affine == ((1,), (0,)) else normalize
+
+
+def _cast(source: str, target: str) -> Iterator[Step]:
+    if source != target:
         yield Cast(source, target)

@@ -16,14 +16,15 @@ from remodeler.model.diagnostic import KeyPath
 from remodeler.model.naming import is_batch_name
 from remodeler.model.registry import InputRules, OutputRules, SubnetRules
 from remodeler.model.signature import Shape, SubnetSignature, symbols_in
+from remodeler.resolve.block import Block
 
 _PLAIN_INPUT, _PLAIN_OUTPUT = InputRules.model_construct(), OutputRules.model_construct()
 
 
 class Fixing(NamedTuple):
-    """A collapse or a pin, as it is written on one input."""
+    """A collapse or a pin, as it is written on one input or on the subnet."""
 
-    input: str
+    input: str | None
     symbol: str
     size: int
     is_collapse: bool
@@ -39,7 +40,8 @@ class Scope:
     """With no signature, the inputs' `original_shape` stands in, and the rest is unknown."""
 
     def __init__(self, name: str, rules: SubnetRules, signature: SubnetSignature | None) -> None:
-        self.name, self.rules, self.signature = name, rules, signature
+        self.name, self.signature, self.block = name, signature, Block(rules, signature)
+        self.rules = rules = self.block.rules
         self.inputs = {t.name: t for t in signature.inputs} if signature else {}
         self.outputs = {t.name: t for t in signature.outputs} if signature else {}
         self.targets: dict[str, str] = {}
@@ -58,6 +60,10 @@ class Scope:
 
     def path(self, *keys: str | int) -> KeyPath:
         return (self.name, *keys)
+
+    def written(self, path: KeyPath) -> KeyPath:
+        """Where the file has a place of `rules`, which may be under a pattern."""
+        return self.path(*self.block.origin(path[1:]))
 
     def input_rules(self, name: str) -> InputRules:
         return self.rules.inputs.get(name) or _PLAIN_INPUT
@@ -102,19 +108,31 @@ class Scope:
     # Collapses and pins.
 
     def written_fixings(self) -> Iterator[Fixing]:
-        for name, block in self.rules.inputs.items():
-            at = self.path("inputs", name)
+        blocks: list[tuple[str | None, SubnetRules | InputRules]] = [(None, self.rules)]
+        for name, block in (*blocks, *self.rules.inputs.items()):
+            at = self.path() if name is None else self.path("inputs", name)
             for i, collapsed in enumerate(block.collapse_dims):
                 yield Fixing(name, collapsed, 1, True, (*at, "collapse_dims", i))
             for pinned, size in block.eval_symbols.items():
                 yield Fixing(name, pinned, size, False, (*at, "eval_symbols", pinned))
 
     def resolves(self, fixing: Fixing) -> bool:
+        if fixing.input is None:
+            known = self._axis_symbols if fixing.is_collapse else self.symbols
+            return self.signature is None or self.alias(fixing.symbol) in known
         if fixing.input not in self.shapes:
             return self.signature is None  # with no lock and no claim, it is taken on trust
         if fixing.is_collapse:
             return bool(self.axes_of(fixing.input, fixing.symbol))
         return self.alias(fixing.symbol) in symbols_in([self.shapes[fixing.input]])
+
+    @cached_property
+    def _axis_symbols(self) -> set[str | None]:
+        return {name_of(dim) for shape in self.shapes.values() for dim in shape}
+
+    @cached_property
+    def _collapsed_everywhere(self) -> set[str]:
+        return set(map(self.alias, self.rules.collapse_dims))
 
     @cached_property
     def fixings(self) -> dict[str, list[Fixing]]:
@@ -134,8 +152,9 @@ class Scope:
         )
 
     def collapsed_input_axes(self, name: str) -> tuple[int, ...]:
-        listed = self.input_rules(name).collapse_dims
-        return tuple(sorted({axis for each in listed for axis in self.axes_of(name, each)}))
+        own = set(map(self.alias, self.input_rules(name).collapse_dims))
+        axes = enumerate(map(name_of, self.shapes.get(name, ())))
+        return tuple(i for i, each in axes if each in own or each in self._collapsed_everywhere)
 
     def collapsed_output_axes(self, name: str) -> tuple[int, ...]:
         shape = self.outputs[name].without_claims().shape if name in self.outputs else ()
@@ -158,7 +177,8 @@ class Scope:
     @cached_property
     def staying(self) -> list[str]:
         names = self.inputs if self.signature else self.rules.inputs
-        return [name for name in names if name not in self.leaving]
+        first = [name for name in self.rules.inputs_order or () if name in names]
+        return [name for name in dict.fromkeys([*first, *names]) if name not in self.leaving]
 
     def binding(self, target: str) -> Binding:
         """Names may hold dots, so the subnet's prefix is told from an input's name by look-up."""
@@ -206,11 +226,11 @@ class Scope:
 
     @cached_property
     def input_names(self) -> dict[str, str]:
-        return {name: self.input_rules(name).rename or name for name in self.staying}
+        return {name: _renamed(name, self.input_rules(name).rename) for name in self.staying}
 
     @cached_property
     def output_names(self) -> dict[str, str]:
-        names = {name: self.output_rules(name).rename or name for name in self.kept}
+        names = {name: _renamed(name, self.output_rules(name).rename) for name in self.kept}
         inputs = set(self.input_names.values())
         taken = inputs | set(names.values())
         for name in self.kept:
@@ -219,6 +239,10 @@ class Scope:
                     names[name] += "_out"
                 taken.add(names[name])
         return names
+
+
+def _renamed(name: str, rename: str | None) -> str:
+    return name if rename is None else rename
 
 
 def _replaced(dim: Dim, values: dict[str, Dim]) -> Dim | None:

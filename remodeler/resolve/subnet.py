@@ -11,12 +11,13 @@ from remodeler.dims.assertion import parse_assertion, respell
 from remodeler.model.frozen import FrozenDict
 from remodeler.model.plan import SizeReading, SubnetPlan, TensorPlan
 from remodeler.model.registry import SubnetRules
-from remodeler.model.signature import Fill, Shape, Stage, SubnetSignature, TensorSignature
+from remodeler.model.signature import Fill, Stage, SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.steps import Step, dtype_after, inverse, shape_after
 from remodeler.resolve.limits import Limits
-from remodeler.resolve.lowering import input_steps, output_steps
+from remodeler.resolve.lowering import input_steps, output_steps, recorded
 from remodeler.resolve.scope import Scope
+from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput, ResolvedTensor
 
 
 class Resolved:
@@ -29,23 +30,25 @@ class Resolved:
         self.scope = Scope(name, rules, signature)
         self.limits = Limits(self.scope)
 
+    def input(self, name: str) -> ResolvedInput:
+        return ResolvedInput(self.limits, name)
+
+    def output(self, name: str) -> ResolvedOutput:
+        return ResolvedOutput(self.limits, name)
+
     @cached_property
     def inputs(self) -> dict[str, TensorPlan]:
         """By their names in the model, in its order."""
         scope, plans = self.scope, {}
         slots = {name: slot for slot, name in enumerate(scope.staying)}
         for name in scope.inputs if scope.signature else scope.rules.inputs:
-            inner = self._inner(name, scope.inputs.get(name), scope.raw_shapes.get(name, ()))
+            tensor = self.input(name)
             if name in slots:
-                steps = list(input_steps(scope, inner))
-                plans[name] = TensorPlan.model_construct(
-                    inner=inner,
-                    outer=self._outer(inner, steps, scope.input_names[name]),
-                    slot=slots[name],
-                    steps=tuple(map(inverse, reversed(steps))),
-                )
+                steps = tuple(input_steps(tensor))
+                outer = _outer(tensor, map(inverse, steps[::-1]), scope.input_names[name])
+                plans[name] = TensorPlan(tensor.inner, outer, slots[name], steps)
             else:
-                plans[name] = TensorPlan.model_construct(inner=inner, fill=self._fill(name))
+                plans[name] = TensorPlan(tensor.inner, fill=self._fill(name))
         return plans
 
     @cached_property
@@ -53,16 +56,13 @@ class Resolved:
         scope, plans = self.scope, {}
         slots = {name: slot for slot, name in enumerate(scope.kept)}
         for name in scope.outputs if scope.signature else scope.kept:
-            raw = scope.outputs.get(name)
-            inner = self._inner(name, raw, raw.shape if raw else ())
+            tensor = self.output(name)
             if name in slots:
-                steps = tuple(output_steps(scope, inner))
-                outer = self._outer(inner, steps, scope.output_names[name])
-                plans[name] = TensorPlan.model_construct(
-                    inner=inner, outer=outer, slot=slots[name], steps=steps
-                )
+                steps = tuple(output_steps(tensor))
+                outer = _outer(tensor, steps, scope.output_names[name])
+                plans[name] = TensorPlan(tensor.inner, outer, slots[name], steps)
             else:
-                plans[name] = TensorPlan.model_construct(inner=inner)
+                plans[name] = TensorPlan(tensor.inner)
         return plans
 
     @cached_property
@@ -80,6 +80,7 @@ class Resolved:
             extensions=tuple(self._extensions()),
             symbols=FrozenDict(self._ranges()),
             enumerated_sizes=tuple(FrozenDict(r) for r in self.limits.remaining_rows() if r),
+            metadata=scope.rules.metadata,
             model_names=FrozenDict((t.name, name) for side in sides for name, t in side.items()),
             removed_inputs=FrozenDict((n, own.fill) for n, own in self.inputs.items() if own.fill),
         )
@@ -101,18 +102,6 @@ class Resolved:
             sizes=FrozenDict((name, scope.size_of(name)) for name in scope.raw_symbols),
             readings=tuple(SizeReading(s, slots[n], axis, f) for s, n, axis, f in readings),
         )
-
-    def _inner(self, name: str, raw: TensorSignature | None, shape: Shape) -> TensorSignature:
-        tensor = raw or TensorSignature.model_construct(name=name, dtype="")
-        return tensor.model_copy(update={"shape": tuple(map(self.limits.simplified, shape))})
-
-    def _outer(self, inner: TensorSignature, steps: Iterable[Step], name: str) -> TensorSignature:
-        dtype, shape, proven = inner.dtype, inner.shape, inner.without_claims().shape
-        for step in steps:
-            dtype, shape = dtype_after(step, dtype), shape_after(step, shape)
-            proven = shape_after(step, proven)
-        claimed = tuple(axis for axis, dim in enumerate(proven) if dim != shape[axis])
-        return TensorSignature.model_construct(name=name, dtype=dtype, shape=shape, claimed=claimed)
 
     def _fill(self, name: str) -> Fill:
         if binding := self.scope.bindings.get(name):
@@ -144,3 +133,15 @@ class Resolved:
                 if sizes.default is not None and not sizes.allows(sizes.default):
                     sizes = sizes.model_copy(update={"default": None})  # the model's, narrowed away
                 yield name, sizes
+
+
+def _outer(tensor: ResolvedTensor, outwards: Iterable[Step], name: str) -> TensorSignature:
+    inner = tensor.inner
+    dtype, shape, proven = inner.dtype, inner.shape, inner.without_claims().shape
+    for step in outwards:
+        dtype = dtype_after(step, dtype)
+        shape, proven = shape_after(step, shape), shape_after(step, proven)
+    claimed = tuple(axis for axis, dim in enumerate(proven) if dim != shape[axis])
+    return TensorSignature.model_construct(
+        name=name, dtype=dtype, shape=shape, claimed=claimed, **recorded(tensor)
+    )

@@ -17,6 +17,7 @@ from remodeler.model.forms import Schema
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
 from remodeler.model.spelling import listing
 
+_STAR = r"\*"
 _MOST_TARGETS = 200  # every input offers the others' axes, which would grow by the square
 
 
@@ -43,8 +44,15 @@ class _Subnet:
         tuples = {_exactly(groups): keys["inputs"]["additionalProperties"]} if groups else {}
         sources = _offering(keys["renamed_symbols"]["additionalProperties"], self.symbols)
         own = {
-            "inputs": _closed({**keys["inputs"], "patternProperties": tuples}, inputs),
-            "outputs": _closed(keys["outputs"], outputs),
+            "inputs": _closed(_with_patterns(keys["inputs"], tuples), inputs),
+            "outputs": _closed(_with_patterns(keys["outputs"], {}), outputs),
+            "inputs_order": {
+                **keys["inputs_order"],
+                "items": _one_of(inputs),
+                "examples": [list(inputs)],
+            },
+            "collapse_dims": _offering(keys["collapse_dims"], self.symbols),
+            "eval_symbols": _keyed(keys["eval_symbols"], self.symbols),
             "outputs_keep": {
                 **keys["outputs_keep"],
                 "items": _one_of(outputs),
@@ -132,6 +140,10 @@ def _keyed(mapping: Schema, symbols: list[str]) -> Schema:
     }
 
 
+def _with_patterns(tensors: Schema, others: Schema) -> Schema:
+    return {**tensors, "patternProperties": {**others, _STAR: tensors["additionalProperties"]}}
+
+
 def _closed(mapping: Schema, properties: Schema) -> Schema:
     """An editor reads the key `010` as a number, and then finds it only by a pattern."""
     patterns = dict(mapping.get("patternProperties", {}))
@@ -168,11 +180,10 @@ def _own_symbols_only(tensor: TensorSignature) -> Schema:
 def _one_of(names: Iterable[str]) -> Schema:
     listed = list(names)
     retyped = {repr(value): value for name in listed for value in _retyped(name)}
-    if not retyped:
-        return {"enum": listed}
-    return {
-        "anyOf": [{"enum": listed}, *({"const": v, "doNotSuggest": True} for v in retyped.values())]
-    }
+    others = ({"const": value, "doNotSuggest": True} for value in retyped.values())
+    message = "This is none of the model's names, and no pattern with *."
+    pattern = {"type": "string", "pattern": _STAR, "patternErrorMessage": message}
+    return {"anyOf": [{"enum": listed}, *others, pattern]}
 
 
 def _retyped(name: str) -> list[object]:

@@ -27,6 +27,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 # Text pasted from a web page has these, and YAML takes them for the start of a key.
 _ODD_INDENT = re.compile("(?<![^\r\n]) *([\xa0\u2000-\u200a\u202f\u3000])")
+_STAR_HELP = 'if it is a pattern, quote it, as in `"*_key"`'
 _MERGE = "\ud800<<"  # no file can hold this key, so a quoted "<<" stays an ordinary one
 
 
@@ -94,7 +95,8 @@ class _YamlBuilder(TreeBuilder):
 
     def anchored(self, name: str, offset: int) -> Node:
         if name not in self.anchors:
-            raise Unreadable("syntax", offset, f"no anchor {quoted(name)} stands before this alias")
+            message = f"no anchor {quoted(name)} stands before this alias"
+            raise Unreadable("syntax", offset, message, _STAR_HELP)
         if any(node is self.anchors[name] for node in self.open):
             raise Unreadable("syntax", offset, f"the anchor {quoted(name)} contains itself")
         return self.anchors[name]
@@ -139,5 +141,8 @@ def _syntax_error(text: str, problem: yaml.MarkedYAMLError) -> Unreadable:
         return Unreadable("syntax", conflict.start(), MERGE_CONFLICT)
     if "nesting depth" in (problem.problem or ""):  # the scanner reads ahead of the events
         return too_deep(offset)
+    if "alias" in (problem.context or "") and problem.context_mark:
+        message = "this name begins with `*`, which YAML reads as an alias"
+        return Unreadable("syntax", problem.context_mark.index, message, _STAR_HELP)
     context = f" {problem.context}" if problem.context else ""
     return Unreadable("syntax", offset, f"this is not valid YAML: {problem.problem}{context}")

@@ -55,9 +55,7 @@ def check_provider(provider: Provider, model: Any, *, max_examples: int = 25) ->
                 _require(names == [tensor.name for tensor in tensors], f"`{key}` is not the plan's")
 
     honours()
-    stray = Registry.model_validate(
-        {"subnets": {raw[0].name: {"outputs_keep": ["no such output"]}}}
-    )
+    stray = Registry.model_validate({raw[0].name: {"outputs_keep": ["no such output"]}})
     try:
         provider.apply(subnets, plan_from_registry(stray))
     except RegistryError:

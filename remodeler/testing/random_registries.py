@@ -7,23 +7,29 @@ from typing import Any
 
 from hypothesis import strategies as st
 
+from remodeler.contracts.contract import Contract
 from remodeler.dims import Dim, bounds, name_of, substitute, symbol, symbols_of
 from remodeler.dims.assertion import asserted_symbols
 from remodeler.model.dtypes import CASTABLE
 from remodeler.model.registry import Registry
 from remodeler.model.signature import SubnetSignature, TensorSignature
-from remodeler.testing.random_signatures import DTYPES
+from remodeler.testing.drawing import Dice
+from remodeler.testing.random_signatures import names
+from remodeler.testing.random_transforms import input_keys, output_keys
+
+_COUNTING = set(CASTABLE) - {"bool"}
 
 
 @st.composite
 def registries(draw: st.DrawFn, signatures: Iterable[SubnetSignature]) -> Registry:
     """A registry that fits these RAW signatures, and may use every key."""
-    return Registry.model_validate({"subnets": {s.name: _Block(draw, s).keys for s in signatures}})
+    return Registry.model_validate({s.name: _Block(draw, s).keys for s in signatures})
 
 
-class _Block:
+class _Block(Dice):
     def __init__(self, draw: st.DrawFn, signature: SubnetSignature) -> None:
-        self.draw, self.signature = draw, signature
+        super().__init__(draw)
+        self.signature = signature
         self.inputs: dict[str, dict[str, Any]] = {tensor.name: {} for tensor in signature.inputs}
         self.keys: dict[str, Any] = {"inputs": self.inputs}
         if signature.source:
@@ -38,16 +44,19 @@ class _Block:
         self._limit()
         for i, tensor in enumerate(signature.inputs):
             block = self.inputs[tensor.name]
-            if None not in tensor.shape and self._chance(3):
+            if None not in tensor.shape and self.chance(3):
                 block["original_shape"] = tensor.shape
             if self._stays(tensor):
-                self._restyle(block, tensor, f"input #{i}")
-
-    def _chance(self, one_in: int) -> bool:
-        return self.draw(st.integers(1, one_in)) == one_in
-
-    def _some(self, items: list[Any]) -> list[Any]:
-        return self.draw(st.lists(st.sampled_from(items), unique=True)) if items else []
+                block |= input_keys(self, tensor, tuple(map(self._planned, tensor.shape)))
+                block |= {"rename": f"input #{i}"} if self.chance(4) else {}
+        if self.chance(3):
+            self.keys["inputs_order"] = self.some(
+                t.name for t in signature.inputs if self._stays(t)
+            )
+        if self.chance(4):
+            self.keys["metadata"] = draw(st.dictionaries(names, st.text(max_size=8), max_size=2))
+        self._use_patterns("inputs", [tensor.name for tensor in signature.inputs])
+        self._use_patterns("outputs", [tensor.name for tensor in signature.outputs])
 
     def _free_symbols(self) -> list[str]:
         """Those that the model says nothing of, and that no size can make a dim negative."""
@@ -72,14 +81,14 @@ class _Block:
         return self.draw(st.sampled_from([name, self.target[name]]))
 
     def _alias(self) -> None:
-        if sources := self._some(self.free):
+        if sources := self.some(self.free):
             target = self.draw(st.sampled_from([sources[0], "JOINED_", "JOINED__BATCH"]))
             self.keys["renamed_symbols"] = {target: sources}
             self.target |= dict.fromkeys(sources, target)
 
     def _fix(self) -> None:
-        for name in dict.fromkeys(self.target[each] for each in self._some(self.free)):
-            collapses = self._chance(2)
+        for name in dict.fromkeys(self.target[each] for each in self.some(self.free)):
+            collapses = self.chance(2)
             self.fixed[name] = 1 if collapses else self.draw(st.integers(1, 4))
             uses = [
                 (self.inputs[tensor.name], raw)
@@ -87,7 +96,8 @@ class _Block:
                 for raw in dict.fromkeys(map(name_of, tensor.shape))
                 if raw and self.target[raw] == name
             ]
-            for block, raw in (uses[0], *(use for use in uses[1:] if not self._chance(4))):
+            uses = [uses[0], *(use for use in uses[1:] if not self.chance(4))]
+            for block, raw in [(self.keys, uses[0][1])] if self.chance(3) else uses:
                 if collapses:
                     block.setdefault("collapse_dims", []).append(self._spelt(raw))
                 else:
@@ -101,42 +111,51 @@ class _Block:
             for tensor in self.signature.inputs[1:]:
                 shape = [self._planned(dim) for dim in tensor.shape]
                 is_sized = all(isinstance(d, int) or (name_of(d) and d in given) for d in shape)
-                if not is_sized or tensor.dtype not in DTYPES or self._chance(3):
+                if not is_sized or tensor.dtype not in _COUNTING or self.chance(3):
                     continue
                 block = self.inputs[tensor.name]
-                if axes and sum(dim != 1 for dim in shape) <= 1 and not self._chance(3):
+                if axes and sum(dim != 1 for dim in shape) <= 1 and not self.chance(3):
                     prefix = self.draw(st.sampled_from(["", f"{self.signature.name}."]))
                     axis = self._spelt(self.draw(st.sampled_from(axes)))
                     block["bind_scalar_to_dim_size"] = f"{prefix}{first.name}.{axis}"
-                elif shape and isinstance(shape[-1], int) and 0 < shape[-1] < 9 and self._chance(2):
+                elif shape and isinstance(shape[-1], int) and 0 < shape[-1] < 9 and self.chance(2):
                     block["constant"] = list(range(shape[-1]))
                 else:
                     block["constant"] = self.draw(st.sampled_from([0, 1, 7, True]))
 
     def _outputs(self) -> None:
         outputs = {tensor.name: tensor for tensor in self.signature.outputs}
-        if kept := self._some(list(outputs)):
+        if kept := self.some(list(outputs)):
             self.keys["outputs_keep"] = kept
         self.keys["outputs"] = {}
+        least = {n: (r.least, r.greatest) for n, r in Contract(self.signature).ranges.items()}
+        ranges = {self.target[name]: span for name, span in least.items()}
+        given = [name for t in self.signature.inputs[:1] for name in map(name_of, t.shape) if name]
         for i, name in enumerate(kept or outputs):
-            block = self.keys["outputs"][name] = {}
-            shape = outputs[name].shape
-            if self._chance(3):
-                ones = self._some(
-                    [axis for axis, dim in enumerate(shape) if self._planned(dim) == 1]
-                )
-                block["collapse_dims"] = [axis - len(shape) * self._chance(2) for axis in ones]
-            self._restyle(block, outputs[name], f"output #{i}")
+            planned = tuple(map(self._planned, outputs[name].shape))
+            block = output_keys(self, outputs[name], planned, ranges, given[:1])
+            self.keys["outputs"][name] = block | (
+                {"rename": f"output #{i}"} if self.chance(4) else {}
+            )
+        if kept and len(kept) == len(outputs) and self.chance(2):
+            self.keys["outputs_keep"] = [kept[0], "*"]
 
-    def _restyle(self, block: dict[str, Any], tensor: TensorSignature, name: str) -> None:
-        if self._chance(4):
-            block["rename"] = name
-        if tensor.dtype in CASTABLE and self._chance(4):
-            block["dtype"] = self.draw(st.sampled_from(DTYPES))
+    def _use_patterns(self, side: str, tensors: list[str]) -> None:
+        """Move some keys to a pattern that fits only their tensor, below one that fits all."""
+        blocks = self.keys[side]
+        if not blocks or not self.chance(3):
+            return
+        name = self.one(blocks)
+        if sum(other.startswith(name[:1]) and "*" not in other for other in tensors) == 1:
+            moved = {key: blocks[name].pop(key) for key in self.some(blocks[name])}
+            if "rename" in moved:
+                moved["rename"] += "*"
+                blocks["*"] = {"rename": f"{side} *"}
+            blocks[f"{name[:1]}*"] = moved
 
     def _limit(self) -> None:
-        names = dict.fromkeys(self.target[each] for each in self._some(self.free))
-        for name in (name for name in names if name not in self.fixed):
+        chosen = dict.fromkeys(self.target[each] for each in self.some(self.free))
+        for name in (name for name in chosen if name not in self.fixed):
             low = self.draw(st.integers(1, 3))
             match self.draw(st.integers(0, 4)):
                 case 0:

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from hypothesis import strategies as st
 
 from remodeler.contracts.contract import Contract
 from remodeler.dims import Dim, maximum, minimum, symbol
+from remodeler.model.dtypes import CASTABLE
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
+from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import SourceEdits
+from remodeler.testing.drawing import Dice
 
-DTYPES = ("float32", "float64", "int32", "int64")
-
+_DTYPES = ("float32",) * 6 + CASTABLE
+_RANGES = (
+    SymbolRange(min=2, max=40, default=5),
+    SymbolRange(min=0),
+    SymbolRange(multiple_of=2),
+    SymbolRange(values=(4, 2)),
+)
 _SYMBOLS = ("BATCH", "X__BATCH", "Y__BATCH", "TIME", "SEQ", "H", "NO", "NULL")
 # Some that YAML would retype, or that look like markup, a path or a short form.
 _AWKWARD = (
@@ -47,18 +57,31 @@ def _subnets(draw: st.DrawFn, name: str) -> SubnetSignature:
         return tuple(
             TensorSignature(
                 name=each,
-                dtype=draw(st.sampled_from(DTYPES)),
-                shape=tuple(draw(st.lists(dims, max_size=3))),
+                dtype=draw(st.sampled_from(_DTYPES)),
+                shape=tuple(draw(st.lists(dims, max_size=4))),
             )
             for each in draw(st.lists(names, min_size=1, max_size=4, unique=True))
         )
 
     pool = draw(st.lists(st.sampled_from(_SYMBOLS), min_size=1, max_size=4, unique=True))
-    choices: list[Dim | None] = [*map(symbol, pool * 2), 1, 3]
+    choices: list[Dim | None] = [*map(symbol, pool * 2), 1, 3, 3]
     inputs = tensors(st.sampled_from(choices))
-    outputs = tensors(_dims(symbols_in(tensor.shape for tensor in inputs)))
+    symbols, dice = symbols_in(tensor.shape for tensor in inputs), Dice(draw)
+    if symbols and dice.chance(4):  # as a mask is as long as a cache and the new tokens
+        total = symbol(dice.one(symbols)) + dice.one([1, *map(symbol, symbols)])
+        inputs += (TensorSignature(name="total", dtype=dice.one(_DTYPES), shape=(total,)),)
+    limits: dict[str, Any] = {"symbols": {}, "extensions": []}
+    for each in dice.some(symbols) if dice.chance(3) else ():
+        if dice.chance(3):
+            limits["extensions"].append(f"tract_assert {each}<=50")
+        elif dice.chance(3):
+            rows = limits.setdefault("enumerated_sizes", [{}, {}])
+            rows[0][each], rows[1][each] = 2, 3
+        else:
+            limits["symbols"][each] = dice.one(_RANGES)
+    outputs = tensors(_dims(symbols))
     source = draw(_sources(inputs, outputs)) if draw(st.integers(0, 3)) == 0 else None
-    return SubnetSignature(name=name, source=source, inputs=inputs, outputs=outputs)
+    return SubnetSignature(name=name, source=source, inputs=inputs, outputs=outputs, **limits)
 
 
 @st.composite

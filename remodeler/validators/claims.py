@@ -1,4 +1,4 @@
-"""Rules that hold what the registry says of the model to the model itself."""
+"""Rules that compare what the registry says of the model with the model itself."""
 
 from __future__ import annotations
 
@@ -54,10 +54,14 @@ def _freeing(input: str, axis: int, symbol: str) -> str:
 
 
 def doubtful_cast(subject: Subject) -> Iterator[Diagnostic]:
-
     scope = subject.scope
     inputs = [(scope.inputs.get(n), scope.input_rules(n).dtype) for n in scope.staying]
-    outputs = [(scope.outputs.get(n), scope.output_rules(n).dtype) for n in scope.kept]
+    outputs = [
+        (scope.outputs.get(n), scope.output_rules(n).dtype)
+        for n in scope.kept
+        if not scope.output_rules(n).gives_indices
+        and not subject.is_unread("outputs", n, "postprocess")
+    ]
     for side, casts in (("input", inputs), ("output", outputs)):
         for tensor, dtype in casts:
             if tensor is None or dtype is None or dtype == tensor.dtype:

@@ -18,6 +18,14 @@ beyond-model:
   text: >-
     A range reaches past what the model's signature allows, or past what a bound input's type can
     count. The contract gets the narrower range. State that one.
+channel-axis:
+  text: >-
+    `color`, and a list in `normalize`, need the channel axis. It is the `c` of `layout`, or else the
+    only axis that has that many channels. Add a `layout`, or give the list that axis's length.
+  example: |
+    net:
+      inputs:
+        audio: {normalize: {mean: [0.5, 0.5]}}
 damaged-lock:
   text: >-
     The lock is no signature file: it is cut short, holds a merge conflict, was edited, or is a
@@ -50,6 +58,14 @@ empty-outputs-keep:
   example: |
     net:
       outputs_keep: []
+empty-slice:
+  severity: warning
+  text: >-
+    A slice in `select` is empty at every size. As in Python, `stop` is the first place left out.
+  example: |
+    net:
+      outputs:
+        features: {select: {2: "64:"}}
 encoding:
   text: >-
     The file is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.
@@ -107,6 +123,30 @@ invalid-enumeration:
   example: |
     net:
       enumerated_sizes: [{BATCH: 1, TIME: 100}, {TIME: 200}]
+invalid-layout:
+  text: >-
+    The left side of a `layout` has a letter of its own for each of the model's axes. The right side
+    has those letters in any order, and `1` for a new axis. It may leave an axis out only if that is
+    1 or another key removes it.
+  example: |
+    net:
+      inputs:
+        audio: {layout: nct -> tc}
+invalid-normalize:
+  text: >-
+    `normalize` needs an input that the model takes as floats, and cannot divide by 0.
+  example: |
+    net:
+      inputs:
+        audio: {normalize: {std: 0}}
+invalid-postprocess:
+  text: >-
+    `postprocess` needs an output of floats, and an axis that `select` has left. Axes count as in the
+    model, and the default is the model's last.
+  example: |
+    net:
+      outputs:
+        features: {select: {2: 0}, postprocess: softmax}
 invalid-range:
   text: >-
     A symbol takes a range (`min`, `max`, `multiple_of`) or a list of `values`. It must leave at
@@ -115,6 +155,22 @@ invalid-range:
     net:
       symbols:
         TIME: {min: 64, max: 8}
+invalid-rename:
+  text: >-
+    Under a pattern, each `*` of a `rename` takes what one `*` of the pattern matched. So it cannot
+    have more of them, and what results must be a name.
+  example: |
+    net:
+      inputs:
+        a*: {rename: in_*_*}
+invalid-selection:
+  text: >-
+    An index in `select` must exist at every allowed size. Narrow the sizes under `symbols`, or take
+    a slice. A symbol in an index or a slice must be pinned, or be given by an input that stays.
+  example: |
+    net:
+      outputs:
+        features: {select: {1: 0}}
 invalid-value:
   text: >-
     A value is of the wrong kind for its key, such as a word where a list is due, or a fraction
@@ -290,6 +346,11 @@ unknown-symbol:
 unreadable-file:
   text: >-
     The file is missing, is a folder, or may not be read.
+unserved-size:
+  text: >-
+    The registry promises a size at which the model does not run: an end of a range, a size between
+    them, a listed value or a pin. Only `check --model` can see this, since it runs the model.
+    `remodeler probe MODEL` prints the ranges that it takes.
 unsized-input:
   text: >-
     An input that leaves the boundary must be made at run time, so each of its sizes has to come
@@ -298,17 +359,6 @@ unsized-input:
     net:
       inputs:
         audio: {constant: 0}
-yaml-tag:
-  text: >-
-    A registry is plain data, and takes no YAML tags. Remove the tag; a name needs no `!!str`,
-    since it is always read as the text that was typed.
-  example: |
-    net: !!map {}
-unserved-size:
-  text: >-
-    The registry promises a size at which the model does not run: an end of a range, a size between
-    them, a listed value or a pin. Only `check --model` can see this, since it runs the model.
-    `remodeler probe MODEL` prints the ranges that it takes.
 untried-size:
   needs_model: true
   severity: warning
@@ -324,3 +374,9 @@ unused-ignore:
     error's. Remove or correct it.
   example: |
     net:  # remodeler: ignore[lossy-cast]
+yaml-tag:
+  text: >-
+    A registry is plain data, and takes no YAML tags. Remove the tag; a name needs no `!!str`,
+    since it is always read as the text that was typed.
+  example: |
+    net: !!map {}

@@ -5,18 +5,25 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word, warning
+from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.dtypes import is_container
+from remodeler.model.fields import MAX_NAME_LENGTH
 from remodeler.model.spelling import Vocabulary, listing, printable, quoted
-from remodeler.validators.subject import Subject, own_name
+from remodeler.schema.signature_file import CONTRACT_KEY
+from remodeler.validators.subject import Subject, own_name, unknown_tensor
+
+_AT_THE_BOUNDARY = ("rename", "dtype", "layout", "color", "normalize", "select", "postprocess")
 
 
 def unknown_input(subject: Subject) -> Iterator[Diagnostic]:
     scope = subject.scope
-    for name in scope.rules.inputs if scope.signature else ():
+    uses = [(name, scope.path("inputs", name)) for name in scope.rules.inputs]
+    uses += [
+        (n, scope.path("inputs_order", i)) for i, n in enumerate(scope.rules.inputs_order or ())
+    ]
+    for name, path in uses if scope.signature else ():
         if name not in scope.inputs:
             message = f"subnet {quoted(scope.name)} has no input {quoted(name)}"
-            path = scope.path("inputs", name)
             yield subject.unknown_input(name, path, message, on_key=True)
 
 
@@ -40,7 +47,7 @@ def unknown_output(subject: Subject) -> Iterator[Diagnostic]:
             help = f"each member of a tuple is an output of its own: write {', '.join(members)}"
             yield error("unknown-output", path, message, printable(help), on_key=True)
         else:
-            yield unknown_word("unknown-output", path, message, name, known, on_key=True)
+            yield unknown_tensor("unknown-output", path, message, name, known, on_key=True)
 
 
 def _members(name: str, outputs: Iterable[str]) -> list[str]:
@@ -90,15 +97,42 @@ def dropped_state(subject: Subject) -> Iterator[Diagnostic]:
         yield warning("dropped-state", scope.path("outputs_keep"), message, help, on_key=True)
 
 
-def output_kept_twice(subject: Subject) -> Iterator[Diagnostic]:
-    seen = set()
-    for i, name in enumerate(subject.scope.rules.outputs_keep or ()):
-        if name in seen:
-            path = subject.scope.path("outputs_keep", i)
-            yield error(
-                "duplicate-entry", path, f"output {quoted(name)} is kept twice", "remove one"
-            )
-        seen.add(name)
+def listed_twice(subject: Subject) -> Iterator[Diagnostic]:
+    rules = subject.scope.rules
+    for key, names, fault in (
+        ("outputs_keep", rules.outputs_keep, "output {} is kept twice"),
+        ("inputs_order", rules.inputs_order, "input {} is listed twice"),
+    ):
+        seen = set()
+        for i, name in enumerate(names or ()):
+            if name in seen:
+                path = subject.scope.path(key, i)
+                yield error("duplicate-entry", path, fault.format(quoted(name)), "remove one")
+            seen.add(name)
+
+
+def bad_rename(subject: Subject) -> Iterator[Diagnostic]:
+    scope, written = subject.scope, subject.scope.block.written
+    for side, blocks, own, names in (
+        ("inputs", written.inputs, scope.inputs, scope.input_names),
+        ("outputs", written.outputs, scope.outputs, scope.output_names),
+    ):
+        for pattern, block in blocks.items() if scope.signature else ():
+            if pattern not in own and 0 < pattern.count("*") < (block.rename or "").count("*"):
+                message = f"{quoted(block.rename)} has more `*`s than {quoted(pattern)}"
+                help = "each `*` takes what one of the pattern's matched, in order"
+                yield error("invalid-rename", scope.path(side, pattern, "rename"), message, help)
+        for raw, name in names.items():
+            if name != raw and not 0 < len(name) <= MAX_NAME_LENGTH:
+                message = f"this leaves {quoted(raw)} a name that is empty or too long"
+                yield error("invalid-rename", scope.path(side, raw, "rename"), message)
+
+
+def reserved_metadata(subject: Subject) -> Iterator[Diagnostic]:
+    if CONTRACT_KEY in subject.scope.rules.metadata:
+        path = subject.scope.path("metadata", CONTRACT_KEY)
+        message = f"an artifact keeps its contract under {quoted(CONTRACT_KEY)}"
+        yield error("invalid-value", path, message, "choose another key", on_key=True)
 
 
 def empty_outputs_keep(subject: Subject) -> Iterator[Diagnostic]:
@@ -142,8 +176,13 @@ def no_effect(subject: Subject) -> Iterator[Diagnostic]:
         real = (n for n in dropped if n in scope.outputs or not scope.signature)
         gone += [("output", name, scope.rules.outputs[name]) for name in real]
     for side, name, block in gone:
-        for key in ("rename", "dtype"):
-            if getattr(block, key) is not None:
+        for key in _AT_THE_BOUNDARY:
+            path = scope.path(f"{side}s", name, key)
+            if getattr(block, key, None) and scope.written(path) == path:
                 message = f"`{key}` has no effect, since {side} {quoted(name)} leaves the boundary"
-                path = scope.path(f"{side}s", name, key)
                 yield warning("no-effect", path, message, f"remove `{key}`", on_key=True)
+    named = set(scope.block.written.inputs_order or ())
+    for i, name in enumerate(scope.rules.inputs_order or ()):
+        if name in scope.leaving and name in named:
+            message = f"input {quoted(name)} leaves the boundary, so it has no place in the order"
+            yield warning("no-effect", scope.path("inputs_order", i), message, "remove it")

@@ -5,13 +5,16 @@ A fault leaves a hole in the plan. Rules ask here before they report what that h
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
+from remodeler.dims import symbols_of
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word
 from remodeler.model.signature import symbols_in
 from remodeler.model.spelling import Vocabulary, quoted
 from remodeler.resolve.subnet import Resolved
+from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput, ResolvedTensor
 
 _SIZE_KEYS = ("collapse_dims", "eval_symbols", "bind_scalar_to_dim_size")
 
@@ -21,12 +24,48 @@ def own_name(name: str) -> str:
     return f"a registry uses the model's own names: write {quoted(name)}"
 
 
+def unknown_tensor(
+    code: str, path: KeyPath, message: str, name: str, known: Vocabulary, *, on_key: bool
+) -> Diagnostic:
+    """For a pattern, the guess is among the names with a `*` for their numbers."""
+    if "*" not in name:
+        return unknown_word(code, path, message, name, known, on_key=on_key)
+    families = (re.sub(end, "*", word) for word in known.words for end in ("[0-9]+", "[0-9].*"))
+    help = known.advice(Vocabulary(families, known.plural).guess(name))
+    return error(code, path, f"{message}, and none matches it", help, on_key=on_key)
+
+
 class Subject:
     def __init__(self, resolved: Resolved, unread: Collection[KeyPath] = ()) -> None:
         self.resolved, self.scope, self.limits = resolved, resolved.scope, resolved.limits
         self.errors: list[Diagnostic] = []  # of the general rules, for a target's rules to go by
-        self.unread = {path[1:] for path in unread}
+        self.unread = {each for path in unread for each in self.scope.block.reach(path[1:])}
         self._above_unread = {path[:end] for path in self.unread for end in range(len(path) + 1)}
+
+    def inputs_with(self, *keys: str) -> Iterator[ResolvedInput]:
+        """Those at the boundary that have one of these keys."""
+        scope = self.scope
+        for name, rules in scope.rules.inputs.items():
+            if not rules.model_fields_set.isdisjoint(keys) and name not in scope.leaving:
+                yield self.resolved.input(name)
+
+    def outputs_with(self, *keys: str) -> Iterator[ResolvedOutput]:
+        for name, rules in self.scope.rules.outputs.items():
+            if not rules.model_fields_set.isdisjoint(keys):
+                yield self.resolved.output(name)
+
+    def as_written(self, findings: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
+        """At their places in the file. A pattern's fault is told once, for its first tensor."""
+        written, told = self.scope.written, set()
+        for found in findings:
+            path, other = written(found.path), found.clashes_with and written(found.clashes_with)
+            if (path, other) == (found.path, found.clashes_with):
+                yield found
+            elif (found.code, path, other) not in told:
+                told.add((found.code, path, other))
+                # Under a pattern, a word that is wrong for one tensor may be right for another.
+                fix = None if len(path) > 3 else found.fix
+                yield found.model_copy(update={"path": path, "clashes_with": other, "fix": fix})
 
     def is_unread(self, *path: str) -> bool:
         """Whether the reader had to drop this part of the block, or something in or around it."""
@@ -66,6 +105,18 @@ class Subject:
         """Whether a fault elsewhere may be why one of these symbols has no size."""
         return self._all_in_doubt or not self._doubtful.isdisjoint(names)
 
+    def is_axis_in_doubt(self, tensor: ResolvedTensor, axis: int) -> bool:
+        """Whether a fault elsewhere may be why this axis has the size that it has."""
+        scope, is_output = self.scope, isinstance(tensor, ResolvedOutput)
+        raw = scope.outputs[tensor.name].shape if is_output else scope.raw_shapes[tensor.name]
+        fixings = (scope.fixings.get(scope.canonical(name), ()) for name in symbols_of(raw[axis]))
+        names = symbols_of(tensor.shape[axis])
+        return (
+            any(len({fixing.size for fixing in each}) > 1 for each in fixings)
+            or bool(names and self.is_in_doubt(names))
+            or (is_output and self.is_unread("outputs", tensor.name, "select"))
+        )
+
     @cached_property
     def _all_in_doubt(self) -> bool:
         scope = self.scope
@@ -74,13 +125,14 @@ class Subject:
             bool(self._broken_aliases)
             or self.is_unread("renamed_symbols")
             or any((key,) in self.unread for key in ("inputs", *_SIZE_KEYS))
+            or any(f.input is None and not scope.resolves(f) for f in scope.written_fixings())
             or any(block.collapse_dims or block.eval_symbols for block in unplaced)
         )
 
     @cached_property
     def _doubtful(self) -> set[str]:
         scope = self.scope
-        inputs = {f.input for f in scope.written_fixings() if not scope.resolves(f)}
+        inputs = {f.input for f in scope.written_fixings() if f.input and not scope.resolves(f)}
         inputs.update(
             name for name, binding in scope.bindings.items() if not scope.axes_of(*binding)
         )
@@ -97,7 +149,7 @@ class Subject:
     ) -> Diagnostic:
         if own := self._renamed_inputs.get(name):
             return error("unknown-input", path, message, own_name(own), on_key=on_key)
-        return unknown_word("unknown-input", path, message, name, self.input_words, on_key=on_key)
+        return unknown_tensor("unknown-input", path, message, name, self.input_words, on_key=on_key)
 
     def unknown_on_input(
         self, input: str, name: str, path: KeyPath, *, on_key: bool = False

@@ -8,6 +8,7 @@ from remodeler.dims import bounds, name_of, symbols_of
 from remodeler.dims.assertion import asserted_symbols
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word, warning
 from remodeler.model.spelling import Vocabulary, listing, quoted
+from remodeler.model.transforms import symbols_in_selection
 from remodeler.resolve.scope import Fixing
 from remodeler.validators.extensions import malformed
 from remodeler.validators.subject import Subject
@@ -16,8 +17,12 @@ from remodeler.validators.subject import Subject
 def unknown_symbol_on_input(subject: Subject) -> Iterator[Diagnostic]:
     scope = subject.scope
     for fixing in scope.written_fixings():
-        resolves = fixing.input not in scope.shapes or scope.resolves(fixing)
-        if not resolves and not subject.is_excused(fixing.symbol):
+        if scope.resolves(fixing) or subject.is_excused(fixing.symbol):
+            continue
+        if fixing.input is None and subject.knows(fixing.symbol):
+            message = f"{quoted(fixing.symbol)} is only a part of dims, and no axis by itself"
+            yield error("unknown-symbol", fixing.path, message, "pin it with `eval_symbols`")
+        elif fixing.input is not None and fixing.input in scope.shapes:
             yield subject.unknown_on_input(fixing.input, fixing.symbol, fixing.path, on_key=True)
 
 
@@ -49,12 +54,19 @@ def _unknown(
 
 def _all_symbols_known(subject: Subject) -> bool:
     scope = subject.scope
-    all_claimed = 0 < len(scope.shapes) == len(scope.rules.inputs)
+    all_claimed = 0 < len(scope.shapes) == len(scope.block.written.inputs)
     return scope.signature is not None or (all_claimed and not subject.is_unread("inputs"))
 
 
 def _subnet_wide_uses(subject: Subject) -> Iterator[tuple[str, KeyPath, bool]]:
     scope = subject.scope
+    for fixing in scope.written_fixings():
+        if fixing.input is None:
+            yield fixing.symbol, fixing.path, True
+    for output, block in scope.rules.outputs.items():
+        for axis, selection in block.select.items():
+            for name in sorted(symbols_in_selection(selection)):
+                yield name, scope.path("outputs", output, "select", axis), False
     for name in scope.rules.symbols:
         yield name, scope.path("symbols", name), True
     for i, row in enumerate(scope.rules.enumerated_sizes):
@@ -95,7 +107,7 @@ def size_clash(subject: Subject) -> Iterator[Diagnostic]:
 
 def _told(fixing: Fixing) -> str:
     verb = "collapsed" if fixing.is_collapse else "pinned"
-    return f"{verb} to {fixing.size} on {quoted(fixing.input)}"
+    return f"{verb} to {fixing.size} on {quoted(fixing.input) if fixing.input else 'the subnet'}"
 
 
 def partial_collapse(subject: Subject) -> Iterator[Diagnostic]:

@@ -18,6 +18,8 @@ from remodeler.validators import (
     enumerations,
     extensions,
     fills,
+    images,
+    layouts,
     names,
     outputs,
     ranges,
@@ -32,7 +34,9 @@ TargetRules = Callable[[Sequence[Subject]], Iterable[Diagnostic]]
 RULES: tuple[Rule, ...] = (
     names.unknown_input,
     names.unknown_output,
-    names.output_kept_twice,
+    names.listed_twice,
+    names.bad_rename,
+    names.reserved_metadata,
     names.empty_outputs_keep,
     names.name_clash,
     names.no_effect,
@@ -52,6 +56,12 @@ RULES: tuple[Rule, ...] = (
     fills.bad_constant,
     outputs.bad_output_axis,
     outputs.output_axis_not_one,
+    outputs.bad_selection,
+    outputs.bad_postprocess,
+    outputs.narrow_indices,
+    layouts.bad_layout,
+    images.bad_normalization,
+    images.no_channel_axis,
     ranges.invalid_range,
     ranges.range_clash,
     ranges.two_ranges,
@@ -113,12 +123,15 @@ def validate(
             found.append(stale)
             continue
         subject = Subject(Resolved(name, rules, known.get(name)), holes.get(name, ()))
-        for each in (each for rule in RULES for each in rule(subject)):
-            found.append(each)
-            subject.errors += [each] * each.is_error
+        for rule in RULES:
+            own = list(rule(subject))
+            subject.errors += [each for each in own if each.is_error]
+            found += subject.as_written(own)
         subjects[name] = subject
     if target_rules:
-        found += target_rules(list(subjects.values()))
+        theirs = list(target_rules(list(subjects.values())))
+        for name, subject in subjects.items():
+            found += subject.as_written(each for each in theirs if each.path[0] == name)
     return Validated({name: subjects[name].resolved for name in known if name in subjects}, found)
 
 

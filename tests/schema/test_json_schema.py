@@ -16,7 +16,9 @@ from tests.support import FIXTURES
 from tests.validators.test_properties import models_with_registries
 
 GENERAL = jsonschema.Draft7Validator(rm.json_schema())
-LOCKS = {name: rm.load_signatures(FIXTURES / f"{name}.lock.json") for name in ("asr", "mixed")}
+LOCKS = {
+    name: rm.load_signatures(FIXTURES / f"{name}.lock.json") for name in ("asr", "mixed", "deploy")
+}
 EDITOR_KEYWORDS = {"defaultSnippets", "patternErrorMessage", "doNotSuggest"}
 
 

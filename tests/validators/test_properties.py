@@ -5,6 +5,9 @@ from hypothesis import strategies as st
 
 import remodeler as rm
 from remodeler.model.signature import symbols_in
+from remodeler.model.transforms import FUNCTIONS
+from remodeler.schema.signature_file import parse_signatures, signatures_text
+from remodeler.schema.source import Source
 from remodeler.schema.starter import starter_text
 from remodeler.schema.writing import block_lines
 from remodeler.testing import registries, signatures
@@ -58,16 +61,31 @@ def arbitrary_blocks(draw, subnet):
         st.sampled_from(["<=", "==", ">", "%2=="]),
         size | symbols,
     )
+    layouts = st.from_regex(r"[ncht]{0,4}(->[ncht1]{0,4})?", fullmatch=True).filter(bool)
+    ends = st.integers(-2, 2) | symbols
     input = some(
+        layout=layouts,
+        color=st.sampled_from(["rgb -> bgr", "gray"]),
+        normalize=some(mean=size | st.lists(size, min_size=1, max_size=3), std=size),
         collapse_dims=st.lists(symbols, max_size=2),
         eval_symbols=few(symbols, size),
         bind_scalar_to_dim_size=st.builds("{}.{}".format, inputs, symbols),
         constant=size,
         rename=inputs | outputs,
     )
-    output = some(collapse_dims=st.lists(st.integers(-2, 2), max_size=2), rename=inputs | outputs)
+    output = some(
+        collapse_dims=st.lists(st.integers(-2, 2), max_size=2),
+        rename=inputs | outputs,
+        layout=layouts,
+        select=few(st.integers(-2, 2), ends | st.builds("{}:{}".format, ends, ends)),
+        postprocess=st.builds(lambda f, axis: {f: axis}, st.sampled_from(FUNCTIONS), size),
+    )
+    inputs, outputs = (side | st.sampled_from(["*", "*a*"]) for side in (inputs, outputs))
     extras = some(
         outputs=few(outputs, output),
+        inputs_order=st.lists(inputs, max_size=2),
+        collapse_dims=st.lists(symbols, max_size=2),
+        eval_symbols=few(symbols, size),
         outputs_keep=st.lists(outputs, max_size=2),
         renamed_symbols=few(symbols, st.lists(symbols, max_size=2)),
         symbols=few(
@@ -84,12 +102,14 @@ def test_whatever_validates_also_applies(model, data):
     registry = rm.Registry(subnets={model[0].name: data.draw(arbitrary_blocks(model[0]))})
     is_valid = not any(d.is_error for d in rm.check(registry, model))
     rm.check(registry)
+    rm.check(registry, model, target="coreml")
     assume(is_valid)
     for stage in rm.Stage:
         (found,) = rm.remodel_signatures(model, stage, rm.plan_from_registry(registry))
         assert set(symbols_in(t.shape for t in found.outputs)) <= set(found.input_symbols)
     names = [tensor.name for tensor in (*found.inputs, *found.outputs)]
     assert len(set(names)) == len(names)
+    assert parse_signatures(Source(signatures_text([found]))) == [found]
 
 
 MARK = "ZZ9"

@@ -59,7 +59,7 @@ class Fills:
         source = self.plan.final.inputs[reading.slot].name
         last = output if dtype == "int64" else None
         if static is None:
-            value = self.nodes.add("Expand", self._size(size), self._shape(shape), output=last)
+            value = self.nodes.add("Expand", self.size(size), self._shape(shape), output=last)
         else:
             value = self._axis(source, reading.axis, static, last)
         if last is None:
@@ -82,14 +82,14 @@ class Fills:
         if twin := next((name for name, shape in self.shapes.items() if list(shape) == dims), None):
             return self.nodes.add("Shape", twin)
         if len(dims) == 1:
-            return self._size(dims[0])
+            return self.size(dims[0])
         for name, shape in self.shapes.items():
             if all(dim in shape for dim in dims):
                 indices = self.nodes.constant([shape.index(dim) for dim in dims])
                 return self.nodes.add("Gather", self.nodes.add("Shape", name), indices)
-        return self.nodes.add("Concat", *map(self._size, dims), axis=0)
+        return self.nodes.add("Concat", *map(self.size, dims), axis=0)
 
-    def _size(self, dim: Dim, axis_size: str = "") -> str:
+    def size(self, dim: Dim, axis_size: str = "") -> str:
         """The dim's value, in a tensor of shape [1]."""
         if isinstance(dim, int):
             return self.nodes.constant([dim])
@@ -100,7 +100,7 @@ class Fills:
         for monomial, scale in terms_of(dim):
             factors = [self._factor(factor, axis_size) for factor in monomial]
             if scale != 1 or not factors:
-                factors.append(self._size(scale))
+                factors.append(self.size(scale))
             terms.append(self._folded("Mul", factors))
         return self._folded("Add", terms)
 
@@ -110,8 +110,8 @@ class Fills:
         if not isinstance(factor, Call):
             reading = self.readings[factor]
             source = self.plan.final.inputs[reading.slot].name
-            return self._size(reading.formula, self._axis(source, reading.axis))
-        values = [self._size(arg, axis_size) for arg in factor.args]
+            return self.size(reading.formula, self._axis(source, reading.axis))
+        values = [self.size(arg, axis_size) for arg in factor.args]
         if factor.op == "//" and not never_below(factor.args[0], 0):  # `Div` rounds towards zero
             values[0] = self.nodes.add("Sub", values[0], self.nodes.arithmetic("Mod", *values))
         return self._folded(

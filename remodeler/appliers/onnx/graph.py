@@ -40,14 +40,14 @@ def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = 
 
     opset = next((e.version for e in model.opset_import if not canonical_domain(e.domain)), None)
     head, tail = Nodes(names, opset or 13), Nodes(names, opset or 13)
-    for (_, own), outer in zip(plan.passed, final.inputs, strict=True):
-        write_steps(head, own.steps, outer.name, inner[own.inner.name])
     fills = Fills(head, plan, [inner[own.inner.name] for own in plan.inputs])
+    for (_, own), outer in zip(plan.passed, final.inputs, strict=True):
+        write_steps(head, fills.size, own.steps, outer.name, inner[own.inner.name])
     for own in plan.inputs:
         if own.fill:
             fills.make(own.fill, own.inner, inner[own.inner.name])
     for (_, own), outer in zip(plan.kept, final.outputs, strict=True):
-        write_steps(tail, own.steps, inner[own.inner.name], outer.name)
+        write_steps(tail, fills.size, own.steps, inner[own.inner.name], outer.name)
     if head.nodes or tail.nodes:
         _require_opset(model, opset, plan)
     if constants := head.constants + tail.constants:
@@ -65,7 +65,7 @@ def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = 
         write_shapes(model, inference)
         _declare(graph.input, final.inputs)
         _declare(graph.output, final.outputs)
-    _store_contract(model, final)
+    _store_metadata(model, final)
     return model
 
 
@@ -130,6 +130,7 @@ def _declare(infos: Iterable[ValueInfoProto], tensors: Iterable[TensorSignature]
             write_type(info.type, Tensor(element_type(tensor.dtype), tensor.shape), str)
 
 
-def _store_contract(model: ModelProto, final: SubnetSignature) -> None:
-    earlier = next((entry for entry in model.metadata_props if entry.key == CONTRACT_KEY), None)
-    (earlier or model.metadata_props.add(key=CONTRACT_KEY)).value = signatures_text([final])
+def _store_metadata(model: ModelProto, final: SubnetSignature) -> None:
+    earlier = {entry.key: entry for entry in model.metadata_props}
+    for key, text in {**final.metadata, CONTRACT_KEY: signatures_text([final])}.items():
+        (earlier.get(key) or model.metadata_props.add(key=key)).value = text

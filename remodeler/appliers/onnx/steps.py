@@ -2,20 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import assert_never
+
+import numpy as np
 
 from remodeler.appliers.onnx.nodes import Nodes
-from remodeler.model.steps import AddAxes, Cast, DropAxes, Step
+from remodeler.dims import Dim
+from remodeler.model.errors import RemodelerError
+from remodeler.model.steps import (
+    AddAxes,
+    Apply,
+    Cast,
+    DropAxes,
+    Normalize,
+    Pick,
+    Reverse,
+    Slice,
+    Step,
+    Transpose,
+)
+
+Size = Callable[[Dim], str]  # a value of shape [1] that holds the dim
+
+_OPEN_END = 2**63 - 1
 
 
-def write_steps(nodes: Nodes, steps: Sequence[Step], value: str, output: str) -> None:
+def write_steps(nodes: Nodes, size: Size, steps: Sequence[Step], value: str, output: str) -> None:
     for position, step in enumerate(steps, 1):
-        value = _written(nodes, step, value, output if position == len(steps) else None)
+        value = _written(nodes, size, step, value, output if position == len(steps) else None)
     if value != output:  # an output that is an input too, and has that name
         nodes.add("Identity", value, output=output)
 
 
-def _written(nodes: Nodes, step: Step, value: str, output: str | None) -> str:
+def _written(nodes: Nodes, size: Size, step: Step, value: str, output: str | None) -> str:
     match step:
         case Cast(_, target):
             return nodes.cast(value, target, output)
@@ -23,3 +43,60 @@ def _written(nodes: Nodes, step: Step, value: str, output: str | None) -> str:
             return nodes.with_axes("Unsqueeze", value, axes, output)
         case DropAxes(axes):
             return nodes.with_axes("Squeeze", value, axes, output)
+        case Transpose(order):
+            return nodes.add("Transpose", value, perm=list(order), output=output)
+        case Reverse(axis, count):
+            places = nodes.constant(range(count)[::-1])
+            return nodes.add("Gather", value, places, axis=axis, output=output)
+        case Normalize():
+            return _normalized(nodes, step, value, output)
+        case Pick(axis, index):
+            is_static = isinstance(index, int)
+            place = (
+                nodes.constant(index) if is_static else nodes.with_axes("Squeeze", size(index), [0])
+            )
+            return nodes.add("Gather", value, place, axis=axis, output=output)
+        case Slice():
+            return _sliced(nodes, size, step, value, output)
+        case Apply():
+            return _computed(nodes, step, value, output)
+        case _:
+            assert_never(step)
+
+
+def _normalized(nodes: Nodes, step: Normalize, value: str, output: str | None) -> str:
+    factor, offset = step.by.affine
+    todo = [("Mul", factor)] * (factor != (1,)) + [("Add", offset)] * (offset != (0,))
+    for op, numbers in todo:
+        operand = nodes.constant(np.reshape(numbers, step.shape_of(numbers)), step.dtype)
+        value = nodes.add(op, value, operand, output=output if op == todo[-1][0] else None)
+    return value
+
+
+def _sliced(nodes: Nodes, size: Size, step: Slice, value: str, output: str | None) -> str:
+    start, stop = step.start or 0, _OPEN_END if step.stop is None else step.stop
+    if nodes.opset >= 10:
+        return nodes.add("Slice", value, size(start), size(stop), size(step.axis), output=output)
+    if not (isinstance(start, int) and isinstance(stop, int)):
+        raise RemodelerError(
+            f"the model has opset {nodes.opset}, and a slice by a symbol needs 10 or later: "
+            "convert it with `onnx.version_converter`"
+        )
+    return nodes.add("Slice", value, starts=[start], ends=[stop], axes=[step.axis], output=output)
+
+
+def _computed(nodes: Nodes, step: Apply, value: str, output: str | None) -> str:
+    match step.function:
+        case "sigmoid":
+            return nodes.add("Sigmoid", value, output=output)
+        case "argmax":
+            return nodes.add("ArgMax", value, axis=step.axis, keepdims=0, output=output)
+        case "l2_normalize":
+            return nodes.add("LpNormalization", value, axis=step.axis, p=2, output=output)
+    op, last = {"softmax": "Softmax", "log_softmax": "LogSoftmax"}[step.function], step.rank - 1
+    if nodes.opset >= 13 or step.axis == last:
+        return nodes.add(op, value, axis=step.axis, output=output)
+    # Before opset 13, these run over all axes from theirs on.
+    swap = [{step.axis: last, last: step.axis}.get(axis, axis) for axis in range(step.rank)]
+    value = nodes.add(op, nodes.add("Transpose", value, perm=swap), axis=last)
+    return nodes.add("Transpose", value, perm=swap, output=output)

@@ -6,7 +6,7 @@ import inspect
 import keyword
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
@@ -51,21 +51,24 @@ class RemodeledModule(Remodeled, torch.nn.Module):
         self._contract = Contract(plan.final)
         self._checked: dict[tuple[torch.Size, ...], Sizes] = {}
         self._devices = [call.devices[i] for i, _ in plan.passed]
-        fillers = [self._filler(i, device) for i, device in enumerate(call.devices)]
-        # What to do for each input and each output: first when run, and then when traced.
-        self._programs = [
+        # For each of the model's inputs: its slot or its filler, and its ops when run and traced.
+        self._inputs = [
             (
-                [
-                    (own.slot or 0, filler, ops_for(own.steps, is_traced=is_traced))
-                    for own, filler in zip(plan.inputs, fillers, strict=True)
-                ],
-                [
-                    (i, ops_for(own.steps, is_traced=is_traced), len(outer.shape))
-                    for (i, own), outer in zip(plan.kept, plan.final.outputs, strict=True)
-                ],
+                own.slot or 0,
+                self._filler(i, device),
+                ops_for(own.steps, partial(self._store, device)),
             )
-            for is_traced in (False, True)
+            for i, (own, device) in enumerate(zip(plan.inputs, call.devices, strict=True))
         ]
+        self._outputs = [
+            (i, ops_for(own.steps, partial(self._store, None)), len(outer.shape))
+            for (i, own), outer in zip(plan.kept, plan.final.outputs, strict=True)
+        ]
+
+    def _store(self, device: torch.device | None, values: torch.Tensor) -> str:
+        name = f"scaling_{len(self._buffers)}"
+        self.register_buffer(name, values.to(device), persistent=False)
+        return name
 
     def _filler(self, index: int, device: torch.device) -> Filler | None:
         own = self._plan.inputs[index]
@@ -111,20 +114,19 @@ class RemodeledModule(Remodeled, torch.nn.Module):
             is_traced, sizes = True, None
         if sizes is None:
             sizes = self._read_sizes(inputs, is_traced)
-        to_model, from_model = self._programs[is_traced]
         tensors = []
-        for slot, filler, ops in to_model:
+        for slot, filler, ops in self._inputs:
             tensor = inputs[slot] if filler is None else filler(self, inputs, sizes, is_traced)
-            for function, argument in ops:
-                tensor = function(tensor, argument)
+            for function, argument, is_late in ops[is_traced]:
+                tensor = function(tensor, argument.get(self, sizes) if is_late else argument)
             tensors.append(tensor)
         results = flat_outputs(self._invoke(self._modules["model"], tensors))  # type: ignore[arg-type]
         outputs = []
-        for index, ops, rank in from_model:
+        for index, ops, rank in self._outputs:
             tensor = results[index]
-            for function, argument in ops:
-                tensor = function(tensor, argument)
-            if ops and tensor.ndim != rank:
+            for function, argument, is_late in ops[is_traced]:
+                tensor = function(tensor, argument.get(self, sizes) if is_late else argument)
+            if ops[0] and tensor.ndim != rank:
                 raise self._not_one(index, results[index])
             outputs.append(tensor)
         return tuple(outputs)

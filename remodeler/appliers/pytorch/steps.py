@@ -2,33 +2,119 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias, assert_never
 
 import torch
+from torch import Tensor
 
 from remodeler.appliers.pytorch.tensors import torch_dtype
-from remodeler.model.steps import AddAxes, Cast, DropAxes, Step
+from remodeler.dims import Dim, Sizes, evaluate
+from remodeler.model.steps import (
+    AddAxes,
+    Apply,
+    Cast,
+    DropAxes,
+    Normalize,
+    Pick,
+    Reverse,
+    Slice,
+    Step,
+    Transpose,
+)
 
-# `function(tensor, argument)`.
-Op: TypeAlias = tuple[Callable[[torch.Tensor, Any], torch.Tensor], Any]
+# `function(tensor, argument)`. If it is late, the argument is `argument.get(module, sizes)`.
+Op: TypeAlias = tuple[Callable[[Tensor, Any], Tensor], Any, bool]
+Store: TypeAlias = Callable[[Tensor], str]  # keeps a tensor in the module, and gives its name
 
 
-def ops_for(steps: Iterable[Step], *, is_traced: bool) -> tuple[Op, ...]:
-    return tuple(op for step in steps for op in _ops(step, is_traced))
+@dataclass(frozen=True)
+class _Buffer:
+    name: str
+
+    def get(self, module: torch.nn.Module, sizes: Sizes) -> Any:
+        return module._buffers[self.name]
 
 
-def _ops(step: Step, is_traced: bool) -> Iterator[Op]:
+@dataclass(frozen=True)
+class _Index:
+    """One place on an axis, or the two ends of a slice."""
+
+    axis: int
+    ends: tuple[Dim | None, ...]
+
+    def get(self, module: torch.nn.Module | None, sizes: Sizes) -> Any:
+        ends = [None if end is None else evaluate(end, sizes) for end in self.ends]
+        return (slice(None),) * self.axis + (ends[0] if len(ends) == 1 else slice(*ends),)
+
+
+def ops_for(steps: Iterable[Step], store: Store) -> tuple[tuple[Op, ...], tuple[Op, ...]]:
+    """For a plain call, and for one that is traced."""
+    ops = tuple(op for step in steps for op in _ops(step, store))
+    # Exporters turn `squeeze` into a branch on the size. `select` hides an axis that is not 1,
+    # which verification finds, since it runs the unwrapped model.
+    return ops, tuple((_first, *op[1:]) if op[0] is Tensor.squeeze else op for op in ops)
+
+
+def _ops(step: Step, store: Store) -> Iterator[Op]:
     match step:
         case Cast(_, target):
-            yield torch.Tensor.to, torch_dtype(target)
+            yield Tensor.to, torch_dtype(target), False
         case AddAxes(axes):
-            yield from ((torch.Tensor.unsqueeze, axis) for axis in axes)
+            yield from ((Tensor.unsqueeze, axis, False) for axis in axes)
         case DropAxes(axes):
-            # Exporters turn `squeeze` into a branch on the size. `select` hides an axis that is
-            # not 1, which verification finds, since it runs the unwrapped model.
-            yield from ((_first if is_traced else torch.Tensor.squeeze, a) for a in axes[::-1])
+            yield from ((Tensor.squeeze, axis, False) for axis in reversed(axes))
+        case Transpose(order):
+            yield _permuted, order, False
+        case Reverse(axis):
+            yield Tensor.flip, (axis,), False
+        case Normalize():
+            for function, numbers, neutral in zip(
+                (Tensor.mul, Tensor.add), step.by.affine, (1, 0), strict=True
+            ):
+                if len(numbers) > 1:
+                    values = torch.tensor(numbers, dtype=torch_dtype(step.dtype))
+                    yield function, _Buffer(store(values.reshape(step.shape_of(numbers)))), True
+                elif numbers[0] != neutral:
+                    yield function, float(numbers[0]), False
+        case Pick(axis, index):
+            yield _indexing(_Index(axis, (index,)))
+        case Slice(axis, start, stop):
+            yield _indexing(_Index(axis, (start, stop)))
+        case Apply(function, axis):
+            yield _FUNCTIONS[function], axis, False
+        case _:
+            assert_never(step)
 
 
-def _first(tensor: torch.Tensor, axis: int) -> torch.Tensor:
+def _indexing(index: _Index) -> Op:
+    is_late = not all(isinstance(end, int | None) for end in index.ends)
+    return operator.getitem, index if is_late else index.get(None, {}), is_late
+
+
+def _first(tensor: Tensor, axis: int) -> Tensor:
     return tensor.select(axis, 0)
+
+
+def _permuted(tensor: Tensor, order: tuple[int, ...]) -> Tensor:
+    return tensor.permute(order).contiguous()  # a model may call `view` on it
+
+
+def _sigmoid(tensor: Tensor, axis: int) -> Tensor:
+    return tensor.sigmoid()
+
+
+def _l2_normalized(tensor: Tensor, axis: int) -> Tensor:
+    least = 1e-7 if tensor.dtype is torch.float16 else 1e-12  # so that zeros stay zeros
+    return torch.nn.functional.normalize(tensor, dim=axis, eps=least)
+
+
+_FUNCTIONS: dict[str, Callable[[Tensor, int], Tensor]] = {
+    "softmax": Tensor.softmax,
+    "log_softmax": Tensor.log_softmax,
+    "sigmoid": _sigmoid,
+    "l2_normalize": _l2_normalized,
+    "argmax": Tensor.argmax,
+}

@@ -1,0 +1,31 @@
+"""Patterns in names. `*` matches any text, and as little as it can, from the left."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+
+def matches(pattern: str, names: Iterable[str]) -> dict[str, list[str]]:
+    """The names that fit, each with the text of every `*`. The time is linear in their length."""
+    head, *middle, tail = pattern.split("*")
+    found = {}
+    for name in names:
+        at, end = len(head), len(name) - len(tail)
+        if at > end or not (name.startswith(head) and name.endswith(tail)):
+            continue
+        stars = []
+        for part in middle:  # the first place leaves the most for the rest, so none is tried again
+            start = name.find(part, at, end)
+            if start < 0:
+                break
+            stars.append(name[at:start])
+            at = start + len(part)
+        else:
+            found[name] = [*stars, name[at:end]]
+    return found
+
+
+def filled(template: str, stars: Sequence[str]) -> str:
+    """The template with these texts for its `*`s, in order, as far as they reach."""
+    head, *rest = template.split("*", len(stars))
+    return head + "".join(star + part for star, part in zip(stars, rest, strict=False))

@@ -1,0 +1,209 @@
+"""The values of the keys that transform a tensor: how each is read, written and described."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import inf, isfinite
+from typing import Annotated, Any, NamedTuple, TypeAlias
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from remodeler.dims import Dim, Expr, symbols_of
+from remodeler.model.fields import (
+    AXIS_SCHEMA,
+    DECIMAL,
+    DIM_CHARACTERS,
+    parsed_dim,
+    patterned,
+    read_axis,
+    read_text,
+    write_dim,
+)
+from remodeler.model.keys import Rules, key
+
+FUNCTIONS = ("softmax", "log_softmax", "sigmoid", "l2_normalize", "argmax")
+CHANNELS = {"rgb": 3, "bgr": 3, "gray": 1}
+
+_LAYOUT = r"^(\s*[A-Za-z][A-Za-z\s]*|[A-Za-z\s]*->[A-Za-z1\s]*)$"
+_ORDER = "([rR][gG][bB]|[bB][gG][rR])"
+_COLOR = rf"^\s*({_ORDER}(\s*->\s*{_ORDER})?|[gG][rR][aA][yY])\s*$"
+_SELECTION = f"^({DIM_CHARACTERS}+|{DIM_CHARACTERS}*:{DIM_CHARACTERS}*)$"
+_DECIMAL = rf"^\s*{DECIMAL}\s*$"
+_FUNCTION = f"^({'|'.join(FUNCTIONS)})$"
+
+
+class Arrow(NamedTuple):
+    """`MODEL -> BOUNDARY`, or the left side alone."""
+
+    model: str
+    boundary: str | None
+
+    def __str__(self) -> str:
+        return self.model if self.boundary is None else f"{self.model} -> {self.boundary}".strip()
+
+
+@dataclass(frozen=True)
+class Span:
+    """`start:stop`, as in Python."""
+
+    start: Dim | None
+    stop: Dim | None
+
+    def __str__(self) -> str:
+        return ":".join("" if end is None else str(end) for end in (self.start, self.stop))
+
+
+Selection: TypeAlias = Dim | Span
+
+
+def ends_of(selection: Selection) -> tuple[Dim | None, ...]:
+    return (selection.start, selection.stop) if isinstance(selection, Span) else (selection,)
+
+
+def symbols_in_selection(selection: Selection) -> frozenset[str]:
+    return frozenset().union(*map(symbols_of, ends_of(selection)))
+
+
+class Postprocess(NamedTuple):
+    function: str
+    axis: int
+
+
+def _arrow(text: str) -> Arrow:
+    model, arrow, boundary = "".join(text.lower().split()).partition("->")
+    return Arrow(model, boundary if arrow else None)
+
+
+def _read_layout(value: object) -> Arrow:
+    expected = "a letter for each axis, as in `nchw` or `nchw -> hwc`"
+    return _arrow(read_text(_spelt(value), expected, _LAYOUT))
+
+
+def _read_color(value: object) -> Arrow:
+    expected = "`rgb`, `bgr`, `gray`, `rgb -> bgr` or `bgr -> rgb`"
+    return _arrow(read_text(_spelt(value), expected, _COLOR))
+
+
+def _read_selection(value: object) -> Selection:
+    text = read_text(_spelt(value), 'an index or "start:stop", with no step', _SELECTION)
+    if ":" not in text:
+        return parsed_dim(text)
+    return Span(*(parsed_dim(end) if end.strip() else None for end in text.split(":")))
+
+
+def _spelt(value: object) -> object:
+    return str(value) if isinstance(value, Arrow | Span | Expr) else value
+
+
+def _read_postprocess(value: object) -> Postprocess:
+    if isinstance(value, Postprocess):
+        return value
+    entries = list(value.items()) if isinstance(value, Mapping) else [(value, -1)]
+    if len(entries) != 1:
+        raise ValueError(f"expected one function, found {len(entries)}")
+    function = read_text(entries[0][0], f"one of {', '.join(FUNCTIONS)}", _FUNCTION)
+    return Postprocess(function, read_axis(entries[0][1]))
+
+
+def _read_numbers(value: object) -> float | tuple[float, ...]:
+    if isinstance(value, list | tuple) and value:
+        return tuple(map(_read_number, value))
+    return _read_number(value)
+
+
+def _read_number(value: object) -> float:
+    number = float(read_text(value, "a number, or one for each channel", _DECIMAL))
+    if not isfinite(number):
+        raise ValueError("the number is past the limit of 64 bits")
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+def _write_selection(selection: Selection) -> int | str:
+    return str(selection) if isinstance(selection, Span) else write_dim(selection)
+
+
+def _write_postprocess(value: Postprocess) -> Any:
+    return value.function if value.axis == -1 else {value.function: value.axis}
+
+
+_NUMBER_SCHEMA = patterned(["number", "string"], _DECIMAL, "Write a number, such as 0.5.")
+
+LayoutField = Annotated[
+    Arrow,
+    PlainValidator(_read_layout),
+    PlainSerializer(str, return_type=str),
+    patterned(["string", "boolean"], _LAYOUT, "Write a letter for each axis, as in nchw -> hwc."),
+]
+ColorField = Annotated[
+    Arrow,
+    PlainValidator(_read_color),
+    PlainSerializer(str, return_type=str),
+    patterned(["string"], _COLOR, "Write rgb, bgr, gray, rgb -> bgr or bgr -> rgb."),
+]
+SelectionField = Annotated[
+    Selection,
+    PlainValidator(_read_selection),
+    PlainSerializer(_write_selection),
+    patterned(["integer", "string", "boolean"], _SELECTION, 'Write an index, or "start:stop".'),
+]
+PostprocessField = Annotated[
+    Postprocess,
+    PlainValidator(_read_postprocess),
+    PlainSerializer(_write_postprocess),
+    patterned(
+        ["string", "object"],
+        _FUNCTION,
+        f"Write one of {', '.join(FUNCTIONS)}.",
+        properties={
+            name: {**(AXIS_SCHEMA.json_schema or {}), "description": "The axis.", "examples": [1]}
+            for name in FUNCTIONS
+        },
+        additionalProperties=False,
+        minProperties=1,
+        maxProperties=1,
+    ),
+]
+_Numbers = Annotated[
+    float | tuple[float, ...],
+    PlainValidator(_read_numbers),
+    PlainSerializer(lambda value: list(value) if isinstance(value, tuple) else value),
+    WithJsonSchema(
+        {
+            **(_NUMBER_SCHEMA.json_schema or {}),
+            "type": ["number", "string", "array"],
+            "items": _NUMBER_SCHEMA.json_schema,
+            "minItems": 1,
+        }
+    ),
+]
+
+
+class Normalization(Rules):
+    """The model gets `(x / divide_by - mean) / std`. A list is in the model's order of channels."""
+
+    divide_by: _Numbers | None = key("What the input is divided by first.", 255)
+    mean: _Numbers | None = key("What is then subtracted.", [0.485, 0.456, 0.406])
+    std: _Numbers | None = key("What the result is divided by.", [0.229, 0.224, 0.225])
+
+    @property
+    def parts(self) -> dict[str, tuple[float, ...]]:
+        """All three, each as one number or as one for each channel."""
+        neutral = {"divide_by": 1, "mean": 0, "std": 1}
+        given = {name: neutral[name] if value is None else value for name, value in self}
+        return {name: v if isinstance(v, tuple) else (v,) for name, v in given.items()}
+
+    @property
+    def affine(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """The same as `x * factor + offset`. Each is one number where all channels agree."""
+        count = max(map(len, self.parts.values()))
+        rows = zip(*(part * (count // len(part)) for part in self.parts.values()), strict=False)
+        pairs = [
+            (1 / by / std, -mean / std + 0) if by and std else (inf, inf) for by, mean, std in rows
+        ]
+        factor, offset = (p[:1] if len(set(p)) == 1 else p for p in zip(*pairs, strict=True))
+        return factor, offset
+
+    def __str__(self) -> str:
+        given = self.model_dump(exclude_none=True)
+        return f"{{{', '.join(f'{name}: {value}' for name, value in given.items())}}}"

@@ -1,0 +1,119 @@
+"""What a registry means for values, written from the manual. It knows nothing of plans or steps."""
+
+import re
+
+import numpy as np
+
+from remodeler.dims import evaluate, parse_dim, symbols_of
+
+
+def real_shape(tensor, sizes):
+    return [2 if dim is None else evaluate(dim, sizes) for dim in tensor.shape]
+
+
+def keys_of(blocks, name):
+    merged = {}
+    for pattern, block in blocks.items():
+        if "*" in pattern and re.fullmatch(
+            re.escape(pattern).replace(r"\*", ".*"), name, re.DOTALL
+        ):
+            merged |= block
+    return merged | blocks.get(name, {})
+
+
+def letters_of(keys, rank):
+    left, arrow, right = keys.get("layout", "defghi"[:rank]).partition("->")
+    return left.strip(), right.strip() if arrow else left
+
+
+class Reference:
+    def __init__(self, raw, block, final_sizes):
+        self.raw, self.block = raw, block
+        self.target = {s: t for t, ss in block.get("renamed_symbols", {}).items() for s in ss}
+        self.keys = {t.name: keys_of(block["inputs"], t.name) for t in raw.inputs}
+        blocks = [block, *self.keys.values()]
+        self.collapsed = {self.own(n) for b in blocks for n in b.get("collapse_dims", ())}
+        pins = {self.own(n): size for b in blocks for n, size in b.get("eval_symbols", {}).items()}
+        known = pins | dict.fromkeys(self.collapsed, 1) | final_sizes
+        self.sizes = known | {name: known[self.own(name)] for name in raw.input_symbols}
+
+    def own(self, name):
+        return self.target.get(name, name)
+
+    def inputs(self, boundary):
+        fills = {"constant", "bind_scalar_to_dim_size"}
+        names = dict.fromkeys([*self.block.get("inputs_order", ()), *self.keys])
+        staying = [name for name in names if not fills & self.keys[name].keys()]
+        given = dict(zip(staying, boundary, strict=True))
+        for tensor in self.raw.inputs:
+            keys, shape = self.keys[tensor.name], real_shape(tensor, self.sizes)
+            if "bind_scalar_to_dim_size" in keys:
+                x = np.full(shape, self.sizes[keys["bind_scalar_to_dim_size"].split(".")[-1]])
+            elif "constant" in keys:
+                x = np.broadcast_to(keys["constant"], shape)
+            else:
+                x = self.passed(tensor, keys, shape, given[tensor.name])
+            yield np.array(x).astype(tensor.dtype)
+
+    def passed(self, tensor, keys, shape, x):
+        left, right = letters_of(keys, len(shape))
+        order = [left.index(c) for c in right if c != "1"]
+        order += [axis for axis in range(len(shape)) if axis not in order]
+        x = x.reshape([shape[axis] for axis in order]).transpose(np.argsort(order).astype(int))
+        threes = [a for a, dim in enumerate(tensor.shape) if dim == 3]
+        channel = left.index("c") if "c" in left else threes[0] if threes else 0
+        if "->" in keys.get("color", ""):
+            x = np.flip(x, channel)
+        if keys.get("normalize"):
+            along = [-1 if axis == channel else 1 for axis in range(len(shape))]
+            parts = {"divide_by": 1, "mean": 0, "std": 1} | keys["normalize"]
+            divide_by, mean, std = (np.reshape(part, along) for part in parts.values())
+            x = (x.astype(float) / divide_by - mean) / std
+        return x
+
+    def outputs(self, results):
+        """Before the last cast."""
+        by_name = {t.name: (t, y) for t, y in zip(self.raw.outputs, results, strict=True)}
+        listed = self.block.get("outputs_keep", ["*"])
+        for name in dict.fromkeys(n for e in listed for n in (by_name if e == "*" else [e])):
+            yield self.output(*by_name[name], keys_of(self.block["outputs"], name))
+
+    def output(self, tensor, y, keys):
+        """Every axis stays, with size 1, until the last line."""
+        rank, gone = y.ndim, set()
+        for axis, choice in keys.get("select", {}).items():
+            ends = [
+                evaluate(parse_dim(e), self.sizes) if e else None for e in str(choice).split(":")
+            ]
+            places = np.arange(y.shape[int(axis)])[slice(*ends) if len(ends) > 1 else ends]
+            y = y.take(places, int(axis))
+            gone |= {int(axis) % rank} if len(ends) == 1 else set()
+        if postprocess := keys.get("postprocess"):
+            ((name, axis),) = (
+                postprocess.items() if isinstance(postprocess, dict) else [(postprocess, -1)]
+            )
+            x = y.astype(float)
+            softmax = np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+            y = {
+                "softmax": softmax,
+                "log_softmax": np.log(softmax),
+                "sigmoid": 1 / (1 + np.exp(-x)),
+                "l2_normalize": x / np.sqrt((x * x).sum(axis, keepdims=True)).clip(1e-12),
+                "argmax": x.argmax(axis, keepdims=True),
+            }[name]
+            gone |= {axis % rank} if name == "argmax" else set()
+        gone |= {axis % rank for axis in keys.get("collapse_dims", self.batch_axes(tensor, y))}
+        left, right = letters_of(keys, rank)
+        right = [c for c in right if c == "1" or left.index(c) not in gone]
+        order = [left.index(c) for c in right if c != "1"]
+        shape = [1 if c == "1" else y.shape[left.index(c)] for c in right]
+        return y.transpose(order + [a for a in range(rank) if a not in order]).reshape(shape)
+
+    def batch_axes(self, tensor, y):
+        names = [*self.raw.input_symbols, *self.target.values()]
+        batches = {self.own(n) for n in names if n.endswith("BATCH")} & self.collapsed
+        used = [set(map(self.own, symbols_of(dim))) for dim in tensor.shape]
+        ones = [size == 1 for size in real_shape(tensor, self.sizes)]
+        return [
+            i for i, each in enumerate(used) if each and each <= batches and ones[i] and y.shape[i]
+        ]

@@ -1,0 +1,121 @@
+"""Each applier, under random registries, against a reference that is written from the manual."""
+
+import numpy as np
+import onnx
+import torch
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+
+import remodeler as rm
+from remodeler.appliers.arrays import at_boundary, at_model, expected_outputs
+from remodeler.appliers.binding import bind
+from remodeler.appliers.examples import Examples
+from remodeler.appliers.onnx.graph import remodel_graph
+from remodeler.appliers.onnx.nodes import element_type
+from remodeler.appliers.pytorch.call import Call
+from remodeler.appliers.pytorch.module import wrap
+from remodeler.appliers.pytorch.tensors import to_array, to_tensor
+from remodeler.testing import registries, signatures, sizes
+from tests.appliers.reference import Reference, real_shape
+
+CPU = torch.device("cpu")
+
+
+class Case:
+    """Random values for the boundary and for the model's results, and what is due of each."""
+
+    def __init__(self, raw, data):
+        registry = data.draw(registries([raw]))
+        self.plan = bind(rm.plan_from_registry(registry), [raw])[raw.name]
+        self.sizes = data.draw(sizes(self.plan.final))
+        reference = Reference(raw, registry.to_dict()[raw.name], self.sizes)
+        random = np.random.default_rng(0)
+
+        def values(tensors, sizes):
+            shapes = [real_shape(tensor, sizes) for tensor in tensors]
+            assume(all(np.prod(shape) < 20_000 for shape in shapes))
+            pairs = zip(tensors, shapes, strict=True)
+            return [random.integers(0, 9, shape).astype(t.dtype) for t, shape in pairs]
+
+        self.boundary = values(self.plan.final.inputs, self.sizes)
+        self.results = values(raw.outputs, reference.sizes)
+        self.inputs = list(reference.inputs(self.boundary))
+        self.outputs = list(reference.outputs(self.results))
+
+    def judge(self, inputs, outputs, is_cast=True):
+        for got, due in zip(inputs, self.inputs, strict=True):
+            assert (got.dtype, got.shape) == (due.dtype, due.shape)
+            np.testing.assert_allclose(got.astype(float), due.astype(float), 0.01, 0.01)
+        for got, due, outer in zip(outputs, self.outputs, self.plan.final.outputs, strict=True):
+            assert got.shape == due.shape
+            assert all(
+                dim is None or size == real
+                for dim, size, real in zip(
+                    outer.shape, real_shape(outer, self.sizes), got.shape, strict=True
+                )
+            )
+            assert not is_cast or got.dtype.name == outer.dtype
+            # A fraction near a whole number may be cut either way.
+            if not is_cast or "float" in outer.dtype or due.dtype.kind != "f":
+                due = due.astype(got.dtype) if is_cast else due
+                np.testing.assert_allclose(got.astype(float), due.astype(float), 0.03, 0.03)
+
+
+cases = given(signatures(max_subnets=1), st.data())
+
+
+@cases
+def test_arrays(model, data):
+    case = Case(model[0], data)
+    inputs = at_model(case.plan, case.boundary, case.sizes)
+    case.judge(inputs, expected_outputs(case.plan, case.results, case.sizes), is_cast=False)
+    back = at_boundary(case.plan, inputs, exact=[t.name for t in model[0].inputs])
+    again = at_model(case.plan, back, case.sizes)
+    case.judge(again, expected_outputs(case.plan, case.results, case.sizes), is_cast=False)
+
+
+class Stub(torch.nn.Module):
+    def forward(self, *inputs):
+        self.got = list(map(to_array, inputs))
+        return [to_tensor(result, CPU) for result in self.results]
+
+
+@cases
+def test_the_torch_module(model, data):
+    case, module = Case(model[0], data), Stub()
+    module.results = case.results
+    call = Call(module, tuple(to_tensor(array, CPU) for array in case.inputs))
+    wrapped = wrap(module, call, Examples(model[0], case.inputs), case.plan)
+    outputs = wrapped(*(to_tensor(array, CPU) for array in case.boundary))
+    case.judge(module.got, list(map(to_array, outputs)))
+
+
+@cases
+def test_the_onnx_graph(model, data):
+    """The graph hands its inputs to an op that notes them, and that gives the results."""
+    raw = model[0]
+    assume({t.name for t in raw.inputs}.isdisjoint(t.name for t in raw.outputs))
+    case, got = Case(raw, data), []
+
+    class Stub(onnx.reference.op_run.OpRun):
+        op_domain = "test"
+
+        def _run(self, *inputs):
+            got.extend(inputs)
+            return tuple(case.results)
+
+    def infos(tensors):
+        return [helper.make_tensor_value_info(t.name, element_type(t.dtype), None) for t in tensors]
+
+    names = ([t.name for t in side] for side in (raw.inputs, raw.outputs))
+    node = helper.make_node("Stub", *names, domain="test")
+    graph = helper.make_graph([node], "g", infos(raw.inputs), infos(raw.outputs))
+    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("test", 1)]
+    edited = remodel_graph(helper.make_model(graph, opset_imports=opsets), case.plan)
+    feeds = {info.name: x for info, x in zip(edited.graph.input, case.boundary, strict=True)}
+    outputs = ReferenceEvaluator(edited, new_ops=[Stub]).run(None, feeds)
+    case.judge(got, list(map(np.asarray, outputs)))
+    stored = {entry.key: entry.value for entry in edited.metadata_props}
+    assert case.plan.final.metadata.items() <= stored.items()
