@@ -6,19 +6,17 @@ defined while the graph runs: by an earlier node, or by the inputs of an enclosi
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
-from remodeler.dims import Dim, symbols_of
+from remodeler.dims import Dim, Expr, symbols_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature, shape_text
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-    from remodeler.ir.ops import Op
 
 Array: TypeAlias = "NDArray[Any]"
 Shape: TypeAlias = tuple[Dim, ...]
@@ -53,6 +51,36 @@ class Tensor:
     def __str__(self) -> str:
         layout = "" if self.layout is Layout.PLAIN else f" {self.layout}"
         return f"{self.name}: {self.dtype} {shape_text(self.shape)}{layout}"
+
+
+class Type(NamedTuple):
+    """Of one output. None is a size that only running the node can tell."""
+
+    dtype: str
+    shape: tuple[Dim | None, ...]
+
+
+@dataclass(frozen=True)
+class Op:
+    """An operation with its parameters. Axes count from the front, and are never negative."""
+
+    # Whether each axis of the output means what that axis of the first input does.
+    keeps_axes: ClassVar[bool] = False
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[Type]:
+        """The types of the outputs. Raises `InvalidGraph` for inputs that the op does not take."""
+        raise NotImplementedError
+
+    @property
+    def subgraphs(self) -> tuple[Graph, ...]:
+        return ()
+
+    def dims(self) -> Iterator[Expr]:
+        """The parameters that depend on symbols."""
+        for value in vars(self).values():
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, Expr):
+                    yield item
 
 
 @dataclass(eq=False, slots=True)

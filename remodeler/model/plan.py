@@ -17,7 +17,7 @@ class Plan(Frozen):
     registry: Registry
 
 
-class TensorPlan(NamedTuple):
+class TensorPlan(Frozen):
     """The way between one of the model's tensors and the boundary.
 
     An input's steps lead to the model, and an output's from it. A tensor that has left the boundary

@@ -19,6 +19,8 @@ from remodeler.resolve.lowering import input_steps, output_steps, recorded
 from remodeler.resolve.scope import Scope
 from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput, ResolvedTensor
 
+_plan = TensorPlan.model_construct  # a part that is faulty or unknown would not validate
+
 
 class Resolved:
     """Nothing here raises: what does not resolve is left out, for the validators to report.
@@ -46,9 +48,9 @@ class Resolved:
             if name in slots:
                 steps = tuple(input_steps(tensor))
                 outer = _outer(tensor, map(inverse, steps[::-1]), scope.input_names[name])
-                plans[name] = TensorPlan(tensor.inner, outer, slots[name], steps)
+                plans[name] = _plan(inner=tensor.inner, outer=outer, slot=slots[name], steps=steps)
             else:
-                plans[name] = TensorPlan(tensor.inner, fill=self._fill(name))
+                plans[name] = _plan(inner=tensor.inner, fill=self._fill(name))
         return plans
 
     @cached_property
@@ -60,9 +62,9 @@ class Resolved:
             if name in slots:
                 steps = tuple(output_steps(tensor))
                 outer = _outer(tensor, steps, scope.output_names[name])
-                plans[name] = TensorPlan(tensor.inner, outer, slots[name], steps)
+                plans[name] = _plan(inner=tensor.inner, outer=outer, slot=slots[name], steps=steps)
             else:
-                plans[name] = TensorPlan(tensor.inner)
+                plans[name] = _plan(inner=tensor.inner)
         return plans
 
     @cached_property

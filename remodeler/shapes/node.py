@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, Protocol
 
 from remodeler.dims import Dim
 from remodeler.onnxfile.protos import AttributeProto
 from remodeler.shapes.dtypes import UNDEFINED
 from remodeler.shapes.errors import Conflict, Undecidable
+from remodeler.shapes.facts import Facts
 from remodeler.shapes.steps import Body, Step, ordered_steps
 from remodeler.shapes.symbols import Origin
 from remodeler.shapes.values import Element, Elements, Shape, Tensor, Value
-
-if TYPE_CHECKING:
-    from remodeler.shapes.scope import Scope
 
 ON_DATA = "it depends on the data"
 RUN_TIME = "it depends on values that are known only at run time"
@@ -34,12 +32,30 @@ _READERS: dict[int, Callable[[AttributeProto], Any]] = {
 }
 
 
+class Walk(Protocol):
+    """What a rule may ask of the walk over its graph, which is `scope.Scope`."""
+
+    facts: Facts
+    opsets: dict[str, int]
+    arguments: dict[str, AttributeProto] | None
+    place: str
+    subgraphs: dict[tuple[int, str], Any]
+    warnings: list[str]
+    can_run: bool
+
+    def inner(self, facts: Facts) -> Walk: ...
+    def opset(self, domain: str) -> int: ...
+    def run_graph(self, body: Body, inputs: dict[str, Value]) -> list[Value]: ...
+    def survives(self, facts: Facts, outputs: Sequence[Value]) -> bool: ...
+    def settle(self, node: Node, value: Value, reason: str = "") -> Value: ...
+
+
 class Node:
     """Users' rules may rely on `shape`, `dtype`, `ints`, `attribute` and `output`."""
 
     __slots__ = ("_attributes", "facts", "inputs", "scope", "step")
 
-    def __init__(self, scope: Scope, step: Step, inputs: list[Value | None]) -> None:
+    def __init__(self, scope: Walk, step: Step, inputs: list[Value | None]) -> None:
         self.scope = scope
         self.facts = scope.facts
         self.step = step

@@ -164,6 +164,7 @@ class Scope:
 
     @staticmethod
     def _call(node: Node) -> list[Value]:
+        assert isinstance(node.scope, Scope)
         step, shared = node.step, node.scope.shared
         key = canonical_domain(step.domain), step.op_type, step.proto.overload
         if key not in shared.functions:

@@ -9,9 +9,9 @@ from functools import cache
 from remodeler.onnxfile.protos import GraphProto, ModelProto, ValueInfoProto
 from remodeler.onnxfile.walk import initializer_names, subgraphs
 from remodeler.onnxfile.wire import header
-from remodeler.shapes.anchors import Reconciler
 from remodeler.shapes.dtypes import UNDEFINED
 from remodeler.shapes.infer import GraphShapes, Inference
+from remodeler.shapes.reconciling import Reconciler
 from remodeler.shapes.typeprotos import write_type
 from remodeler.shapes.values import Maybe, Tensor, TensorList, Value
 

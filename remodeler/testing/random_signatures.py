@@ -68,7 +68,7 @@ def _subnets(draw: st.DrawFn, name: str) -> SubnetSignature:
     inputs = tensors(st.sampled_from(choices))
     symbols, dice = symbols_in(tensor.shape for tensor in inputs), Dice(draw)
     if symbols and dice.chance(4):  # as a mask is as long as a cache and the new tokens
-        total = symbol(dice.one(symbols)) + dice.one([1, *map(symbol, symbols)])
+        total = symbol(dice.one(symbols)) + (symbol(dice.one(symbols)) if dice.chance(2) else 1)
         inputs += (TensorSignature(name="total", dtype=dice.one(_DTYPES), shape=(total,)),)
     limits: dict[str, Any] = {"symbols": {}, "extensions": []}
     for each in dice.some(symbols) if dice.chance(3) else ():

@@ -18,6 +18,7 @@ from remodeler.ir.lowering.errors import Unsupported, UnsupportedOps
 from remodeler.ir.lowering.registry import ExtraRules
 from remodeler.ir.lowering.requirements import requirements
 from remodeler.ir.lowering.scope import Lost, Lowering, Scope
+from remodeler.ir.lowering.walk import lower_graph
 from remodeler.ir.lowering.weights import Weights
 from remodeler.ir.ops import Require
 from remodeler.model.errors import RemodelerError, cause_of
@@ -116,7 +117,7 @@ def _require(scope: Scope, pending: dict[Require, str]) -> dict[Require, str]:
 def _outputs(scope: Scope, source: ModelProto, names: list[str]) -> list[Tensor]:
     refusals = scope.lowering.refusals
     try:
-        values = scope.run(source.graph, names)
+        values = lower_graph(scope, source.graph, names)
     except Lost:
         values = []
     except Unsupported as error:

@@ -3,39 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from remodeler.dims import Dim
 from remodeler.ir.graph import Tensor
-
-if TYPE_CHECKING:
-    from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.scope import Value
+from remodeler.ir.lowering.source import Source
 
 # A later revision of an op may mean something else, so the rules claim no opset past this one.
 LATEST_OPSET = 29
 
 
-@dataclass(frozen=True)
-class Parts:
-    """A tensor, cut along an axis into a sequence whose length depends on the sizes."""
-
-    whole: Tensor
-    axis: int
-    size: int  # of each part but the last
-    keeps_axis: bool
-
-    @property
-    def count(self) -> Dim:
-        return (self.whole.shape[self.axis] + self.size - 1) // self.size
-
-
-# Any other ONNX sequence is a list, whose length is known while lowering.
-Value: TypeAlias = Tensor | list[Tensor] | Parts
-Rule: TypeAlias = Callable[["Source"], Tensor | Sequence[Value]]
+Rule: TypeAlias = Callable[[Source], Tensor | Sequence[Value]]
 # A back end's own rules, by domain and op type. They go before the built-in ones.
 ExtraRules: TypeAlias = Mapping[tuple[str, str], Rule]
 _RuleT = TypeVar("_RuleT", bound=Rule)

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from remodeler.dims import Dim
 from remodeler.ir.graph import Array, Shape, Tensor
 from remodeler.ir.lowering.errors import Unsupported
-from remodeler.ir.lowering.registry import Value
+from remodeler.ir.lowering.scope import Scope, Value
 from remodeler.onnxfile.protos import AttributeProto
 from remodeler.shapes import values
 from remodeler.shapes.steps import Step
 from remodeler.shapes.values import Element
-
-if TYPE_CHECKING:
-    from remodeler.ir.lowering.scope import Scope
 
 _REQUIRED: Any = object()
 _FIELDS = {

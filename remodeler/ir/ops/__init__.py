@@ -1,7 +1,7 @@
 """The canonical ops. Each is a frozen dataclass of its parameters, with the rule of its types."""
 
+from remodeler.ir.graph import Op, Type
 from remodeler.ir.ops.algebra import CumSum, LayerNorm, MatMul, Reduce, Softmax, TopK
-from remodeler.ir.ops.base import Op, Type
 from remodeler.ir.ops.control import If, Loop
 from remodeler.ir.ops.elementwise import Activation, Binary, Cast, Select, Unary
 from remodeler.ir.ops.indexing import (

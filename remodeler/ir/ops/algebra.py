@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from remodeler.dims import Dim
-from remodeler.ir.graph import Tensor
+from remodeler.ir.graph import Op, Tensor, Type
 from remodeler.ir.ops.base import (
-    Op,
-    Type,
     broadcast,
     common_dtype,
     need,

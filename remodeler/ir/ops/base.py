@@ -1,46 +1,15 @@
-"""What every op has, and what their type rules share."""
+"""What the type rules of the ops share."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from math import prod
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import TypeVar
 
 from remodeler.dims import Dim, Expr, maximum, minimum
-from remodeler.ir.graph import Graph, InvalidGraph, Shape, Tensor
+from remodeler.ir.graph import InvalidGraph, Shape, Tensor
 
 _T = TypeVar("_T")
-
-
-class Type(NamedTuple):
-    """Of one output. None is a size that only running the node can tell."""
-
-    dtype: str
-    shape: tuple[Dim | None, ...]
-
-
-@dataclass(frozen=True)
-class Op:
-    """An operation with its parameters. Axes count from the front, and are never negative."""
-
-    # Whether each axis of the output means what that axis of the first input does.
-    keeps_axes: ClassVar[bool] = False
-
-    def infer(self, inputs: Sequence[Tensor]) -> list[Type]:
-        """The types of the outputs. Raises `InvalidGraph` for inputs that the op does not take."""
-        raise NotImplementedError
-
-    @property
-    def subgraphs(self) -> tuple[Graph, ...]:
-        return ()
-
-    def dims(self) -> Iterator[Expr]:
-        """The parameters that depend on symbols."""
-        for value in vars(self).values():
-            for item in value if isinstance(value, tuple) else (value,):
-                if isinstance(item, Expr):
-                    yield item
 
 
 def need(condition: object, rule: str) -> None:

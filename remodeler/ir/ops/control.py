@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from remodeler.ir.graph import Graph, Tensor
-from remodeler.ir.ops.base import Op, Type, need, operands
+from remodeler.ir.graph import Graph, Op, Tensor, Type
+from remodeler.ir.ops.base import need, operands
 
 
 def _kinds(tensors: Sequence[Tensor]) -> list[tuple[str, int]]:

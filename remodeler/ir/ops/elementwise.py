@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from remodeler.ir.dtypes import is_float
-from remodeler.ir.graph import Tensor
-from remodeler.ir.ops.base import Op, Type, broadcast, common_dtype, need, operands
+from remodeler.ir.graph import Op, Tensor, Type
+from remodeler.ir.ops.base import broadcast, common_dtype, need, operands
 
 UnaryFunction: TypeAlias = Literal[
     "abs", "neg", "sign", "not", "floor", "ceil", "round", "sqrt", "exp", "log", "erf",

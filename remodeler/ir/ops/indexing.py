@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from remodeler.ir.graph import Tensor
-from remodeler.ir.ops.base import Op, Type, common_dtype, need, need_axes, operands
+from remodeler.ir.graph import Op, Tensor, Type
+from remodeler.ir.ops.base import common_dtype, need, need_axes, operands
 
 Combination: TypeAlias = Literal["replace", "add", "mul", "max", "min"]
 

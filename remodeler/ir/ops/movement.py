@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from remodeler.dims import Dim
-from remodeler.ir.graph import Shape, Tensor
+from remodeler.ir.graph import Op, Shape, Tensor, Type
 from remodeler.ir.ops.base import (
-    Op,
-    Type,
     common_dtype,
     need,
     need_axes,

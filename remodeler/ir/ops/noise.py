@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from remodeler.ir.graph import Shape, Tensor
-from remodeler.ir.ops.base import Op, Type, operands
+from remodeler.ir.graph import Op, Shape, Tensor, Type
+from remodeler.ir.ops.base import operands
 
 
 @dataclass(frozen=True)

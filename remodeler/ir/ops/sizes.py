@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from remodeler.dims import Dim, evaluate
-from remodeler.ir.graph import Shape, Tensor
-from remodeler.ir.ops.base import Op, Type, need, operands
+from remodeler.ir.graph import Op, Shape, Tensor, Type
+from remodeler.ir.ops.base import need, operands
 
 Relation: TypeAlias = Literal["equal", "differ_from", "reach", "be_a_multiple_of", "broadcast_with"]
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from remodeler.dims import Dim
-from remodeler.ir.graph import Shape, Tensor
-from remodeler.ir.ops.base import Op, Type, common_dtype, need, need_equal, operands
+from remodeler.ir.graph import Op, Shape, Tensor, Type
+from remodeler.ir.ops.base import common_dtype, need, need_equal, operands
 from remodeler.ir.ops.elementwise import Activation
 
 Coordinates: TypeAlias = Literal[

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from remodeler.dims import Dim
-from remodeler.ir.graph import Tensor
-from remodeler.ir.ops.base import Op, Type, common_dtype, need, operands
+from remodeler.ir.graph import Op, Tensor, Type
+from remodeler.ir.ops.base import common_dtype, need, operands
 
 Cell: TypeAlias = Literal["lstm", "gru", "gru_reset_first", "rnn_tanh", "rnn_relu"]
 

@@ -11,9 +11,8 @@ from remodeler.dims import Dim, symbol, symbols_of
 from remodeler.shapes import scalars
 from remodeler.shapes.errors import BodyConflictError, Conflict, ShapeConflictError
 from remodeler.shapes.facts import Facts
-from remodeler.shapes.node import Node
+from remodeler.shapes.node import Node, Walk
 from remodeler.shapes.registry import shape_rule
-from remodeler.shapes.scope import Scope
 from remodeler.shapes.symbols import Origin
 from remodeler.shapes.values import Comparison, Element, Opaque, Tensor, Value, either
 
@@ -21,7 +20,7 @@ _NAMES = ("then_branch", "else_branch")
 
 
 class _Branch(NamedTuple):
-    scope: Scope
+    scope: Walk
     outputs: list[Value]
 
 

@@ -9,9 +9,10 @@ from remodeler.ir import ops
 from remodeler.ir.builder import literal
 from remodeler.ir.graph import Graph, Tensor
 from remodeler.ir.lowering.errors import Unsupported
-from remodeler.ir.lowering.registry import Value, lowers
-from remodeler.ir.lowering.scope import Scope
+from remodeler.ir.lowering.registry import lowers
+from remodeler.ir.lowering.scope import Scope, Value
 from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.walk import lower_graph
 from remodeler.onnxfile.protos import GraphProto
 from remodeler.shapes.values import Comparison
 
@@ -28,7 +29,7 @@ def _inner(node: Source, attribute: str, inline: bool = False) -> Scope:
 
 def _run(node: Source, scope: Scope, graph: GraphProto, kept: Sequence[int]) -> list[Value]:
     name = node.build.name
-    values = scope.run(graph, [graph.output[index].name for index in kept])
+    values = lower_graph(scope, graph, [graph.output[index].name for index in kept])
     node.build.name = scope.build.name = name
     return values
 

@@ -9,7 +9,8 @@ from remodeler.ir.builder import constant, literal
 from remodeler.ir.dtypes import is_float
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
-from remodeler.ir.lowering.registry import Value, lowers
+from remodeler.ir.lowering.registry import lowers
+from remodeler.ir.lowering.scope import Value
 from remodeler.ir.lowering.source import Source
 from remodeler.ir.lowering.weights import dtype_of
 from remodeler.ir.ops.base import volume

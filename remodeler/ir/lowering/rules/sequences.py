@@ -6,8 +6,9 @@ from remodeler.dims import maximum, minimum
 from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
-from remodeler.ir.lowering.registry import Parts, Value, lowers
+from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.rules.reshaping import split
+from remodeler.ir.lowering.scope import Parts, Value
 from remodeler.ir.lowering.source import Source
 
 _CONSTANT_PLACE = "a position or a number of items that is not a constant"
