@@ -44,7 +44,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"remodeler.cli.{cmd_name}").command
-        if VERBOSE not in command.params:
+        if all(param.name != VERBOSE.name for param in command.params):  # `fillshape` has its own
             command.params.append(VERBOSE)
         return command
 
