@@ -4,7 +4,7 @@ READY := .venv/.installed
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 DEMO := examples/speech
 
-.PHONY: demo test test-thorough test-tools test-models lint generate bench fuzz
+.PHONY: demo test test-thorough test-lowest test-tools test-models lint generate bench fuzz
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -31,6 +31,14 @@ test: $(READY)
 # The property tests, unseeded and with many more examples.
 test-thorough: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 -m 'hypothesis and not models and not tools' --hypothesis-profile thorough
+
+# The tests that lean on onnx and onnxruntime, at the lowest versions that pyproject.toml allows.
+test-lowest: $(READY)
+	$(BIN)/pip install --quiet --upgrade --no-deps --target build/lowest \
+		$$(grep -oE '"onnx(runtime)?>=[0-9.]+"' pyproject.toml | tr -d '"' | tr '>' '=')
+	PYTHONPATH=build/lowest OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile \
+		tests/onnxfile tests/shapes tests/providers/onnx tests/appliers/onnx tests/probing \
+		tests/backends/test_onnx_from_torch.py
 
 test-tools: $(READY)
 	$(BIN)/pytest -q -m tools
