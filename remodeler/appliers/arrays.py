@@ -48,10 +48,10 @@ def example_at_boundary(plan: SubnetPlan, examples: Examples, sizes: Sizes) -> l
 
 
 def trial_inputs(
-    plan: SubnetPlan, examples: Examples, sizes: Sizes
+    plan: SubnetPlan, examples: Examples, sizes: Sizes, seed: int = 0
 ) -> Iterator[tuple[list[Array], list[Array]]]:
     """Sets of inputs to try in turn, each as the boundary takes it and as the model gets it."""
-    for raw in examples.candidates(raw_sizes(plan, sizes)):
+    for raw in examples.candidates(raw_sizes(plan, sizes), seed):
         boundary = at_boundary(plan, raw, examples.verbatim)
         yield boundary, at_model(plan, boundary, sizes)
 

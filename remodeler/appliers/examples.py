@@ -77,11 +77,11 @@ class Examples:
             self._resized(i, shape, sizes, padded) for i, shape in enumerate(self.shapes(sizes))
         ]
 
-    def candidates(self, sizes: Mapping[str, int]) -> Iterator[list[Array]]:
+    def candidates(self, sizes: Mapping[str, int], seed: int = 0) -> Iterator[list[Array]]:
         """Inputs to compare on: fresh values first, then the example's own, which are safer."""
         plain = self.resized(sizes)
         if self.maker is None:
-            random = np.random.default_rng([0, *sizes.values()])
+            random = np.random.default_rng([seed, *sizes.values()])
             varied = [self._varied(i, array, random) for i, array in enumerate(plain)]
             yield varied
             # One delicate integer should not cost the floats their variety.

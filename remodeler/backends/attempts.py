@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 def first_that_holds(
     subnet: str,
     routes: Iterable[Route],
-    check: Callable[[Artifact], Verification] | None,
+    check: Callable[[Artifact, Route], Verification] | None,
     path: Path,
 ) -> tuple[Artifact, Verification | None]:
     name = quoted(subnet)
@@ -49,7 +49,7 @@ def first_that_holds(
             if check is None:
                 return artifact, None
             _log.info("verifying %s", name)
-            return artifact, check(artifact)
+            return artifact, check(artifact, route)
         except (CannotCompare, OSError):
             raise
         except Exception as error:  # an exporter may raise anything
@@ -70,8 +70,10 @@ def _is_our_bug(error: Exception) -> bool:
 
 
 def _failure(name: str, failures: dict[str, Exception]) -> RemodelerError:
-    # It says more than another exporter's own words for the same op.
-    failures = {r: e for r, e in failures.items() if isinstance(e, UnconvertibleOp)} or failures
+    # These name a cause, of which another exporter's refusal is only a symptom.
+    refuted = {r: e for r, e in failures.items() if isinstance(e, VerificationError)}
+    named = {r: e for r, e in failures.items() if isinstance(e, UnconvertibleOp)}
+    failures = {**refuted} or {**named} or failures
     causes = {
         r: str(e) if isinstance(e, RemodelerError) else cause_of(e) for r, e in failures.items()
     }
@@ -80,7 +82,7 @@ def _failure(name: str, failures: dict[str, Exception]) -> RemodelerError:
         told = f" {causes.popitem()[1]}"
     if not all(isinstance(error, RemodelerError) for error in failures.values()):
         told += "\n  `--verbose` shows all that the exporter said"
-    if any(isinstance(error, VerificationError) for error in failures.values()):
+    if refuted:
         return VerificationError(
             f"the export of {name} is wrong or unproven, so nothing was written:{told}"
         )

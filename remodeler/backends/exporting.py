@@ -5,19 +5,19 @@ from __future__ import annotations
 import gc
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from remodeler.backends.attempts import first_that_holds
-from remodeler.backends.backend import Backend, check_sources, load_backend
+from remodeler.backends.backend import Backend, Route, check_sources, load_backend
 from remodeler.backends.folder.delivery import Delivery
 from remodeler.backends.folder.records import SAMPLES, record_of
 from remodeler.backends.folder.staging import staged
 from remodeler.backends.strictness import collected_warnings, refuse_any, warn_of_drift
 from remodeler.checking.plans import Config, PendingPlan
+from remodeler.model.budget import MEBIBYTES, SECONDS, Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.report import Exported, Verification
@@ -30,8 +30,7 @@ from remodeler.targets.options import Options
 from remodeler.targets.table import FORMATS, target_named
 
 if TYPE_CHECKING:
-    from remodeler.backends.folder.samples import Sample
-    from remodeler.verification.subjects import Source
+    from remodeler.verification.subjects import Artifact, Source
 
 _log = logging.getLogger(__name__)
 
@@ -46,6 +45,8 @@ def export(
     verify: bool = True,
     inputs: Mapping[str, Any] | None = None,
     tolerance: float | None = None,
+    budget: float = SECONDS,
+    memory: float = MEBIBYTES,
     strict: bool = False,
     force: bool = False,
     samples: bool = False,
@@ -58,6 +59,7 @@ def export(
     `model` is what the command line takes, or what a factory returns. `config` is a registry, its
     path, its mapping or its plan. `inputs` are arrays to verify with, by input name, and `options`
     are the target's own and the provider's flags. `args` are a factory's arguments.
+    `budget`, in seconds, and `memory`, in MiB, limit what verification runs.
     `strict` fails on any warning or doubt, `force` replaces files that no export wrote, and
     `samples` stores inputs and outputs for `remodeler verify` to replay. `dynamic_batch` stands for
     that key of `source`, on every subnet.
@@ -66,12 +68,14 @@ def export(
     target = target_named(to, FORMATS)
     if tolerance is not None and not 0 < tolerance < 1:
         raise RemodelerError(f"`tolerance` must lie between 0 and 1, and is {tolerance}")
+    if not (budget > 0 and memory > 0):
+        raise RemodelerError("`budget` and `memory` must be more than 0")
     if samples and not verify:
         raise RemodelerError("samples come from verification, which is turned off")
     flags = tuple(name for name in all_flags() if options.pop(name, False))
     settings = target.read_options(options)
     settings.check_export(verify)
-    job = _Job(load_backend(to), settings, verify, tolerance, samples)
+    job = _Job(load_backend(to), settings, verify, tolerance, samples, Budget(budget, memory))
     folder, suffix = Path(output), FORMATS[to].suffix
     with collected_warnings() as warnings:
         pending = PendingPlan(config, dynamic_batch=dynamic_batch)
@@ -114,38 +118,39 @@ class _Job:
     verify: bool
     tolerance: float | None
     samples: bool
+    budget: Budget
 
     def export(self, source: Source, plan: SubnetPlan, path: Path) -> Exported:
+        from remodeler.verification.study import examine, narrow
         from remodeler.verification.verify import verify_artifact
 
         plan = refined(source, plan)
-        check = partial(verify_artifact, plan, source, self.tolerance) if self.verify else None
+        if self.verify:
+            study = examine(plan, source, self.budget, self.tolerance)
+        else:
+            study = narrow(plan, source, self.budget)
+        plan = study.plan
+
+        def check(artifact: Artifact, route: Route) -> Verification:
+            def rewrite(other: Source, folder: Path) -> Artifact:
+                routes = self.backend.routes(other, plan, self.settings)
+                return next(r for r in routes if r.name == route.name).write(folder / path.name)
+
+            return verify_artifact(study, artifact, rewrite)
+
+        routes = self.backend.routes(source, plan, self.settings)
         artifact, verification = first_that_holds(
-            plan.final.name, self.backend.routes(source, plan, self.settings), check, path
+            plan.final.name, routes, check if self.verify else None, path
         )
         if self.samples and verification:
             from remodeler.backends.folder.samples import store_samples
 
             _log.info("storing samples for %s", path.name)
-            found = _samples(source, plan, verification)
             store_samples(
-                path.with_name(path.name + SAMPLES), found, plan, artifact, self.tolerance
+                path.with_name(path.name + SAMPLES), study.samples(), plan, artifact, self.tolerance
             )
         from remodeler.appliers.arrays import unscaled_images
 
         signature = artifact.signature or plan.final
         notes = (*artifact.notes, *unscaled_images(plan))
         return Exported(path=path, signature=signature, verification=verification, notes=notes)
-
-
-def _samples(source: Source, plan: SubnetPlan, verification: Verification) -> Iterator[Sample]:
-    from remodeler.appliers.arrays import expected_outputs, trial_inputs
-
-    for sizes in map(dict, verification.sizes):
-        for boundary, inputs in trial_inputs(plan, source.examples, sizes):
-            try:
-                results = source.run(inputs)
-            except Exception:  # the model's own refusal
-                continue
-            yield sizes, boundary, expected_outputs(plan, results, sizes)
-            break

@@ -11,6 +11,7 @@ from typing import Any
 from remodeler.backends.reader import NOT_RUN, NoRuntime, format_of, reader_of
 from remodeler.backends.strictness import collected_warnings, warn_of_drift
 from remodeler.checking.plans import Config, PendingPlan
+from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.report import Doubt, Judgement
 from remodeler.model.spelling import listing, quoted
@@ -29,9 +30,11 @@ def judge(
     inputs: Mapping[str, Any],
     loading: ModelOptions,
     tolerance: float | None,
+    budget: Budget,
 ) -> Judgement:
     reader = reader_of(path)
     own = reader.read_contract(path)
+    from remodeler.verification.study import examine
     from remodeler.verification.verify import verify_artifact
 
     with collected_warnings() as warnings:
@@ -45,7 +48,9 @@ def judge(
         _log.info("verifying %s against %s", path, quoted(name))
         try:
             artifact = reader.open_artifact(path, plan.final)
-            found = verify_artifact(plan, opened.subnets[name], tolerance, artifact)
+            found = verify_artifact(
+                examine(plan, opened.subnets[name], budget, tolerance), artifact
+            )
         except NoRuntime as error:
             doubt = Doubt(code=NOT_RUN, message=f"{error}: only its boundary was checked")
             return Judgement(path=path, status="partial", doubts=(doubt,), warnings=tuple(warnings))

@@ -13,6 +13,7 @@ from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.cli.target_flags import given_options, target_flags
 from remodeler.cli.verdicts import comparison_text, show_remarks
+from remodeler.model.budget import MEBIBYTES, SECONDS
 from remodeler.model.report import Exported, Verification
 from remodeler.providers.options import ModelOptions
 from remodeler.targets.table import FORMATS
@@ -22,6 +23,23 @@ tolerance_option = click.option(
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="X",
     help="The relative error allowed.  [default: 0.001 for float32]",
+)
+_POSITIVE = click.FloatRange(0, min_open=True)
+budget_option = click.option(
+    "--budget",
+    type=_POSITIVE,
+    default=SECONDS,
+    show_default=True,
+    metavar="SECONDS",
+    help="The time that verification may plan for a subnet. One run gets a twentieth.",
+)
+memory_option = click.option(
+    "--memory",
+    type=_POSITIVE,
+    default=MEBIBYTES,
+    show_default=True,
+    metavar="MIB",
+    help="The memory that one run may need.",
 )
 
 
@@ -42,6 +60,8 @@ tolerance_option = click.option(
 @options.dynamic_batch
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with the model.")
 @tolerance_option
+@budget_option
+@memory_option
 @click.option("--strict", is_flag=True, help="Fail, and write nothing, on any warning or doubt.")
 @click.option("--samples", is_flag=True, help="Store inputs and outputs, for `verify` to replay.")
 @click.option("--force", is_flag=True, help="Replace files that no export wrote.")
@@ -56,6 +76,8 @@ def command(
     dynamic_batch: bool,
     no_verify: bool,
     tolerance: float | None,
+    budget: float,
+    memory: float,
     strict: bool,
     samples: bool,
     force: bool,
@@ -79,6 +101,8 @@ def command(
             verify=not no_verify,
             inputs=options.read_inputs(inputs),
             tolerance=tolerance,
+            budget=budget,
+            memory=memory,
             strict=strict,
             samples=samples,
             force=force,

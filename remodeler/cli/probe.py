@@ -9,6 +9,7 @@ import click
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.progress import progress
+from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import counted, quoted
 from remodeler.providers.opening import open_model
@@ -59,7 +60,7 @@ def command(
         plans = pending.bind(opened.signatures, opened.passed_over)
         from remodeler.appliers.arrays import made_up_settings
         from remodeler.probing.probe import probe
-        from remodeler.probing.runner import Budget, Runner
+        from remodeler.probing.runner import Runner
         from remodeler.probing.suggestion import registry_lines
         from remodeler.verification.subjects import Source
 

@@ -14,6 +14,8 @@ from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.inspect import signatures_of
 from remodeler.cli.progress import progress
+from remodeler.model.budget import Budget
+from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import printable, quoted
 from remodeler.providers.base import refined
@@ -62,7 +64,7 @@ def command(
             # A contract is held to the tool's rules as a model with no registry is.
             signatures = [each.model_copy(update={"stage": Stage.RAW}) for each in signatures]
         plans = pending.resolve(signatures, passed_over, rules_for(tool))
-        finals = {n: refined(sources.get(p.plan.raw.name), p.plan).final for n, p in plans.items()}
+        finals = {n: _served(sources.get(p.plan.raw.name), p.plan) for n, p in plans.items()}
     if format == "json":
         found = {name: tensorrt.provider_options(final) for name, final in finals.items()}
         click.echo(json.dumps(found, indent=2))
@@ -75,6 +77,17 @@ def command(
             heading = [f"# {printable(name)}"] * (len(plans) > 1)
             click.echo("\n".join([*heading, *filter(None, [text])]).encode())
         _say(name, notes)
+
+
+def _served(source: object, plan: SubnetPlan) -> SubnetSignature:
+    """The contract that an export would have. A lock cannot tell which sizes the model refuses."""
+    if source is None:
+        return plan.final
+    from remodeler.verification.study import served_plan
+    from remodeler.verification.subjects import Source
+
+    plan = refined(source, plan)
+    return (served_plan(plan, source, Budget()) if isinstance(source, Source) else plan).final
 
 
 def _profile(tool: str, final: SubnetSignature, plan: Resolved) -> Profile:

@@ -11,9 +11,10 @@ from remodeler.backends.folder.audit import audit
 from remodeler.backends.judging import judge
 from remodeler.backends.reader import format_of
 from remodeler.cli import options
-from remodeler.cli.export import tolerance_option
+from remodeler.cli.export import budget_option, memory_option, tolerance_option
 from remodeler.cli.progress import progress
 from remodeler.cli.verdicts import comparison_text, show_remarks
+from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.report import Judgement
 from remodeler.model.spelling import printable, printable_lines
@@ -27,6 +28,8 @@ from remodeler.providers.options import ModelOptions
 @options.subnets
 @options.inputs
 @tolerance_option
+@budget_option
+@memory_option
 @click.option("--strict", is_flag=True, help="Fail on any warning or doubt, or a skipped check.")
 @options.text_or_json
 def command(
@@ -36,6 +39,8 @@ def command(
     subnets: tuple[str, ...],
     inputs: tuple[str, ...],
     tolerance: float | None,
+    budget: float,
+    memory: float,
     loading: ModelOptions,
     strict: bool,
     format: str,
@@ -63,6 +68,7 @@ def command(
                     inputs=given,
                     loading=loading,
                     tolerance=tolerance,
+                    budget=Budget(budget, memory),
                 )
             ]
         elif path.is_dir() and not format_of(path.name):

@@ -79,6 +79,8 @@ class _Search:
             return -inf, inf
         least = max(lows[1], 1)  # a divisor of 0 gives no value at all
         if call.op == "%":
+            if lows[0] >= 0 and highs[0] < least:
+                return lows[0], highs[0]
             return 0, min(highs[1] - 1, highs[0] if lows[0] >= 0 else inf)
         return (
             _floor(lows[0], highs[1] if lows[0] >= 0 else least),

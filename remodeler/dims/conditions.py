@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from remodeler.dims.bounds import Ranges, bounds
-from remodeler.dims.expr import Dim, symbols_of
+from remodeler.dims.expr import Dim, Expr, symbol, symbols_of, terms_of
 from remodeler.dims.rewrite import evaluate, substitute
 
 
@@ -94,6 +94,10 @@ def rewritten(
         dim = substitute(condition.dim, values)
     except ZeroDivisionError:
         return False
+    if ranges and isinstance(dim, Expr) and dim.terms[0][0]:
+        for factor in dim.terms[0][0]:  # `B*T == 4*B` says nothing of a `B` that is never 0
+            if ranges.get(factor, (0, 0))[0] > 0 and all(factor in m for m, _ in terms_of(dim)):
+                dim //= symbol(factor)
     truth = _decided(condition.relation, *bounds(dim, ranges))
     return Comparison(dim, condition.relation) if truth is None else truth
 

@@ -112,19 +112,27 @@ class _Search:
             return case.wish
         groups = _independent(case.condition)
         if len(groups) == 1:
-            return self._first(self._cases(case), depth)
-        found, is_undecided = dict(case.wish), False
+            try:
+                return self._first(self._cases(case), depth)
+            except Undecided:
+                # Products and remainders of symbols defy bounds, and often hold at a size of 1.
+                least = {name: int(low) for name, (low, _) in case.box.items()}
+                ends = [*(case.wish | {name: least[name]} for name in least), least]
+                if depth or not (found := [s for s in ends if holds(case.condition, s)]):
+                    raise
+                return found[0]
+        joined, is_undecided = dict(case.wish), False
         for names, part in groups:
             own = _Case(part, {n: case.box[n] for n in names}, {n: case.wish[n] for n in names})
             try:
                 if (sizes := self._solved(own, depth)) is None:
                     return None
-                found |= sizes
+                joined |= sizes
             except Undecided:
                 is_undecided = True  # a later group may still be impossible
         if is_undecided:
             raise Undecided
-        return found
+        return joined
 
     def _first(self, cases: _Split, depth: int) -> Sizes | None:
         is_undecided = False

@@ -16,6 +16,7 @@ from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.trials import Trials, default_sizes
 from remodeler.dims import Sizes, evaluate
 from remodeler.dims.conditions import Comparison, Condition, all_of, holds, rewritten
+from remodeler.model.budget import Budget
 from remodeler.model.errors import CannotCompare, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
@@ -26,11 +27,6 @@ _log = logging.getLogger(__name__)
 
 _MOST_SUMS = 4
 _SMALL = 64  # up to here, the cost of a run says more about overheads than about its sizes
-
-
-class Budget(NamedTuple):
-    seconds: float = 60
-    mebibytes: float = 2048
 
 
 class OverBudget(Exception):

@@ -14,13 +14,14 @@ from remodeler.contracts.trials import spread
 from remodeler.dims import Sizes
 from remodeler.dims.conditions import all_of, holds, negated
 from remodeler.dims.search import Undecided, find_sizes
+from remodeler.model.budget import Budget
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.errors import CannotCompare
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.registry import Registry, SubnetRules
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
-from remodeler.probing.runner import Budget, OverBudget, Runner
+from remodeler.probing.runner import OverBudget, Runner
 from remodeler.resolve.limits import Limits
 from remodeler.resolve.scope import Scope
 from remodeler.resolve.subnet import Resolved

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pathlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -10,6 +11,7 @@ from remodeler.appliers.examples import Array, Examples
 from remodeler.dims import Sizes
 from remodeler.model.report import Doubt
 from remodeler.model.signature import SubnetSignature
+from remodeler.providers.assumptions import Observation, Path, Reads
 
 # Runs an artifact in its real runtime: the boundary's inputs to its outputs, both in order.
 Runtime = Callable[[Sequence[Array]], Sequence[Array]]
@@ -30,6 +32,28 @@ class Source(Protocol):
         """Why it cannot run at these sizes, where that can be told without running it."""
 
     def run(self, arrays: Sequence[Array]) -> list[Array]: ...
+
+    def observe(
+        self, arrays: Sequence[Array], forced: Reads = ..., rounding: int = 0
+    ) -> Observation:
+        """A run in which the `forced` reads give those values; it raises `Raised` where that ends
+        in the model's own error. With `rounding`, a seed, results are rounded in another way.
+        """
+
+    @property
+    def known_paths(self) -> Sequence[Path]:
+        """Those that cost nothing more to have."""
+
+    def path_at(self, sizes: Sizes, reads: Reads) -> Path:
+        """Raises `Untraceable`. `reads` are those of a real run at or near these sizes."""
+
+    def lasting_state(
+        self, calls: Sequence[Sequence[Array]], agree: Callable[[list[Array], list[Array]], bool]
+    ) -> list[str]:
+        """The names of what one of these calls changes, and a later one reads."""
+
+    def with_fixed_draws(self, folder: pathlib.Path) -> Source | None:
+        """The source with a fixed number for each random one. It may write into the folder."""
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,11 @@ def test_draws_have_their_distribution_and_are_new_each_time(runtime):
     assert not any(map(np.array_equal, first, second))
 
 
-def test_the_export_says_what_it_could_not_compare_and_how_to_load_the_archive(tmp_path):
+def test_the_export_says_how_it_was_compared_and_how_to_load_the_archive(tmp_path):
     result = exported(SOURCE, tmp_path)
     notes = "\n".join([*result.notes, *result.verification.notes])
-    assert "the values of `a`, `b`, `fixed`, `flat` were not compared" in notes
+    assert (
+        "a second export, with its random numbers fixed, matched in `a`, `b`, `flat`, `fixed`"
+        in notes
+    )
     assert "with_onnx()" in notes

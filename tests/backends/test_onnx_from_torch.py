@@ -46,30 +46,11 @@ def test_an_example_with_batch_one_exports_with_a_dynamic_batch(tmp_path):
     assert __file__.encode() not in result.path.read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("function", "cause"),
-    [
-        (lambda x: x / int(x.shape[1]), r"at BATCH=\d+, T=\d+, output `output` differs"),
-        (
-            lambda x: x.reshape(len(x), -1),
-            r"at BATCH=1, T=5, output `output` has shape|artifact fails",
-        ),
-        (lambda x: x if x.shape[1] < 1000 else -x, r"T=1000, output `output` differs"),
-        (lambda x: x * 2 if x.sum() > 0 else x, r"output `output` differs"),
-    ],
-    ids=["int", "len", "a branch on a size", "a branch on values"],
-)
-def test_what_a_trace_bakes_in_is_caught_and_leaves_nothing(tmp_path, function, cause):
-    with pytest.raises(rm.VerificationError, match=cause):
-        exported(tmp_path, rm.Subnet(Lambda(function), randn(2, 5, 3), AXES))
+def test_what_neither_exporter_can_follow_is_caught_and_leaves_nothing(tmp_path):
+    module = Lambda(lambda x: x if x.shape[1] < 1000 else -x)
+    with pytest.raises(rm.VerificationError, match="T=1000, output `output` differs"):
+        exported(tmp_path, rm.Subnet(module, randn(2, 5, 3), AXES))
     assert list(tmp_path.iterdir()) == []
-
-
-def test_an_output_that_zeros_would_pass_for_gets_a_note(tmp_path):
-    module = Lambda(lambda x: (x * 1e-9, x * 1e-4, x[:, 1:] * 1e-4))
-    result = exported(tmp_path, rm.Subnet(module, randn(2, 5), AXES, outputs=["a", "b", "c"]))
-    (note,) = (note for note in result.verification.notes if "nearly 0" in note)
-    assert "for `a` in every trial" in note
 
 
 def test_a_branch_on_a_switch_is_caught_unless_it_is_constant(tmp_path):
@@ -167,23 +148,6 @@ def test_ignored_inputs_repeated_outputs_and_weights_names_keep_the_contract(tmp
     np.testing.assert_allclose(run(result.path, unused=randn(4), x=x), expected)
 
 
-def test_sizes_that_the_source_refuses_are_reported_and_others_tried(tmp_path):
-    module = Lambda(lambda x: x.reshape(x.shape[0], x.shape[1] // 2, 2).sum(-1))
-    verification = exported(tmp_path, rm.Subnet(module, randn(2, 6), AXES)).verification
-    lengths = {sizes["T"] for sizes in verification.sizes}
-    assert len(lengths) > 3 and all(length % 2 == 0 for length in lengths)
-    assert "the source itself refuses BATCH=3, T=9 (RuntimeError" in verification.notes[1]
-    assert verification.notes[2].startswith("it also refuses BATCH=2, T=257; ")
-
-
-def test_refusals_of_unequal_batches_share_one_note(tmp_path):
-    module = Lambda(lambda a, b: torch.cat([a, b], 1))
-    axes = {"a": {0: "A__BATCH"}, "b": {0: "B__BATCH"}}
-    result = exported(tmp_path, rm.Subnet(module, (randn(2, 3), randn(2, 4)), axes))
-    (note,) = result.verification.notes
-    assert "unequal batches, such as A__BATCH=3, B__BATCH=5" in note and "renamed_symbols" in note
-
-
 def test_a_route_that_fails_prints_nothing(tmp_path, capfd):
     # The LSTM puts TorchScript first, which cannot export a complex STFT.
     module = Lambda(
@@ -262,27 +226,15 @@ def test_every_key_reaches_the_artifact(tmp_path):
     assert {s["T"] for s in seen} == {4, 16}
 
 
-def test_a_cast_that_wraps_round_is_caught(tmp_path):
-    subnet = rm.Subnet(Lambda(lambda x: torch.arange(x.shape[1])), randn(2, 5), AXES)
-    with pytest.raises(rm.VerificationError, match="it is -128, and the source's is 128"):
-        exported(tmp_path, subnet, "model: {outputs: {output: {dtype: int8}}}")
-
-
 def test_a_collapsed_axis_of_unknown_size_is_held_to_one(tmp_path):
     subnet = rm.Subnet(Lambda(lambda x: x[x > 0]), randn(2, 5), AXES)
     with pytest.raises(rm.VerificationError, match="so axis 0 cannot be collapsed"):
         exported(tmp_path, subnet, "model: {outputs: {output: {collapse_dims: [0]}}}")
 
 
-def test_a_random_source_is_compared_as_far_as_it_can_be(tmp_path):
-    subnet = rm.Subnet(Lambda(lambda x: (x + torch.randn_like(x), x * 2)), randn(2, 5), AXES)
-    (note,) = exported(tmp_path, subnet).verification.notes
-    assert "values of `output_0` were not compared" in note
-
-
 def test_a_failure_keeps_the_earlier_export_and_one_subnet_keeps_the_others_contract(tmp_path):
     good = rm.Subnet(Lambda(lambda x: x + 1), randn(2, 5), AXES)
-    bad = rm.Subnet(Lambda(lambda x: x + len(x)), randn(2, 5), AXES)
+    bad = rm.Subnet(Lambda(lambda x: -x if len(x) > 3 else x), randn(2, 5), AXES)
     rm.export({"a": good, "b": good}, to="onnx", output=tmp_path, verify=False)
     before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     renamed = registry("a: {inputs: {x: {rename: z}}}\nb: {}")

@@ -66,13 +66,6 @@ def test_a_limit_that_no_trace_shows_is_not_passed_over(function):
     assert shapes(discovered(subnet).outputs)["output"] in ([None], ["min(T, 600)"])
 
 
-def test_an_export_that_lost_such_a_limit_fails(tmp_path):
-    module = Lambda(lambda x: x[:, : min(int(x.shape[1]), 600)])
-    subnet = rm.Subnet(module, randn(2, 10), {"x": {0: "B", 1: "T"}})
-    with pytest.raises(rm.VerificationError, match=r"at B=1, T=2050, output `output`"):
-        rm.export(subnet, to="onnx", output=tmp_path)
-
-
 def test_two_symbols_that_broadcast_give_their_maximum():
     subnet = rm.Subnet(
         Lambda(lambda a, b: a + b), (randn(2), randn(2)), {"a": {0: "A"}, "b": {0: "B"}}
@@ -81,7 +74,7 @@ def test_two_symbols_that_broadcast_give_their_maximum():
 
 
 def test_a_module_that_cannot_be_traced_says_what_its_shapes_rest_on(caplog):
-    subnet = rm.Subnet(Lambda(lambda x: x * 2 if x.sum() > 0 else x), randn(5, 3), {"x": {0: "T"}})
+    subnet = rm.Subnet(Lambda(lambda x: torch.tensor(x.numpy())), randn(5, 3), {"x": {0: "T"}})
     assert shapes(discovered(subnet).outputs) == {"output": ["T", 3]}
     assert "runs alone, since torch.export cannot trace it" in caplog.text
 

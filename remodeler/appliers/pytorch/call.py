@@ -13,6 +13,7 @@ from remodeler.appliers.pytorch.nesting import refill, tensors_in
 from remodeler.appliers.pytorch.tensors import META, require_dense
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import listing
+from remodeler.torch_internals import has_forward_hooks
 
 _Kind = inspect.Parameter
 
@@ -51,9 +52,7 @@ class Call:
 
     def invoke(self, module: torch.nn.Module, tensors: Sequence[torch.Tensor]) -> Any:
         # By position is quicker, where nothing on the way to `forward` can tell the difference.
-        if self._is_positional or (
-            self._keywords_lead and not (module._forward_pre_hooks or module._forward_hooks)
-        ):
+        if self._is_positional or (self._keywords_lead and not has_forward_hooks(module)):
             return module(*tensors)
         if self._keywords:
             return module(**dict(zip(self._keywords, tensors)))  # noqa: B905  # on the hot path

@@ -28,10 +28,11 @@ from remodeler.model.errors import ContractError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import counted, listing, quoted
+from remodeler.torch_internals import children_of, is_jit_tracing
 
 _REMEMBERED_SHAPES = 4096
 
-_is_compiling, _is_jit_tracing = torch.compiler.is_compiling, torch._C._is_tracing
+_is_compiling = torch.compiler.is_compiling
 _shape_of = torch.Tensor.size
 
 
@@ -107,7 +108,7 @@ class RemodeledModule(Remodeled, torch.nn.Module):
         if named:
             inputs = self._in_order(inputs, named)
         # This runs on every call, so it avoids Python calls and comprehensions where it can.
-        is_traced = _is_compiling() or _is_jit_tracing()
+        is_traced = _is_compiling() or is_jit_tracing()
         try:
             sizes = None if is_traced else self._checked.get(tuple(map(_shape_of, inputs)))
         except TypeError:  # symbolic sizes have no hash, or an input is no tensor
@@ -120,7 +121,7 @@ class RemodeledModule(Remodeled, torch.nn.Module):
             for function, argument, is_late in ops[is_traced]:
                 tensor = function(tensor, argument.get(self, sizes) if is_late else argument)
             tensors.append(tensor)
-        results = flat_outputs(self._invoke(self._modules["model"], tensors))  # type: ignore[arg-type]
+        results = flat_outputs(self._invoke(children_of(self)["model"], tensors))
         outputs = []
         for index, ops, rank in self._outputs:
             tensor = results[index]

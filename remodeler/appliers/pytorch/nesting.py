@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
-from torch.utils import _pytree
 
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import quoted
+from remodeler.torch_internals import pytree
 
 _PLAIN_TENSOR = frozenset([torch.Tensor])
 _NUMBER_TYPES: list[tuple[tuple[type, ...], torch.dtype]] = [
@@ -29,8 +29,8 @@ def members(value: Any) -> list[tuple[Any, Any]] | None:
         return list(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
-    if not _pytree.tree_is_leaf(value):
-        return list(enumerate(_pytree.tree_leaves(value)))
+    if not pytree.tree_is_leaf(value):
+        return list(enumerate(pytree.tree_leaves(value)))
     return None
 
 
@@ -70,7 +70,7 @@ def refill(template: Any, tensors: Iterator[torch.Tensor]) -> Any:
         for key, item in filled.items():
             object.__setattr__(clone, key, item)  # it may be frozen
         return clone
-    return _pytree.tree_unflatten(filled.values(), _pytree.tree_structure(template))
+    return pytree.tree_unflatten(filled.values(), pytree.tree_structure(template))
 
 
 def named_outputs(result: Any) -> list[tuple[str, torch.Tensor]]:

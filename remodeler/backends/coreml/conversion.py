@@ -21,7 +21,7 @@ from remodeler.backends.coreml.decomposition import convertible
 from remodeler.backends.coreml.flexibility import flexibilities
 from remodeler.backends.coreml.precision import compute_precision
 from remodeler.backends.reader import NOT_RUN
-from remodeler.backends.tracing import copies, torchscript_notes, tracing_example, varying_axes
+from remodeler.backends.tracing import copies, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import is_enumerated
 from remodeler.dims import Dim
@@ -43,13 +43,13 @@ class Conversion:
         self.signature = coreml_signature(plan.final, where)
         example = tracing_example(source, plan)
         self.example = tuple(map(converted, example, plan.final.inputs, self.signature.inputs))
-        self.module = Adapter(source.remodeled(plan), self.signature)
+        self.module = Adapter(source.traceable(plan), self.signature)
 
     def by_torchscript(self, path: Path) -> Artifact:
         with restored(self.module), silenced():
             traced = torch.jit.trace(self.module, copies(self.example), check_trace=False)  # type: ignore[no-untyped-call]
             convert(traced, self.signature, self.where, self.precision, path)
-        return self._artifact(path, traced, torchscript_notes(self.source))
+        return self._artifact(path, traced, [])
 
     def by_torch_export(self, path: Path) -> Artifact:
         shapes = tuple(

@@ -18,14 +18,14 @@ import numpy as np
 
 from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import Contract, sizes_text
-from remodeler.dims import Sizes, evaluate
+from remodeler.dims import Sizes
 from remodeler.ir.runtime.numpy_files import save_arrays
 from remodeler.model.errors import ContractError, RemodelerError, VerificationError, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.report import Doubt
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
 from remodeler.model.spelling import listing, quoted
-from remodeler.verification.comparison import Difference, compare, tolerance_for
+from remodeler.verification.comparison import Difference, compare, layout_fault, tolerance_for
 from remodeler.verification.subjects import Artifact, Runtime
 
 Sample = tuple[Sizes, Sequence[Array], Sequence[Array]]
@@ -119,9 +119,9 @@ def replay_samples(
         except (KeyError, ContractError) as error:
             raise VerificationError(f"its samples do not fit the contract: {error}") from None
         for i, (got, tensor) in enumerate(_outputs(runtime, inputs, contract, sizes)):
-            fault = _layout_fault(got, tensor, sizes)
+            fault = layout_fault(tensor, got, sizes)
             if not fault and (expected := arrays.get(f"{n}/output/{i}")) is not None:
-                error_here, fault = _difference(got, expected, tolerance, dtypes)
+                error_here, fault, _ = _difference(got, expected, tolerance, dtypes)
                 largest = max(largest, error_here)
                 compared.add(tensor.name)
             if fault:
@@ -140,14 +140,3 @@ def _outputs(
         return list(zip(runtime(inputs), contract.outputs, strict=True))
     except Exception as error:  # each runtime has its own kinds
         raise VerificationError(f"at {sizes_text(sizes)} it fails: {cause_of(error)}") from error
-
-
-def _layout_fault(got: Array, tensor: TensorSignature, sizes: Sizes) -> str | None:
-    due = [None if dim is None else evaluate(dim, sizes) for dim in tensor.shape]
-    fits = len(due) == got.ndim and all(d in (None, n) for d, n in zip(due, got.shape, strict=True))
-    if fits and (got.dtype == object or got.dtype.name == tensor.dtype):
-        return None
-    return (
-        f"is {got.dtype.name} {shape_text(got.shape)}, "
-        f"but the contract has {tensor.dtype} {shape_text(due)}"
-    )

@@ -25,8 +25,8 @@ from remodeler.model.signature import shape_text
 from remodeler.model.spelling import counted, listing, quoted
 from remodeler.targets.options import Pulse
 from remodeler.verification.comparison import compare, tolerance_for
+from remodeler.verification.sampling import tracing_sizes
 from remodeler.verification.subjects import Source
-from remodeler.verification.verify import tracing_sizes
 
 _log = logging.getLogger(__name__)
 

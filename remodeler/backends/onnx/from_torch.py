@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,24 +17,19 @@ from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
 from remodeler.backends.onnx.runtime import RUNTIME, load
 from remodeler.backends.respelling.mode import Respelling
 from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING
-from remodeler.backends.tracing import copies, torchscript_notes, tracing_example, varying_axes
-from remodeler.model.errors import RemodelerError, VerificationError
+from remodeler.backends.tracing import copies, tracing_example, varying_axes
+from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
 from remodeler.providers.pytorch.running import has_torchscript, restored, silenced
 from remodeler.providers.pytorch.source import TorchSource
+from remodeler.torch_internals import no_graph_dump
 from remodeler.verification.subjects import Artifact
 
 OPSET = 18
 
 
 def torch_routes(source: TorchSource, plan: SubnetPlan) -> Iterator[Route]:
-    for tensor in (*plan.final.inputs, *plan.final.outputs):
-        if tensor.dtype.startswith("complex"):
-            raise RemodelerError(
-                f"{quoted(tensor.name)} is {tensor.dtype}, which onnxruntime does not compute in: "
-                "pass it as pairs, with `torch.view_as_real`"
-            )
     job = _Job(source, plan, tracing_example(source, plan))
     routes = [Route("torch.export", job.by_torch_export), Route("TorchScript", job.by_torchscript)]
     # torch.export has frozen an LSTM's length while it still declared the axis dynamic.
@@ -43,23 +37,12 @@ def torch_routes(source: TorchSource, plan: SubnetPlan) -> Iterator[Route]:
     yield from reversed(routes) if is_recurrent else routes
 
 
-@contextmanager
-def _no_graph_dump() -> Iterator[None]:
-    """TorchScript prints a graph that it fails on from C++, past `sys.stdout` and its own flag."""
-    log = torch._C._jit_onnx_log
-    torch._C._jit_onnx_log = lambda *args: None
-    try:
-        yield
-    finally:
-        torch._C._jit_onnx_log = log
-
-
 class _Job:
     def __init__(
         self, source: TorchSource, plan: SubnetPlan, example: tuple[torch.Tensor, ...]
     ) -> None:
         self.source, self.plan, self.example = source, plan, example
-        self.module: RemodeledModule = source.remodeled(plan)
+        self.module: RemodeledModule = source.traceable(plan)
         self.dynamic = varying_axes(plan)
         self.inputs, self.outputs = placeholders(plan.final)
 
@@ -94,7 +77,7 @@ class _Job:
                 if value.shape is not None and isinstance(size := value.shape[axis], int):
                     raise VerificationError(
                         f"axis {axis} of {quoted(tensor.name)} is frozen at "
-                        f"{tensor.shape[axis]}={size}, as by `int()` or `len()` of a size"
+                        f"{tensor.shape[axis]}={size}"
                     )
 
     def by_torchscript(self, path: Path) -> Artifact:
@@ -105,7 +88,7 @@ class _Job:
         # Past 2 GB this exporter scatters its weights over the folder.
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder, "draft.onnx")
-            with restored(self.module), silenced(), _no_graph_dump():
+            with restored(self.module), silenced(), no_graph_dump():
                 torch.onnx.export(
                     self._traceable(),
                     copies(self.example),
@@ -117,9 +100,7 @@ class _Job:
                     dynamo=False,
                 )
             save_with_boundary(onnx_ir.load(draft), self.plan.final, path)
-        return Artifact(
-            lambda: load(path, self.plan.final), torchscript_notes(self.source), runtime=RUNTIME
-        )
+        return Artifact(lambda: load(path, self.plan.final), runtime=RUNTIME)
 
     def _traceable(self) -> Any:
         """The exporter's own tracer cannot enter a module that is TorchScript already."""

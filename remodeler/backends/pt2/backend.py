@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from torch.export import ExportedProgram, _patches
+from torch.export import ExportedProgram
 
 from remodeler.backends.backend import Route
 from remodeler.backends.pt2.reading import open_artifact
@@ -19,6 +19,7 @@ from remodeler.providers.pytorch.running import restored, silenced
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.targets.options import Options
+from remodeler.torch_internals import recurrence_as_loops
 from remodeler.verification.subjects import Artifact
 
 
@@ -29,14 +30,12 @@ def routes(source: TorchSource, plan: SubnetPlan, options: Options) -> Iterator[
 def _write(
     source: TorchSource, plan: SubnetPlan, example: tuple[torch.Tensor, ...], path: Path
 ) -> Artifact:
-    module = source.remodeled(plan)
+    module = source.traceable(plan)
     shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in varying_axes(plan))
     with (
         restored(module),
         silenced(),
-        # Without these, torch unrolls a recurrent layer to find its shapes, and so freezes them.
-        _patches.register_lstm_while_loop_decomposition(),
-        _patches.register_gru_while_loop_decomposition(),
+        recurrence_as_loops(),
     ):
         program = torch.export.export(
             module, copies(example), dynamic_shapes=shapes if any(shapes) else None

@@ -39,29 +39,28 @@ def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
 
 
 def _load(path: Path, due: SubnetSignature) -> Runtime:
-    from torch.utils._pytree import tree_leaves, tree_map
-
     from remodeler.appliers.pytorch.tensors import to_array, to_tensor
     from remodeler.providers.pytorch.programs import load_program
     from remodeler.providers.pytorch.running import restored, silenced
+    from remodeler.torch_internals import pytree
 
     program = load_program(path)
     with silenced():
         module = program.module()
     if program.example_inputs is None:
         raise RemodelerError(f"{path} was saved without its example inputs")
-    taken = sum(hasattr(leaf, "device") for leaf in tree_leaves(program.example_inputs))
+    taken = sum(hasattr(leaf, "device") for leaf in pytree.tree_leaves(program.example_inputs))
     if taken != len(due.inputs):
         raise VerificationError(f"it takes {counted(taken, 'tensor')}, and not {len(due.inputs)}")
 
     def run(arrays: Sequence[Array]) -> list[Array]:
         given = iter(arrays)
-        args, kwargs = tree_map(
+        args, kwargs = pytree.tree_map(
             lambda leaf: to_tensor(next(given), leaf.device) if hasattr(leaf, "device") else leaf,
             program.example_inputs,
         )
         with restored(module):
-            results = tree_leaves(module(*args, **kwargs))
+            results = pytree.tree_leaves(module(*args, **kwargs))
         return [to_array(leaf) for leaf in results if hasattr(leaf, "device")]
 
     return run

@@ -7,8 +7,6 @@ from math import inf
 from typing import Any
 
 from torch.export import ExportedProgram
-from torch.utils._sympy.numbers import int_oo
-from torch.utils._sympy.value_ranges import ValueRanges
 
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import span
@@ -16,6 +14,7 @@ from remodeler.contracts.readings import AXIS_SIZE
 from remodeler.dims import Dim, substitute, symbol, symbols_of
 from remodeler.model.errors import VerificationError
 from remodeler.model.spelling import quoted
+from remodeler.torch_internals import size_range
 
 
 def state_sizes(program: ExportedProgram, contract: Contract) -> None:
@@ -29,7 +28,7 @@ def state_sizes(program: ExportedProgram, contract: Contract) -> None:
             least, greatest = span(contract, dim)
             if not isinstance(size, int) and not size.node.expr.is_number:
                 # Axes that the trace found equal share a symbol.
-                own = ValueRanges(least, int_oo if greatest is None else greatest)
+                own = size_range(least, greatest)
                 spans[size.node.expr] = spans.get(size.node.expr, own) & own
             elif least != greatest:
                 raise VerificationError(

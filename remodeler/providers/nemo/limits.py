@@ -8,7 +8,7 @@ import torch
 from nemo.collections.asr.modules import ConformerEncoder
 
 from remodeler.model.sizes import SymbolRange
-from remodeler.providers.pytorch.source import Declared
+from remodeler.providers.pytorch.runnable import Declared
 
 TIME = "AUDIO_SIGNAL__TIME"
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from remodeler.providers.nemo.limits import chunk_range
 from remodeler.providers.nemo.replica import replica
+from remodeler.torch_internals import assume, is_jit_tracing
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def _untyped() -> Iterator[None]:
 
 
 def _is_traced() -> bool:
-    return bool(torch.compiler.is_compiling() or torch._C._is_tracing())
+    return bool(torch.compiler.is_compiling() or is_jit_tracing())
 
 
 class _Part(torch.nn.Module):
@@ -72,7 +73,7 @@ class StreamingEncoder(_Part):
         if torch.compiler.is_compiling():  # which cannot size the caches' slices without bounds
             frames = audio_signal.shape[2]
             for bound in (frames >= self.frames.least, frames <= self.frames.greatest):
-                torch._check(bound)  # type: ignore[no-untyped-call]
+                assume(bound)
         with _untyped():
             return self.part.forward_for_export(
                 audio_signal, length, cache_last_channel, cache_last_time, cache_last_channel_len

@@ -16,6 +16,7 @@ from nemo.collections.asr.parts.submodules.multi_head_attention import (
 from nemo.collections.asr.parts.submodules.subsampling import ConvSubsampling
 
 from remodeler.providers.nemo.local_attention import band_of_scores, weighted_by_band
+from remodeler.torch_internals import children_of
 
 
 def replica(module: torch.nn.Module) -> Any:
@@ -32,8 +33,8 @@ def _shallow_copy(module: torch.nn.Module, copies: dict[int, torch.nn.Module]) -
         twin = copies[id(module)] = object.__new__(type(module))
         for name, value in vars(module).items():
             vars(twin)[name] = copy.copy(value) if isinstance(value, dict | list | set) else value
-        for name, child in module._modules.items():
-            twin._modules[name] = None if child is None else _shallow_copy(child, copies)
+        for name, child in children_of(module).items():
+            children_of(twin)[name] = None if child is None else _shallow_copy(child, copies)
     return copies[id(module)]
 
 
@@ -44,7 +45,7 @@ def _set_up(module: Any) -> None:
     elif isinstance(module, RNNTJoint):
         module.log_softmax = False  # which would otherwise depend on the device
         for name in ("_loss", "_wer"):  # for training alone
-            module._modules.pop(name, None)
+            children_of(module).pop(name, None)
     elif isinstance(module, RNNTDecoder) and not module.blank_as_pad:
         # NeMo starts from zeros, and a caller has only the blank's id to ask for them with.
         rows = torch.nn.functional.pad(module.prediction["embed"].weight.detach(), (0, 0, 0, 1))

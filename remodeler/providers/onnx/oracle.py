@@ -21,6 +21,7 @@ from remodeler.onnxfile.file import OnnxFile
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.repacking import repack
 from remodeler.onnxfile.walk import initializer_names
+from remodeler.providers.assumptions import CannotRun
 from remodeler.providers.onnx.session import Session
 from remodeler.shapes.registry import canonical_domain
 from remodeler.shapes.steps import ordered_steps
@@ -64,7 +65,7 @@ class Oracle:
             return self._load(self._stages.cut, least)
         except Exception as error:
             message = f"onnxruntime cannot load {self._file.path}: {cause_of(error)}"
-            raise CannotCompare(message) from error
+            raise CannotRun(message) from error
 
     def _parts(self) -> Iterator[list[str]]:
         """All outputs; those that need no vendor's op; those that the registry added."""

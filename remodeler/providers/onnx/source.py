@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from itertools import islice
@@ -13,24 +13,32 @@ from typing import NamedTuple
 from remodeler.appliers.examples import Array, Examples
 from remodeler.dims import Dim, Sizes
 from remodeler.dims.conditions import Condition, holds, rewritten, symbols_in_condition
-from remodeler.model.errors import CannotCompare, RemodelerError, cause_of
+from remodeler.model.errors import RemodelerError, cause_of
+from remodeler.model.frozen import EMPTY
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, checked_signature
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.onnxfile.file import OnnxFile, open_model
 from remodeler.onnxfile.protos import ModelProto
+from remodeler.onnxfile.walk import all_graphs
+from remodeler.providers import assumptions
+from remodeler.providers.assumptions import CannotRun, Observation, Reads
 from remodeler.providers.editing import InnerTensor
 from remodeler.providers.onnx.boundary import input_signature
 from remodeler.providers.onnx.constants import with_inferred_outputs
 from remodeler.providers.onnx.guessing import guess_examples, guess_sizes
 from remodeler.providers.onnx.inner import inner_tensors
+from remodeler.providers.onnx.noise import NOISY, write_with_fixed_draws
 from remodeler.providers.onnx.outputs import Runs, output_signatures
+from remodeler.providers.onnx.paths import path_of
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.session import Session
 from remodeler.shapes.infer import Inference, infer_shapes
 
 _OTHERS = ((1, 1), (2, 0))  # a scale and an offset that lead from the example to other sizes
+
+_SATURATING = frozenset(["Sigmoid", "Tanh", "Erf", "Gelu", "Elu", "Softplus", "LSTM", "GRU"])
 
 _log = logging.getLogger(__name__)
 
@@ -138,14 +146,46 @@ class OnnxSource:
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         return self._session.run(arrays)
 
+    def observe(
+        self, arrays: Sequence[Array], forced: Reads = EMPTY, rounding: int = 0
+    ) -> Observation:
+        noise = min(self._op_types & NOISY, default=None)
+        saturates = not self._op_types.isdisjoint(_SATURATING)
+        return Observation(self.run(arrays), noise=noise, saturates=saturates)
+
+    @cached_property
+    def known_paths(self) -> list[assumptions.Path]:
+        model, inputs, inference, _ = self._graph
+        return [path_of(model.graph, inference, set(inputs.input_symbols), self.requirements)]
+
+    def path_at(self, sizes: Sizes, reads: Reads) -> assumptions.Path:
+        return self.known_paths[0]
+
+    def lasting_state(
+        self, calls: Sequence[Sequence[Array]], agree: Callable[..., bool]
+    ) -> list[str]:
+        """A graph has none."""
+        return []
+
+    def with_fixed_draws(self, folder: Path) -> OnnxSource | None:
+        twin = OnnxSource(self.name, folder / "fixed_draws.onnx")
+        write_with_fixed_draws(self.path, self._graph.inference, twin.path)
+        twin = twin.edited(self.edits) if self.edits else twin
+        twin.examples = self.examples
+        return twin
+
+    @cached_property
+    def _op_types(self) -> set[str]:
+        model = self._graph.model
+        bodies = (*all_graphs(model.graph), *model.functions)
+        return {node.op_type for body in bodies for node in body.node}
+
     @cached_property
     def _session(self) -> Session:
         try:
             return Session(self.path)
         except Exception as error:
-            raise CannotCompare(
-                f"onnxruntime cannot load {self.path}: {cause_of(error)}"
-            ) from error
+            raise CannotRun(f"onnxruntime cannot load {self.path}: {cause_of(error)}") from error
 
     @cached_property
     def sample_sizes(self) -> list[Sizes]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,13 +18,14 @@ from remodeler.model.errors import CannotCompare, ContractError, RemodelerError,
 from remodeler.model.signature import Shape, SubnetSignature, TensorSignature, checked_signature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
+from remodeler.providers.assumptions import Untraceable
 from remodeler.providers.observed import Run, settle_dim
 from remodeler.providers.pytorch.axes import declared_axes, find_axes, named_axes
+from remodeler.providers.pytorch.paths import Paths
+from remodeler.providers.pytorch.runnable import Runnable
 from remodeler.providers.pytorch.symbolic import to_dim
 from remodeler.providers.pytorch.tracing import Axis, Trace, trace
-
-if TYPE_CHECKING:
-    from remodeler.providers.pytorch.source import TorchSource
+from remodeler.torch_internals import expression_of
 
 _log = logging.getLogger(__name__)
 
@@ -35,10 +37,10 @@ class Discovery(NamedTuple):
     signature: SubnetSignature
     examples: Examples
     suspects: list[Sizes]
-    doubt: str | None
+    paths: Paths
 
 
-def discover(source: TorchSource) -> Discovery:
+def discover(source: Runnable) -> Discovery:
     arrays = [to_array(tensor) for tensor in source.call.tensors]
     try:
         results = source.results(arrays)
@@ -49,13 +51,14 @@ def discover(source: TorchSource) -> Discovery:
     names = _output_names(source.subnet.outputs, [name for name, _ in results])
     inputs_only = _signature(source, _dynamic_axes(source, arrays), ())
     examples = _examples(source, inputs_only, arrays)
-    shapes, proposal = _output_shapes(source, examples, [tensor for _, tensor in results])
+    paths = Paths(source.flat, inputs_only)
+    shapes, proposal = _output_shapes(source, examples, paths, [tensor for _, tensor in results])
     outputs = [
         {"name": name, "dtype": dtype_name(tensor.dtype), "shape": shape}
         for name, (_, tensor), shape in zip(names, results, shapes, strict=True)
     ]
     signature = checked_signature({**dict(inputs_only), "outputs": outputs})
-    return Discovery(signature, examples, proposal.suspects, proposal.doubt)
+    return Discovery(signature, examples, proposal.suspects, paths)
 
 
 def _output_names(given: Sequence[str] | None, found: list[str]) -> list[str]:
@@ -71,7 +74,7 @@ def _output_names(given: Sequence[str] | None, found: list[str]) -> list[str]:
 
 
 def _signature(
-    source: TorchSource, axes: Mapping[Axis, Dim], outputs: Sequence[TensorSignature]
+    source: Runnable, axes: Mapping[Axis, Dim], outputs: Sequence[TensorSignature]
 ) -> SubnetSignature:
     tensors = source.call.tensors
     inputs = [
@@ -91,7 +94,7 @@ def _signature(
     )
 
 
-def _examples(source: TorchSource, signature: SubnetSignature, arrays: list[Array]) -> Examples:
+def _examples(source: Runnable, signature: SubnetSignature, arrays: list[Array]) -> Examples:
     contract = Contract(signature)
     if unread := [name for name in contract.ranges if name not in contract.readings]:
         raise RemodelerError(f"no axis in `axes` gives the size of {listing(unread)} by itself")
@@ -102,7 +105,7 @@ def _examples(source: TorchSource, signature: SubnetSignature, arrays: list[Arra
     return Examples(signature, arrays, source.made_inputs if source.subnet.make_inputs else None)
 
 
-def _dynamic_axes(source: TorchSource, arrays: list[Array]) -> dict[Axis, Dim]:
+def _dynamic_axes(source: Runnable, arrays: list[Array]) -> dict[Axis, Dim]:
     names, shapes = source.call.names, [array.shape for array in arrays]
     if source.subnet.axes is not None:
         return declared_axes(source.subnet.axes, names, shapes)
@@ -131,7 +134,7 @@ def _dynamic_axes(source: TorchSource, arrays: list[Array]) -> dict[Axis, Dim]:
 
 
 def _output_shapes(
-    source: TorchSource, examples: Examples, results: list[torch.Tensor]
+    source: Runnable, examples: Examples, paths: Paths, results: list[torch.Tensor]
 ) -> tuple[list[Shape], _Proposal]:
     contract = Contract(examples.signature)
     runs = [Run(examples.sizes, [tuple(tensor.shape) for tensor in results])]
@@ -149,7 +152,7 @@ def _output_shapes(
 
     trials = Trials(contract, examples.sizes, attempt)
     start = trials.start(floor=2)
-    proposal = _propose(source, examples, start or examples.sizes, results)
+    proposal = _propose(source, examples, paths, start or examples.sizes, results)
     if start is not None or trials.start() is not None:
         # Just past a threshold, a formula can still agree by chance. Far past it, it cannot.
         above = [s for s in proposal.suspects if all(s[n] > examples.sizes[n] for n in s)]
@@ -171,7 +174,7 @@ def _output_shapes(
         tuple(settle_dim(options, usable, output, axis) for axis, options in enumerate(shape))
         for output, shape in enumerate(proposal.options)
     ]
-    if proposal.doubt:
+    if proposal.doubt and not _follows(source, examples, paths, start, shapes_found):
         _log.warning(
             "the output shapes of %s rest on %d runs alone, since %s",
             quoted(source.name),
@@ -179,6 +182,18 @@ def _output_shapes(
             proposal.doubt,
         )
     return shapes_found, proposal
+
+
+def _follows(
+    source: Runnable, examples: Examples, paths: Paths, sizes: Sizes | None, shapes: list[Shape]
+) -> bool:
+    """Whether our own trace, which follows more than torch.export does, gives these shapes."""
+    if sizes is None or source.call.is_meta:
+        return False
+    with suppress(Untraceable):
+        reads = source.observe(examples.resized(sizes)).reads
+        return list(paths.at(sizes, reads).shapes) == shapes
+    return False
 
 
 def _long_sizes(trials: Trials, untraced: Collection[str], base: Sizes) -> list[Sizes]:
@@ -194,7 +209,7 @@ def _long_sizes(trials: Trials, untraced: Collection[str], base: Sizes) -> list[
     return [goal for goal in goals if trials.affordable(base | goal)][:_MOST_SUSPECTS]
 
 
-def _runs_on_meta(source: TorchSource, examples: Examples, goals: list[Sizes]) -> list[Run]:
+def _runs_on_meta(source: Runnable, examples: Examples, goals: list[Sizes]) -> list[Run]:
     """For sizes that are too large to run with values."""
 
     def run(sizes: Sizes) -> Run | None:
@@ -223,7 +238,7 @@ class _Proposal(NamedTuple):
 
 
 def _propose(
-    source: TorchSource, examples: Examples, sizes: Sizes, results: list[torch.Tensor]
+    source: Runnable, examples: Examples, paths: Paths, sizes: Sizes, results: list[torch.Tensor]
 ) -> _Proposal:
     dims = {
         (i, axis): dim
@@ -232,7 +247,8 @@ def _propose(
         if dim is not None and symbols_of(dim)
     }
     try:
-        traced = trace(source.flat, source.tensors(examples.resized(sizes)), dims)
+        traced = _eager_trace(paths, sizes)
+        traced = traced or trace(source.flat, source.tensors(examples.resized(sizes)), dims)
     except CannotCompare:
         raise
     except Exception as error:
@@ -286,6 +302,24 @@ def _propose(
         frozen,
         broadcasts[:_MOST_SUSPECTS],
     )
+
+
+def _eager_trace(paths: Paths, sizes: Sizes) -> Trace | None:
+    """It is quicker than torch.export's, and verification needs it too.
+
+    Where the two would differ, torch.export decides, since a lock must not change.
+    """
+    with suppress(Untraceable):
+        traced = paths.trace(sizes, {})
+        if traced.error is None and traced.recording.is_like_export:
+            paths.keep(traced)
+            symbolic = traced.recording.torch
+            inputs, outputs = (
+                [[symbolic.settled(expression_of(size)) for size in each.shape] for each in side]
+                for side in (traced.inputs, traced.outputs)
+            )
+            return Trace(inputs, outputs, symbolic.guards)
+    return None
 
 
 def _carried(traced: Trace) -> Iterator[tuple[int, int]]:

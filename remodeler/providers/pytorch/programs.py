@@ -13,11 +13,13 @@ from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
 from remodeler.providers.pytorch.axes import named_axes
+from remodeler.providers.pytorch.runnable import Declared
 from remodeler.providers.pytorch.running import silenced
-from remodeler.providers.pytorch.source import Declared, TorchSource
+from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.pytorch.symbolic import to_dim
 from remodeler.providers.pytorch.tracing import Axis, trace_of
+from remodeler.torch_internals import pytree
 
 
 def load_program(path: Path) -> torch.export.ExportedProgram:
@@ -39,9 +41,7 @@ def program_source(name: str, program: torch.export.ExportedProgram) -> TorchSou
     example = Arguments(program.example_inputs)
     call = Call(module, example)
     # The program lists keyword arguments as they were given, and the call as `forward` has them.
-    order = {
-        id(tensor): i for i, tensor in enumerate(torch.utils._pytree.tree_leaves(tuple(example)))
-    }
+    order = {id(tensor): i for i, tensor in enumerate(pytree.tree_leaves(tuple(example)))}
     ranked = sorted(range(len(call.tensors)), key=lambda i: order[id(call.tensors[i])])
     traced = dict(zip(ranked, trace_of(program).inputs, strict=True))
     expressions = {(i, axis): e for i in sorted(traced) for axis, e in enumerate(traced[i])}

@@ -6,16 +6,23 @@ import copy
 import io
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import (
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+)
 from itertools import chain
 from typing import Any
 
 import torch
 
 from remodeler.appliers.pytorch.call import Call
-from remodeler.appliers.pytorch.nesting import flat_outputs
+from remodeler.appliers.pytorch.nesting import flat_outputs, named_outputs
 from remodeler.appliers.pytorch.tensors import META
+from remodeler.providers.pytorch.snapshot import Snapshot
 
 
 class FlatModule(torch.nn.Module):
@@ -27,6 +34,9 @@ class FlatModule(torch.nn.Module):
 
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return flat_outputs(self.call.invoke(self.model, tensors))
+
+    def named(self, tensors: Sequence[torch.Tensor]) -> list[tuple[str, torch.Tensor]]:
+        return named_outputs(self.call.invoke(self.model, tensors))
 
     def on_meta(self, tensors: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
         """The outputs' shapes and types, at no cost in memory."""
@@ -41,45 +51,36 @@ class FlatModule(torch.nn.Module):
         return outputs
 
 
+def call_within(call: Call, context: Callable[[], AbstractContextManager[Any]]) -> Call:
+    def invoke(module: torch.nn.Module, tensors: Sequence[torch.Tensor]) -> Any:
+        with context():
+            return call.invoke(module, tensors)
+
+    changed = copy.copy(call)
+    changed.invoke = invoke  # type: ignore[method-assign]
+    return changed
+
+
 def has_torchscript(module: torch.nn.Module) -> bool:
     return any(isinstance(each, torch.jit.ScriptModule) for each in module.modules())
 
 
 @contextmanager
-def restored(module: torch.nn.Module, *, on_meta: bool = False) -> Iterator[None]:
+def restored(module: torch.nn.Module, *, on_meta: bool = False) -> Iterator[Snapshot]:
     """The module in inference mode. Afterwards its modes, attributes and buffers are as before."""
-    saved = [(each, dict(vars(each))) for each in module.modules()]
-    modes = [each.training for each, _ in saved]  # TorchScript keeps them outside `vars`
-    # Containers are changed in place, by `register_buffer` as by a cache in a dict.
-    contents = [
-        (v, copy.copy(v)) for _, kept in saved for v in kept.values() if type(v) in (dict, list)
-    ]
-    values = [(b, b._version, b.clone()) for b in module.buffers() if not b.is_inference()]
+    snapshot = Snapshot(module)
     fuses_attention = torch.backends.mha.get_fastpath_enabled()
     try:
         # No exporter follows the fused `nn.TransformerEncoder`, which zeroes what a mask pads.
         torch.backends.mha.set_fastpath_enabled(False)
-        for each, _ in saved:
-            each.training = False  # an exported program refuses `eval()`
+        for each in module.modules():
+            if each.training:
+                each.training = False  # an exported program refuses `eval()`
         with torch.no_grad(), torch.random.fork_rng([]), META if on_meta else nullcontext():
-            yield
+            yield snapshot
     finally:
         torch.backends.mha.set_fastpath_enabled(fuses_attention)
-        for (each, attributes), mode in zip(saved, modes, strict=True):
-            vars(each).clear()
-            vars(each).update(attributes)
-            each.training = mode
-        for container, content in contents:
-            _restore(container, content)
-        with torch.no_grad():
-            for buffer, version, before in values:
-                if buffer._version != version:
-                    buffer.resize_(before.shape).copy_(before)
-
-
-def _restore(container: Any, content: Any) -> None:
-    container.clear()
-    (container.update if isinstance(container, dict) else container.extend)(content)
+        snapshot.restore()
 
 
 @contextmanager

@@ -2,56 +2,36 @@
 
 from __future__ import annotations
 
+import copy
 import logging
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from pathlib import Path as Folder
 
 import torch
 
 from remodeler.appliers.examples import Array, Examples
-from remodeler.appliers.pytorch.call import Call
 from remodeler.appliers.pytorch.module import RemodeledModule, wrap
-from remodeler.appliers.pytorch.nesting import named_outputs
-from remodeler.appliers.pytorch.tensors import META, require_dense, to_array, to_tensor
-from remodeler.contracts.contract import sizes_text
+from remodeler.appliers.pytorch.tensors import to_array
 from remodeler.dims import Sizes
-from remodeler.model.errors import CannotCompare, RemodelerError, cause_of
+from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
-from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import SourceEdits
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import quoted
+from remodeler.providers.assumptions import Path, Reads
 from remodeler.providers.editing import InnerTensor
 from remodeler.providers.pytorch.discovery import Discovery, discover
-from remodeler.providers.pytorch.running import FlatModule, restored
-from remodeler.providers.pytorch.subnet import Subnet
+from remodeler.providers.pytorch.following import following_sizes
+from remodeler.providers.pytorch.noise import FixedDraws
+from remodeler.providers.pytorch.runnable import Runnable
+from remodeler.providers.pytorch.running import FlatModule, call_within
+from remodeler.providers.pytorch.state import Agree, state_that_is_read
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Declared:
-    """What a model's own format says of its sizes."""
-
-    symbols: Mapping[str, SymbolRange] = field(default_factory=dict)
-    extensions: Sequence[str] = ()
-
-
-class TorchSource:
-    def __init__(self, name: str, subnet: Subnet, declared: Declared | None = None) -> None:
-        if not isinstance(subnet.module, torch.nn.Module):
-            kind = type(subnet.module).__name__
-            raise RemodelerError(f"the module of {quoted(name)} is a {kind}, and no `nn.Module`")
-        self.name, self.subnet, self.declared = name, subnet, declared or Declared()
-        self.module = getattr(subnet.module, "_orig_mod", subnet.module)  # under `torch.compile`
-        try:
-            self.call = Call(self.module, subnet.example)
-        except RemodelerError as error:
-            raise RemodelerError(f"subnet {quoted(name)}: {error}") from None
-        self._runs = 0
-        self.flat = FlatModule(self.module, self.call)
-
+class TorchSource(Runnable):
     @cached_property
     def _discovery(self) -> Discovery:
         _log.info("discovering the signature of %s", quoted(self.name))
@@ -86,9 +66,11 @@ class TorchSource:
         return self._discovery.suspects
 
     @property
-    def doubt(self) -> str | None:
-        """Why the module could not be traced symbolically, if it could not."""
-        return self._discovery.doubt
+    def known_paths(self) -> list[Path]:
+        return self._discovery.paths.known
+
+    def path_at(self, sizes: Sizes, reads: Reads) -> Path:
+        return self._discovery.paths.at(sizes, reads)
 
     def objection(self, sizes: Sizes) -> str | None:
         """Why the module cannot run at these sizes, where that shows on the meta device."""
@@ -102,42 +84,28 @@ class TorchSource:
             return cause_of(error)
         return None
 
-    def shapes_on_meta(self, shapes: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
-        pairs = zip(shapes, self.call.tensors, strict=True)
-        tensors = [torch.empty(shape, dtype=like.dtype, device=META) for shape, like in pairs]
-        return [tuple(tensor.shape) for tensor in self.flat.on_meta(tensors)]
-
     def remodeled(self, plan: SubnetPlan) -> RemodeledModule:
         return wrap(self.module, self.call, self.examples, plan)
 
-    def tensors(self, arrays: Sequence[Array]) -> list[torch.Tensor]:
-        return list(map(to_tensor, arrays, self.call.devices))
-
-    def results(self, arrays: Sequence[Array]) -> list[tuple[str, torch.Tensor]]:
-        self._runs += 1
-        with restored(self.module, on_meta=self.call.is_meta):
-            torch.default_generator.manual_seed(self._runs)  # so that a random module shows it
-            results = named_outputs(self.call.invoke(self.module, self.tensors(arrays)))
-            for name, tensor in results:
-                require_dense("output", name, tensor)
-            # An output may be a buffer, which is about to be put back.
-            return [(name, tensor.clone()) for name, tensor in results]
+    def traceable(self, plan: SubnetPlan) -> RemodeledModule:
+        """The wrapper for an exporter, in which sizes pass through `int()` and its kin."""
+        lossy = self._discovery.paths.lossy if plan.final.input_symbols else []
+        call = call_within(self.call, partial(following_sizes, lossy)) if lossy else self.call
+        return wrap(self.module, call, self.examples, plan)
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """The unwrapped module's outputs."""
         return [to_array(tensor) for _, tensor in self.results(arrays)]
 
-    def made_inputs(self, sizes: Sizes) -> list[Array]:
-        assert self.subnet.make_inputs is not None
-        try:
-            call = Call(self.module, self.subnet.make_inputs(sizes))
-        except Exception as error:
-            raise CannotCompare(
-                f"`make_inputs` failed at {sizes_text(sizes)}: {cause_of(error)}"
-            ) from error
-        if call.names != self.call.names:
-            raise CannotCompare(
-                f"`make_inputs` gave {listing(call.names)}, "
-                f"but the example has {listing(self.call.names)}"
-            )
-        return [to_array(tensor) for tensor in call.tensors]
+    def lasting_state(self, calls: Sequence[Sequence[Array]], agree: Agree) -> list[str]:
+        def run(arrays: Sequence[Array]) -> list[Array]:
+            torch.default_generator.manual_seed(0)
+            return [to_array(tensor) for _, tensor in self.called(self.tensors(arrays))]
+
+        return state_that_is_read(self.module, run, calls, agree)
+
+    def with_fixed_draws(self, folder: Folder) -> TorchSource:
+        twin = copy.copy(self)
+        twin.call = call_within(self.call, FixedDraws)
+        twin.flat = FlatModule(self.module, twin.call)
+        return twin

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -40,6 +41,40 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu], _recurrent),
     **dict.fromkeys([functional.max_pool1d, torch.max_pool1d], _max_pool1d),
 }
+
+
+def _pack(op: Any, input: torch.Tensor, lengths: Any, batch_first: bool) -> Any:
+    """As if every row were full. The counts of rows remember the first of them."""
+    rows, steps = input.shape[:2] if batch_first else input.shape[1::-1]
+    counts = lengths.new_empty(steps)
+    counts.first_count = rows
+    return input.new_empty((rows * steps, *input.shape[2:])), counts
+
+
+def _unpack(op: Any, data: Any, counts: Any, batch_first: bool, padding: Any, steps: Any) -> Any:
+    sizes = (counts.first_count, steps) if batch_first else (steps, counts.first_count)
+    return data.new_empty((*sizes, *data.shape[1:])), counts.new_empty(counts.first_count)
+
+
+def _packed_recurrent(op: Any, data: Any, counts: Any, state: Any, *rest: Any) -> Any:
+    output, *states = _recurrent(op, data[:, None], state, *rest)
+    return output[:, 0], *states
+
+
+_PACKING: dict[str, Callable[..., Any]] = {
+    "_pack_padded_sequence": _pack,
+    "_pad_packed_sequence": _unpack,
+}
+
+
+def with_symbolic_sizes(func: Any, args: Any) -> Any:
+    """For our own tracer, which also follows packed sequences."""
+    if hasattr(args[0] if args else None, "first_count") and func.__name__ == "__getitem__":
+        return lambda counts, index: counts.first_count
+    if _STAND_INS.get(func) is _recurrent and hasattr(args[1], "first_count"):
+        return partial(_packed_recurrent, func)
+    stand_in = _STAND_INS.get(func) or _PACKING.get(getattr(func, "__name__", ""))
+    return partial(stand_in, func) if stand_in else func
 
 
 class ShapesOnly(TorchFunctionMode):

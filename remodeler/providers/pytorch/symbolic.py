@@ -9,10 +9,6 @@ from typing import Any
 from remodeler.dims import Dim, maximum, minimum
 
 
-def expression_of(size: Any) -> Any:
-    return size if isinstance(size, int) else size.node.expr
-
-
 def to_dim(expression: Any, symbols: Mapping[Any, Dim]) -> Dim | None:
     """None for a size that depends on data, or on arithmetic that has no exact integer form."""
     try:

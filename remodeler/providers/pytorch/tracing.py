@@ -10,10 +10,12 @@ from typing import Any
 import torch
 
 from remodeler.dims import Dim, Sizes, evaluate, symbols_of
+from remodeler.dims.search import first_passing
 from remodeler.model.errors import RemodelerError
 from remodeler.providers.pytorch.running import FlatModule, has_torchscript, restored, silenced
 from remodeler.providers.pytorch.stand_ins import ShapesOnly
-from remodeler.providers.pytorch.symbolic import expression_of, to_dim
+from remodeler.providers.pytorch.symbolic import to_dim
+from remodeler.torch_internals import expression_of, guards_behind
 
 Axis = tuple[int, int]  # an input's position, and one of its axes
 
@@ -74,10 +76,7 @@ def _first_failure(holds: Callable[[int], bool], start: int, direction: int) -> 
     for distance in (*range(1, 65), *(2**power for power in range(7, _FARTHEST.bit_length()))):
         bad = max(start + direction * distance, 1)
         if not holds(bad):
-            while abs(bad - good) > 1:
-                middle = (good + bad) // 2
-                good, bad = (middle, bad) if holds(middle) else (good, middle)
-            return bad
+            return first_passing(lambda size: not holds(size), good, bad)
         good = bad
     return None
 
@@ -112,9 +111,8 @@ def trace_of(program: torch.export.ExportedProgram) -> Trace:
         for names in (program.graph_signature.user_inputs, program.graph_signature.user_outputs)
     )
     sizes: list[Any] = [n for t in inputs for n in t.shape if isinstance(n, torch.SymInt)]
-    environment = sizes[0].node.shape_env if sizes else None
     return Trace(
         [[expression_of(size) for size in tensor.shape] for tensor in inputs],
         [[expression_of(size) for size in tensor.shape] for tensor in outputs],
-        [environment.replace(guard.expr) for guard in environment.guards] if environment else [],
+        guards_behind(sizes[0]) if sizes else [],
     )

@@ -11,8 +11,9 @@ import torch
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
+from remodeler.providers.pytorch.runnable import Declared
 from remodeler.providers.pytorch.running import restored, silenced
-from remodeler.providers.pytorch.source import Declared, TorchSource
+from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.transformers.inputs import (
     Tensors,

@@ -178,4 +178,4 @@ def test_a_random_source_is_compared_as_far_as_it_can_be(tmp_path):
         saved(tmp_path, "(float[N] x) => (float[N] y) { y = RandomNormalLike(x) }"),
         "model: {inputs: {x: {dtype: float64}}}",
     )
-    assert "the values of `y` were not compared" in result.verification.notes[0]
+    assert "its random numbers fixed, matched in `y`" in result.verification.notes[0]

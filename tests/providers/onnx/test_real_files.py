@@ -41,7 +41,7 @@ def test_piper_with_its_length_bound(tmp_path, scales, is_random):
         "input": ["PHONEMES"],
         "output": [1, 1, None],
     }
-    assert any("random from run to run" in note for note in result.verification.notes) == is_random
+    assert any("random numbers fixed" in note for note in result.verification.notes) == is_random
 
 
 def test_silero_vad_as_the_manual_shows_it(tmp_path):

@@ -1,0 +1,14 @@
+"""What may be spent on running a model."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+SECONDS, MEBIBYTES = 60, 4096
+
+
+class Budget(NamedTuple):
+    """The time for one subnet's search or verification, and the memory for one run."""
+
+    seconds: float = SECONDS
+    mebibytes: float = MEBIBYTES

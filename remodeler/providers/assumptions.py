@@ -1,0 +1,131 @@
+"""What a source can tell of the assumptions that an export of it makes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeAlias
+
+from remodeler.appliers.examples import Array
+from remodeler.dims import Dim, Sizes
+from remodeler.dims.conditions import Condition
+from remodeler.model.errors import CannotCompare
+from remodeler.model.frozen import EMPTY
+from remodeler.model.signature import Shape
+
+# What takes the place of each random draw. Neither is 0 or 1, so that a wrong scale shows.
+NORMAL_DRAW, UNIFORM_DRAW = 0.5, 0.75
+
+
+class Effect(Enum):
+    """What an op does at sizes that break one of its guards."""
+
+    NONE = auto()
+    REFUSES = auto()
+    CHANGES = auto()
+
+
+def changes(sizes: Sizes) -> Effect:
+    return Effect.CHANGES
+
+
+def refuses(sizes: Sizes) -> Effect:
+    return Effect.REFUSES
+
+
+class Guard(NamedTuple):
+    """Something that is true of the sizes on one path."""
+
+    condition: Condition
+    where: str | None
+    effect_at: Callable[[Sizes], Effect] = changes
+
+
+class Work(NamedTuple):
+    """Tensors of one kind that a run makes."""
+
+    values: Dim  # in each of them
+    multiplications: Dim  # for each value
+    tensors: int
+
+
+class Path(NamedTuple):
+    """One way through a source, and the sizes that take it. All is by RAW symbol.
+
+    Attributes:
+        guards: In the order of the source's work.
+        graph: Equal for paths that do the same.
+        refusal: The error in which the path ends, if it does.
+        end: The place of that error.
+        shapes: Those of the outputs, where the signature is not made from this very path.
+        corners: Sizes that are worth a run, though the graph is the same.
+        work: As far as the sizes decide it.
+        has_unknown_work: Whether there is more.
+        read_at: The lines that take values from tensors which depend on inputs or sizes.
+        greatest: By position, a bound on the values of an integer output.
+    """
+
+    guards: Sequence[Guard]
+    graph: str = ""
+    refusal: str | None = None
+    end: str | None = None
+    shapes: Sequence[Shape] = ()
+    corners: Sequence[Condition] = ()
+    work: Sequence[Work] = ()
+    has_unknown_work: bool = True
+    read_at: Collection[str] = ()
+    greatest: Mapping[int, Dim] = EMPTY
+
+
+class Untraceable(Exception):
+    """The source cannot be followed with symbolic sizes."""
+
+    def __init__(self, cause: str, where: str | None = None, *, needs_values: bool = False) -> None:
+        super().__init__(cause)
+        self.where, self.needs_values = where, needs_values
+
+
+class CannotRun(CannotCompare):
+    """No runtime here can load the source."""
+
+
+class OnMetaDevice(CannotCompare):
+    """The source has no weights."""
+
+
+class Site(NamedTuple):
+    """A line that takes a value out of a tensor, and how often it did so before in this run."""
+
+    where: str
+    turn: int
+
+
+# A bool, a number, or anything else for a list or an array.
+Reads: TypeAlias = Mapping[Site, Any]
+
+
+class Observation(NamedTuple):
+    """One run of a source.
+
+    Attributes:
+        reads: The values that its Python code took from tensors.
+        varying: Those of them that depend on the inputs' values, or on noise.
+        ops: The names of its ops, in order.
+        numbers: The numbers that its ops were given.
+        changed: Its buffers and attributes that the run changed.
+        noise: Where it drew random numbers, if it did.
+        saturates: Whether it has an op such as a sigmoid, which runtimes only approximate.
+    """
+
+    outputs: list[Array]
+    reads: Reads = EMPTY
+    varying: Collection[Site] = ()
+    ops: Sequence[str] = ()
+    numbers: Sequence[float] = ()
+    changed: Sequence[str] = ()
+    noise: str | None = None
+    saturates: bool = False
+
+
+class Raised(Exception):
+    """A run that was forced another way ended in the model's own `raise`, and asked no more."""

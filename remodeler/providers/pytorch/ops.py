@@ -1,0 +1,68 @@
+"""What the tracer and the watcher both need to know of a call of torch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+# Calls that hand a tensor's values to Python.
+TESTS = frozenset(["__bool__", "is_nonzero", "equal", "allclose", "__contains__"])
+NUMBERS = frozenset(["item", "__int__", "__float__", "__index__"])
+READS = TESTS | NUMBERS | {"tolist", "numpy", "__array__"}
+
+_FACTS = frozenset(
+    """__get__ __len__ size dim ndimension numel nelement is_floating_point is_complex element_size
+    is_contiguous stride __hash__ __repr__ __format__ get_device data_ptr""".split()  # noqa: SIM905
+)
+
+
+def name_of_op(func: Any) -> str:
+    name: str = getattr(func, "__name__", type(func).__name__)
+    # `x.T` and `x.data` are attributes too, and give tensors.
+    own = getattr(func.__self__, "__name__", "") if name == "__get__" else ""
+    return own if own in ("T", "mT", "H", "mH", "data", "real", "imag") else name
+
+
+def is_fact(name: str) -> bool:
+    """Whether the call only tells of a tensor's shape or type."""
+    return name in _FACTS
+
+
+def flattened(value: Any) -> Iterator[Any]:
+    """All that is within an op's arguments or results."""
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from flattened(item)
+    elif isinstance(value, Mapping):
+        yield from flattened(list(value.values()))
+    elif isinstance(value, slice):
+        yield from (value.start, value.stop, value.step)
+    else:
+        yield value
+
+
+def tensors_within(value: Any) -> list[torch.Tensor]:
+    return [each for each in flattened(value) if isinstance(each, torch.Tensor)]
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Arguments like these, with each part changed."""
+    if isinstance(value, tuple | list):
+        return (list if isinstance(value, list) else tuple)(mapped(each, change) for each in value)
+    if isinstance(value, Mapping):
+        return {key: mapped(item, change) for key, item in value.items()}
+    if isinstance(value, slice):
+        return slice(*map(change, (value.start, value.stop, value.step)))
+    return change(value)
+
+
+def plain_cond(test: Any, if_true: Any, if_false: Any, operands: Any = ()) -> Any:
+    """In place of `torch.cond`, which would compile. An export keeps both of its ways."""
+    ways = if_true(*operands), if_false(*operands)
+    if not isinstance(test, torch.Tensor):
+        return ways[0 if test else 1]
+    if isinstance(ways[0], torch.Tensor):
+        return torch.where(test.reshape(()), *ways)
+    return tuple(torch.where(test.reshape(()), a, b) for a, b in zip(*ways, strict=True))

@@ -1,0 +1,240 @@
+"""One call of a module on tensors with symbolic sizes and no values, and all that it assumes.
+
+Unlike `torch.export`, it follows the path of an eager call, builds no graph to run, and tells a
+question that the model's Python asks from one that an op asks for its own ends.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from types import FrameType
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from remodeler.dims import Dim, Sizes, evaluate, symbol
+from remodeler.dims.conditions import Comparison
+from remodeler.providers.assumptions import Effect, Guard, Reads, changes, refuses
+from remodeler.providers.pytorch.following import SYMBOLIC, Namespace
+from remodeler.providers.pytorch.frames import Sites, model_frame, place_of
+from remodeler.providers.pytorch.guards import to_condition
+from remodeler.providers.pytorch.ledger import Ledger
+from remodeler.providers.pytorch.ops import (
+    NUMBERS,
+    READS,
+    TESTS,
+    flattened,
+    is_fact,
+    mapped,
+    name_of_op,
+    plain_cond,
+    tensors_within,
+)
+from remodeler.providers.pytorch.stand_ins import with_symbolic_sizes
+from remodeler.providers.pytorch.symbolic import to_dim
+from remodeler.torch_internals import SymbolicSizes, example_of, expression_of, is_fake
+
+
+class _Op(NamedTuple):
+    func: Callable[..., Any]
+    args: Any
+    named: dict[str, Any]
+    questions: dict[Any, Any]
+
+
+class Recording(TorchFunctionMode):
+    """`reads` has the values that a real run took from its tensors, since these have none."""
+
+    def __init__(self, sizes: Sizes, may_be_empty: Sequence[str], reads: Reads) -> None:
+        super().__init__()
+        self.at, self._reads, self._sites = sizes, reads, Sites()
+        self.torch = SymbolicSizes(self._asked)
+        self.sizes = {
+            name: self.torch.size(name, size, may_be_empty=name in may_be_empty)
+            for name, size in sizes.items()
+        }
+        free = {name: size for name, size in self.sizes.items() if not isinstance(size, int)}
+        self.symbols: dict[Any, Dim] = {expression_of(s): symbol(n) for n, s in free.items()}
+        self.guards = [
+            Guard(Comparison(symbol(name) - sizes[name], "=="), None)
+            for name in sizes.keys() - free.keys()
+        ]
+        self.ledger = Ledger()
+        self.losses: dict[int, Namespace] = {}  # where a size was turned into a number
+        self.read_at: set[str] = set()
+        self.is_like_export = True  # whether `torch.export` would have found the same shapes
+        self._op: _Op | None = None
+        self._known: set[Any] = set()
+        self._graph = hashlib.sha256()
+        self._tensors: dict[int, tuple[int, torch.Tensor]] = {}
+
+    def inputs(self, shapes: Sequence[Sequence[Dim]], like: Sequence[torch.Tensor]) -> list[Any]:
+        self._op = _Op(torch.empty, (), {}, {})
+        with self.torch.tracing():
+            made = [
+                torch.empty([evaluate(dim, self.sizes) for dim in shape], dtype=own.dtype)
+                for shape, own in zip(shapes, like, strict=True)
+            ]
+        self._op = None
+        self._note("inputs", made)
+        return made
+
+    def graph(self, outputs: Sequence[torch.Tensor]) -> str:
+        self._note("outputs", outputs)
+        return self._graph.hexdigest()
+
+    def in_our_words(self, message: str) -> str:
+        names = {str(own): str(dim) for own, dim in self.symbols.items()}
+        return re.sub(r"\bs\d+\b", lambda word: names.get(word[0], word[0]), message)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        hashing = partial(self._hash, torch.SymInt.__hash__)
+        with (
+            patch.object(torch.SymInt, "__hash__", lambda size: hashing(size)),
+            patch.object(torch, "cond", plain_cond),
+            self,
+        ):
+            yield
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, named = name_of_op(func), kwargs or {}
+        parts = flattened((args, named))
+        if not any(isinstance(each, SYMBOLIC) or is_fake(each) for each in parts):
+            if name in READS:
+                self._sites.here()  # a real run counts it too
+            result = func(*args, **named)
+        elif name in READS:
+            return self._read(name)
+        elif name == "__len__":
+            return args[0].shape[0]
+        else:
+            result = self._traced(name, _Op(with_symbolic_sizes(func, args), args, named, {}))
+        self.is_like_export &= "packed" not in name
+        if not is_fact(name):
+            self._note(name, (args, named, result))
+            self.ledger.enter(name, args, named, result)
+        return result
+
+    def _traced(self, name: str, op: _Op) -> Any:
+        self._op, replacements = op, self.torch.replacements
+        effect = changes
+        try:
+            with self.torch.tracing():
+                result = op.func(*op.args, **op.named)
+            effect = partial(self._effect, op, result, self.torch.replacements > replacements)
+        finally:
+            self._op = None
+            shapes = str([each.shape for each in tensors_within(op.args)]) if op.questions else ""
+            for question, answer in op.questions.items():
+                self._assume(question, answer, (name, shapes), effect)
+        last = self.ledger.greatest(op.args[0]) if name == "embedding" else None
+        if last is not None and (index := to_dim(last, self.symbols)) is not None:
+            fits = Comparison(op.args[1].shape[0] - 1 - index)
+            self.guards.append(Guard(fits, place_of(model_frame()), refuses))
+        return result
+
+    def _asked(self, question: Any, answer: Any) -> bool:
+        if not question.free_symbols or not question.free_symbols <= self.symbols.keys():
+            return True
+        is_test = isinstance(answer, bool)
+        if self._op is not None:
+            self._op.questions[question] = answer
+            self.is_like_export &= is_test
+            return is_test
+        frame = model_frame()
+        if not is_test:
+            self._lost_in(frame)
+        elif frame and not {"min", "max"}.isdisjoint(frame.f_code.co_names):
+            self.is_like_export = False  # it makes formulas of them
+        self._assume(question, answer, None, changes)
+        return True
+
+    def _assume(
+        self, question: Any, answer: Any, asker: Any, effect: Callable[[Sizes], Effect]
+    ) -> None:
+        if (question, asker) not in self._known:
+            self._known.add((question, asker))
+            condition = to_condition(question, answer, self.symbols, self.at)
+            self.guards.append(Guard(condition, place_of(model_frame()), effect))
+
+    def _effect(self, op: _Op, result: Any, has_replaced: bool, sizes: Sizes) -> Effect:
+        """Runs the one op on the meta device, to see whether its traced shapes still hold."""
+        values = {each: sizes[str(dim)] for each, dim in self.symbols.items()}
+
+        def there(part: Any) -> Any:
+            if isinstance(part, torch.Tensor):
+                return torch.empty(mapped(part.shape, there), dtype=part.dtype, device="meta")
+            if isinstance(part, SYMBOLIC):
+                value = expression_of(part).xreplace(values)
+                return type(example_of(part))(value)
+            return part
+
+        def shapes(tensors: Any) -> list[Any]:
+            return [mapped(each.shape, there) for each in tensors_within(tensors)]
+
+        if any(example_of(n) is None for n in _sizes_within((op.args, op.named, result))):
+            return Effect.NONE  # the data decides its shapes, which the graph then follows
+        try:
+            with torch.device("meta"), torch.no_grad():
+                args, named = mapped((op.args, op.named), there)
+                is_same = shapes(op.func(*args, **named)) == shapes(result)
+        except NotImplementedError:
+            return Effect.CHANGES
+        except Exception:
+            return Effect.REFUSES
+        return Effect.NONE if is_same and not has_replaced else Effect.CHANGES
+
+    def _read(self, name: str) -> Any:
+        site, self.is_like_export = self._sites.here(), False
+        self.read_at.add(site.where)
+        value = self._reads.get(site, False if name in TESTS else None)
+        if value is None:
+            raise NotImplementedError(f"`{name.strip('_')}` needs the values of a tensor")
+        if name in NUMBERS - {"item"}:
+            self._lost_in(model_frame())
+        # The longest of a batch's lengths is the size of its axis.
+        same = (self.sizes[each] for each, size in self.at.items() if size == value and size > 2)
+        return next(same, value) if name == "item" and isinstance(value, int) else value
+
+    def _lost_in(self, frame: FrameType | None) -> None:
+        self.is_like_export = False
+        if frame:
+            self.losses[id(frame.f_globals)] = frame.f_globals
+
+    def _hash(self, original: Callable[[Any], int], size: Any) -> int:
+        """A size that is looked up is compared with the keys in reach, and else matches none."""
+        if self._op is not None or (frame := model_frame()) is None:
+            return original(size)
+        self.is_like_export = False
+        key = next((key for key in _whole_keys(frame) if size == key), None)
+        return hash((id(self), expression_of(size)) if key is None else key)
+
+    def _note(self, name: str, parts: Any) -> None:
+        def told(part: Any) -> Any:
+            if isinstance(part, torch.Tensor):
+                number, _ = self._tensors.setdefault(id(part), (len(self._tensors), part))
+                return number, id(part) if isinstance(part, torch.nn.Parameter) else 0
+            return part.tobytes() if hasattr(part, "tobytes") else part
+
+        self._graph.update(repr((name, mapped(parts, told))).encode())
+
+
+def _sizes_within(parts: Any) -> list[Any]:
+    shapes = [each.shape for each in tensors_within(parts)]
+    return [each for each in flattened((parts, shapes)) if isinstance(each, SYMBOLIC)]
+
+
+def _whole_keys(frame: FrameType) -> list[int]:
+    """The whole numbers in the keys of the dicts and sets that this code names."""
+    owners = [getattr(each, "__dict__", {}) for each in frame.f_locals.values()]
+    named = [o.get(name) for o in (frame.f_globals, *owners) for name in frame.f_code.co_names]
+    near = (*frame.f_code.co_consts, *frame.f_locals.values(), *named)
+    keys = [list(each) for each in near if isinstance(each, Mapping | set | frozenset | tuple)]
+    return sorted({key for key in flattened(keys) if type(key) is int})

@@ -1,0 +1,113 @@
+"""A real run of a module, watched: which values its Python reads, and what its ops are given."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
+
+from remodeler.providers.assumptions import Reads, Site
+from remodeler.providers.pytorch.frames import Sites, model_frame, place_of
+from remodeler.providers.pytorch.noise import draws_noise
+from remodeler.providers.pytorch.ops import (
+    READS,
+    TESTS,
+    flattened,
+    is_fact,
+    mapped,
+    name_of_op,
+    tensors_within,
+)
+from remodeler.torch_internals import viewed_tensor
+
+_RANKINGS = frozenset(["argmax", "argmin", "max", "min", "topk", "sort", "argsort", "kthvalue"])
+_SATURATING = frozenset(
+    ["sigmoid", "tanh", "erf", "gelu", "silu", "elu", "softplus", "lstm", "gru"]
+)
+_ROUNDING = 2  # units in the last place, for each op
+_TIE = 64  # scores that are this many such units apart may be ranked either way
+
+
+class Watcher(TorchFunctionMode):
+    """With `forced`, those reads give other values. With `rounding`, a seed, every result is
+    rounded a little differently, as another runtime might; its negative does the opposite.
+    """
+
+    def __init__(self, inputs: list[torch.Tensor], forced: Reads, rounding: int) -> None:
+        super().__init__()
+        self.reads: dict[Site, Any] = {}
+        self.ops: list[str] = []
+        self.numbers: list[float] = []
+        self.noise: str | None = None
+        self.has_chosen_since_forced = self.failed_in_op = False
+        self.varying: list[Site] = []
+        self._forced, self._sites = forced, Sites()
+        self._varying = WeakIdKeyDictionary(dict.fromkeys(inputs))
+        self._last_forced: tuple[Any, Any] = None, None
+        self._sign = (rounding > 0) - (rounding < 0)
+        self._random = torch.Generator().manual_seed(abs(rounding))
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, named = name_of_op(func), kwargs or {}
+        if is_fact(name):
+            return func(*args, **named)
+        parts = list(flattened((args, named)))
+        given = [each for each in parts if isinstance(each, torch.Tensor)]
+        varies = any(map(self._varies, given))
+        if name == "__bool__" and self._last_forced[0] is args[0]:  # asked again, for a message
+            return self._last_forced[1]
+        if name in READS:
+            return self._read(name, func(*args, **named), varies, args[0])
+        if self._sign and name in _RANKINGS and len(given) == 1:
+            args, named = mapped((args, named), self._untied)
+        self.failed_in_op = True
+        result = func(*args, **named)
+        self.failed_in_op = False
+        self.ops.append(name)
+        self.numbers += [each for each in parts if type(each) in (int, float)]
+        if draws_noise(name, args, named):
+            self.noise, varies = self.noise or place_of(model_frame()) or name, True
+        made = tensors_within(result) or given[:1]  # `x[i] = y` returns nothing
+        for tensor in made if varies else ():
+            self._varying[tensor] = None
+            if (base := viewed_tensor(tensor)) is not None and any(tensor is g for g in given):
+                self._varying[base] = None
+            elif self._sign and base is None and not any(tensor is each for each in given):
+                self._round(tensor)
+        return result
+
+    @property
+    def saturates(self) -> bool:
+        return not _SATURATING.isdisjoint(self.ops)
+
+    def _varies(self, tensor: torch.Tensor) -> bool:
+        base = viewed_tensor(tensor)
+        return tensor in self._varying or (base is not None and base in self._varying)
+
+    def _read(self, name: str, value: Any, varies: bool, tensor: Any) -> Any:
+        site = self._sites.here()
+        if varies:
+            self.varying.append(site)
+            is_past_forced = any(each in self.reads for each in self._forced)
+            self.has_chosen_since_forced |= name in TESTS and is_past_forced
+        self.reads[site] = self._forced.get(site, value)
+        if site in self._forced and name == "__bool__":
+            self._last_forced = tensor, self.reads[site]
+        return self.reads[site]
+
+    def _shake(self, tensor: torch.Tensor, units: int) -> torch.Tensor:
+        shake = torch.randn(tensor.shape, generator=self._random).to(tensor.device, tensor.dtype)
+        return shake * (self._sign * units * torch.finfo(tensor.dtype).eps)
+
+    def _round(self, tensor: torch.Tensor) -> None:
+        if tensor.is_floating_point() and tensor.layout == torch.strided:
+            # Whole numbers are exact, and may be counts. Infinities are whole too.
+            shaken = tensor * (1 + self._shake(tensor, _ROUNDING))
+            tensor.copy_(torch.where(tensor == tensor.round(), tensor, shaken))
+
+    def _untied(self, part: Any) -> Any:
+        if not (isinstance(part, torch.Tensor) and part.is_floating_point() and part.numel()):
+            return part
+        return part + (part.nan_to_num(0, 0, 0).abs() + 1e-30) * self._shake(part, _TIE)

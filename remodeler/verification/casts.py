@@ -1,0 +1,154 @@
+"""The obligation of narrow types: no cast at the boundary may change an integer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import combinations
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from remodeler.appliers.arrays import at_boundary, at_model, expected_outputs, raw_sizes
+from remodeler.contracts.contract import sizes_text
+from remodeler.dims import Dim, Sizes, evaluate, substitute, symbol, symbols_of
+from remodeler.dims.conditions import Comparison, negated
+from remodeler.dims.search import Undecided
+from remodeler.model.dtypes import FLOATS, INTEGER_RANGES
+from remodeler.model.errors import VerificationError
+from remodeler.model.report import Doubt
+from remodeler.model.spelling import quoted
+from remodeler.verification.narrowing import Narrowing
+from remodeler.verification.regions import Need
+from remodeler.verification.sampling import SPARE, Sampler
+
+_PLENTY = 2**24  # an integer that is no formula of sizes is taken to stay below this
+_OFFSETS = (0, 1, 2, 3, 5, 8, 13, 34, 89, 233, 610)
+
+
+class _Cast(NamedTuple):
+    what: str
+    dtype: str
+    greatest: Dim | None
+
+
+def hold_casts(sampler: Sampler, narrowing: Narrowing) -> list[Doubt]:
+    """Refuses a cast that loses values, or bounds the symbol that would lead it to."""
+    doubts = []
+    for cast in (*_of_inputs(sampler), *_of_outputs(sampler)):
+        limit = _exact_up_to(cast.dtype)
+        if cast.greatest is not None:
+            _hold(cast, Comparison(limit - cast.greatest), sampler, narrowing)
+        elif limit < _PLENTY:
+            message = (
+                f"{cast.what} is cast to {cast.dtype}, which is exact up to {limit}, and nothing "
+                "shows that its values stay below that; give it a wider `dtype`"
+            )
+            doubts.append(Doubt(code="narrow-type", message=message))
+    return doubts
+
+
+def _exact_up_to(dtype: str) -> int:
+    return int(2 ** FLOATS[dtype][0] if dtype in FLOATS else INTEGER_RANGES[dtype][1])
+
+
+def _narrows(inner: str, outer: str) -> bool:
+    if inner not in INTEGER_RANGES or outer == "bool" or outer not in (*FLOATS, *INTEGER_RANGES):
+        return False
+    return _exact_up_to(outer) < _exact_up_to(inner)
+
+
+def _hold(cast: _Cast, fits: Comparison, sampler: Sampler, narrowing: Narrowing) -> None:
+    names, limit = sorted(symbols_of(fits.dim)), _exact_up_to(cast.dtype)
+    with suppress(Undecided):
+        if sampler.find(negated(fits)) is None:
+            return
+    sizes = sampler.served_near({}, negated(fits))
+    if sizes is None:
+        return
+    assert cast.greatest is not None
+    told = f"{cast.what} is {cast.dtype}, which is exact up to {limit}"
+    open_ended = [name for name in names if sampler.contract.ranges[name].greatest == inf]
+    if len(names) == 1 and open_ended and evaluate(fits.dim, sampler.base) >= 0:
+        narrowing.add([Need(fits, sizes, told)], reason=told)
+    elif limit < _PLENTY or not open_ended:
+        at = f" at {sizes_text({name: sizes[name] for name in names})}" if names else ""
+        bound = f"`symbols: {{{names[0]}: {{max: {sizes[names[0]] - 1}}}}}`" if names else ""
+        raise VerificationError(
+            f"{told}, but it can be {evaluate(cast.greatest, sizes)}{at}; give it a wider `dtype`"
+            + (f", or state {bound}" if len(names) == 1 else "")
+        )
+
+
+def _of_inputs(sampler: Sampler) -> Iterator[_Cast]:
+    """A length must be able to tell its axis's size, and ids to be those of the example."""
+    plan, examples = sampler.plan, sampler.source.examples
+    for own, array, measured in zip(plan.inputs, examples.arrays, examples.measured, strict=True):
+        outer = None if own.slot is None else plan.final.inputs[own.slot]
+        if outer and array.size and _narrows(own.inner.dtype, outer.dtype):
+            greatest = plan.sizes[measured] if measured else int(array.max())
+            yield _Cast(f"input {quoted(outer.name)}", outer.dtype, greatest)
+
+
+def _of_outputs(sampler: Sampler) -> Iterator[_Cast]:
+    plan = sampler.plan
+    paths = [path for path in sampler.paths if path.refusal is None]
+    runs: list[tuple[Sizes, list[int]]] = []
+    for slot, (i, own) in enumerate(plan.kept):
+        outer = plan.final.outputs[slot]
+        if not _narrows(own.inner.dtype, outer.dtype):
+            continue
+        what = f"output {quoted(outer.name)}"
+        if paths and all(i in path.greatest for path in paths):
+            bounds = {substitute(path.greatest[i], plan.sizes) for path in paths}
+            yield from (_Cast(what, outer.dtype, bound) for bound in bounds)
+        else:
+            runs = runs or list(_full_runs(sampler))
+            seen = [(sizes, greatest[slot]) for sizes, greatest in runs]
+            yield _Cast(what, outer.dtype, _formula(seen, sampler))
+
+
+def _full_runs(sampler: Sampler) -> Iterator[tuple[Sizes, list[int]]]:
+    """The greatest value of each output, where every length is that of its axis."""
+    plan, names = sampler.plan, sampler.dynamic
+    for turn, offset in enumerate(_OFFSETS if names else _OFFSETS[:1]):
+        # One symbol at a time goes far, which keeps the runs small.
+        far = names[turn % len(names)] if names else None
+        wish = {n: sampler.base[n] + (offset if n == far else turn % 3) for n in names}
+        if (sizes := sampler.towards(wish, SPARE)) is not None:
+            boundary = at_boundary(plan, sampler.source.examples.resized(raw_sizes(plan, sizes)))
+            sample = sampler.run(sizes, boundary, at_model(plan, boundary, sizes))
+            if not isinstance(sample, str):
+                arrays = expected_outputs(plan, sample.seen.outputs, sizes)
+                whole = (a if a.dtype.kind in "iu" else np.zeros(0, int) for a in arrays)
+                yield sizes, [int(np.abs(array).max(initial=0)) for array in whole]
+
+
+def _formula(seen: Sequence[tuple[Sizes, int]], sampler: Sampler) -> Dim | None:
+    """A formula of sizes that all runs bear out. A number that never moves shows nothing."""
+    if not seen:
+        return None
+    (first, value), final = seen[0], sampler.plan.final
+    shapes = [dim for t in (*sampler.plan.outputs, *sampler.plan.inputs) for dim in t.inner.shape]
+    if not sampler.dynamic:  # a length that the pins decide
+        has_lengths = any(sampler.source.examples.measured)
+        return value if has_lengths and value in shapes else None
+    if len({value for _, value in seen}) < 3:
+        return None
+    symbols = [symbol(name) for name in final.input_symbols]
+    products = [a * b for a, b in combinations(symbols, 2)] + [each * each for each in symbols]
+    options: list[Dim] = [dim for dim in (*shapes, *products) if dim is not None]
+    for each in symbols:
+        ordered = sorted((evaluate(each, sizes), value) for sizes, value in seen)
+        (x, y), (far_x, far_y) = ordered[0], ordered[-1]
+        if far_x > x and far_y > y:
+            options.append((far_y - y) // (far_x - x) * each)
+            step = round((far_x - x) / (far_y - y))
+            steps = range(max(step - 2, 1), step + 3)
+            options += [(each + rest) // by for by in steps for rest in range(by)]
+    for option in options:
+        fitted = option + (value - evaluate(option, first))
+        if all(evaluate(fitted, sizes) == value for sizes, value in seen):
+            return fitted
+    return None

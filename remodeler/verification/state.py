@@ -1,0 +1,37 @@
+"""The obligation of state: a call's results may not depend on the calls before it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from remodeler.model.errors import VerificationError
+from remodeler.model.spelling import listing, quoted
+from remodeler.verification.comparison import agree, is_float
+from remodeler.verification.sampling import SPARE, Sampler
+
+_OTHER_SIZES = 3
+
+
+def refuse_state(sampler: Sampler) -> None:
+    samples = list(sampler.allowed())
+    first, source = samples[0], sampler.source
+    if writers := [sample for sample in samples if sample.seen.changed]:
+        cheap = [each for each in samples[1:] if sampler.can_afford(each.sizes, SPARE)]
+        cheap.sort(key=lambda sample: -sum(array.size for array in sample.inputs))
+        calls = [each.inputs for each in (writers[0], first, *cheap[:_OTHER_SIZES], *cheap[-1:])]
+        # A running peak moves only for a louder input.
+        calls.append([np.array(a * 10, a.dtype) if is_float(a) else a for a in writers[0].inputs])
+        if names := source.lasting_state(calls, agree):
+            raise VerificationError(
+                f"`forward` changes {listing(names)}, which a later call reads, and an export "
+                f"would freeze it; {_remedy(names, sampler)}"
+            )
+    if first.seen.noise is None and not agree(source.run(first.inputs), first.seen.outputs):
+        raise VerificationError(
+            "a second call on the same inputs gives other results, so the model keeps state "
+            "outside its buffers and attributes; pass that state in and out"
+        )
+
+
+def _remedy(names: list[str], sampler: Sampler) -> str:
+    return f"pass {quoted(names[0])} in as an input, and return its new value"

@@ -1,0 +1,134 @@
+"""All that can be learnt from the source alone, before any artifact is written."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from remodeler.appliers.arrays import expected_outputs, final_sizes, made_up_settings, trial_inputs
+from remodeler.appliers.examples import Array
+from remodeler.contracts.contract import sizes_text
+from remodeler.dims import Sizes
+from remodeler.model.budget import Budget
+from remodeler.model.errors import VerificationError
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.report import Doubt
+from remodeler.model.spelling import listing, quoted
+from remodeler.providers.assumptions import CannotRun, OnMetaDevice
+from remodeler.verification.casts import hold_casts
+from remodeler.verification.comparison import COLUMN_VALUES
+from remodeler.verification.cover import Cover
+from remodeler.verification.goals import Goals
+from remodeler.verification.narrowing import Narrowing
+from remodeler.verification.sampling import SPARE, Sampler
+from remodeler.verification.state import refuse_state
+from remodeler.verification.subjects import Source
+from remodeler.verification.values import Values
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Study:
+    """`plan` is the one to export: its contract promises only what the source serves."""
+
+    sampler: Sampler
+    tolerance: float | None = None
+    doubts: list[Doubt] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def plan(self) -> SubnetPlan:
+        return self.sampler.plan
+
+    def samples(self) -> Iterator[tuple[Sizes, list[Array], list[Array]]]:
+        """Sizes, the boundary's inputs, and the outputs that are due before their cast."""
+        for sample in self.sampler.allowed():
+            results = self.sampler.outputs_of(sample)
+            yield sample.sizes, sample.boundary, expected_outputs(self.plan, results, sample.sizes)
+
+
+def examine(
+    plan: SubnetPlan, source: Source, budget: Budget, tolerance: float | None = None
+) -> Study:
+    """Raises `VerificationError` for what no export of this source could get right."""
+    _log.info("examining what an export of %s assumes", quoted(plan.final.name))
+    sampler = Sampler(plan, source, budget)
+    try:
+        cover, values, study = _settle_contract(sampler)
+    except CannotRun as error:
+        study = narrow(plan, source, budget)
+        message = f"{error}, so nothing was compared"
+        study.doubts.append(Doubt(code="source-not-run", message=message))
+        return study
+    study.tolerance = tolerance
+    study.doubts += cover.settle()
+    _add_variety(sampler)
+    refuse_state(sampler)
+    study.doubts += values.settle()
+    study.notes += made_up_settings(plan, source.examples)
+    return study
+
+
+def served_plan(plan: SubnetPlan, source: Source, budget: Budget) -> SubnetPlan:
+    """The plan with the contract that a verified export would have."""
+    try:
+        return _settle_contract(Sampler(plan, source, budget))[-1].plan
+    except (CannotRun, OnMetaDevice):
+        return narrow(plan, source, budget).plan
+    except VerificationError as error:
+        _log.warning("an export of %s would fail: %s", quoted(plan.final.name), error)
+        return plan
+
+
+def narrow(plan: SubnetPlan, source: Source, budget: Budget) -> Study:
+    """With no run: the contract, as far as the source's guards or its graph narrow it."""
+    sampler = Sampler(plan, source, budget)
+    if sampler.dynamic:
+        narrowing, example = Narrowing(sampler), final_sizes(plan, source.examples.sizes)
+        sampler.base = sampler.served_near(example) or example
+        narrowing.add(Cover(sampler, may_run=False).needs())
+        narrowing.warn()
+    return Study(sampler)
+
+
+def _settle_contract(sampler: Sampler) -> tuple[Cover, Values, Study]:
+    sampler.start()
+    cover, narrowing = Cover(sampler), Narrowing(sampler)
+    narrowing.add(cover.needs())
+    _start_within(sampler)
+    doubts = hold_casts(sampler, narrowing)
+    goals, values = Goals(sampler), Values(sampler, is_traced=cover.obstacle is None)
+    if not cover.is_whole or values.may_depend_on_sizes():
+        goals.climb()
+    narrowing.add(goals.needs)
+    _require_two_sizes(sampler, goals)
+    narrowing.warn()
+    return cover, values, Study(sampler, doubts=doubts, notes=goals.notes)
+
+
+def _start_within(sampler: Sampler) -> None:
+    """A model that takes 57 to 64 is narrowed to multiples, which its first run may not be."""
+    if sampler.contract.objection(sampler.base) and (sizes := sampler.served_near({})):
+        sampler.base = sizes
+        sampler.attempt(sizes)
+
+
+def _require_two_sizes(sampler: Sampler, goals: Goals) -> None:
+    for name in sampler.dynamic:
+        refusals = [need for need in goals.needs if need.refused[name] != sampler.base[name]]
+        if refusals and len({sample.sizes[name] for sample in sampler.allowed()}) < 2:
+            raise VerificationError(
+                f"{listing([name])} could be compared at one size only, since the source refuses "
+                f"{sizes_text(refusals[0].refused)} ({refusals[0].cause}); pin it with "
+                "`eval_symbols`, state its sizes in `symbols`, or supply valid inputs"
+            )
+
+
+def _add_variety(sampler: Sampler) -> None:
+    """Where there are few sizes to try, other values show each column's own scale."""
+    plan, examples, sizes = sampler.plan, sampler.source.examples, sampler.base
+    if examples.maker is None and sampler.cost(sizes).seconds < sampler.budget.seconds * SPARE / 4:
+        for seed in range(len(sampler.samples), COLUMN_VALUES):
+            sampler.first_taken(sizes, trial_inputs(plan, examples, sizes, seed))

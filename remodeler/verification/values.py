@@ -1,0 +1,173 @@
+"""The obligation of values: each way that a value can send the model is run, or cannot matter."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from math import inf
+from typing import Any, Literal
+
+from remodeler.appliers.arrays import at_model, contrary_inputs
+from remodeler.model.errors import CannotCompare
+from remodeler.model.report import Doubt
+from remodeler.model.spelling import quoted
+from remodeler.providers.assumptions import Observation, Raised, Site
+from remodeler.verification.comparison import agree
+from remodeler.verification.sampling import Sample, Sampler
+from remodeler.verification.variations import variations
+
+_SEARCH_SHARE = 1 / 3
+_SAMPLES_OF_A_WAY = 3
+# Ways that differ by these ops alone, and agree on random inputs, agree on all.
+_SMOOTH = frozenset(
+    """add sub mul div neg rsub __rsub__ __rdiv__ matmul linear sum mean clone contiguous view
+    reshape to float transpose permute unsqueeze squeeze expand detach flatten""".split()  # noqa: SIM905
+)
+_ADVICE = "write it with `torch.where` or `torch.cond`, or fix the input with `constant`"
+
+
+class Values:
+    def __init__(self, sampler: Sampler, *, is_traced: bool) -> None:
+        self._sampler, self._is_traced = sampler, is_traced
+        self._symbolic = {where for path in sampler.paths for where in path.read_at}
+        self._harmless: dict[tuple[Site, object], bool] = {}
+        self._deadline = inf
+
+    def may_depend_on_sizes(self) -> bool:
+        """Whether a way is still open, as one that a length or a position decides may be."""
+        return any(self._open())
+
+    def settle(self) -> list[Doubt]:
+        self._deadline = time.process_time() + self._sampler.budget.seconds * _SEARCH_SHARE
+        self._steer()
+        if not self._is_traced or any(self._open()):
+            self._search()
+        found = {site.where: is_test for site, is_test in self._open()}
+        return [_doubt(where, is_test) for where, is_test in found.items()]
+
+    def _steer(self) -> None:
+        """A length short of its axis, and a setting at another value, whatever the code does."""
+        sampler = self._sampler
+        plan, examples, sizes = sampler.plan, sampler.source.examples, sampler.base
+        staying = [own.inner.name for own in plan.inputs if own.slot is not None]
+        for name in (name for name in examples.steering if name in staying):
+            sample = sampler.first_taken(sizes, [contrary_inputs(plan, examples, sizes, name)])
+            if isinstance(sample, Sample):
+                sample.label = f"other values of {quoted(name)}"
+                sample.advice = (
+                    "if it never gets those, say so with `constant`, `bind_scalar_to_dim_size` "
+                    "or `make_inputs`"
+                )
+
+    def _reads(self, seen: Observation) -> dict[Site, Any]:
+        varying = set(seen.varying)
+        return {s: v for s, v in seen.reads.items() if s in varying or s.where in self._symbolic}
+
+    def _open(self) -> Iterator[tuple[Site, bool]]:
+        """The reads that may lead where no sample has been, and whether each is a test."""
+        visits: dict[Site, list[tuple[Any, Sample]]] = {}
+        for sample in self._sampler.allowed():
+            for site, value in self._reads(sample.seen).items():
+                visits.setdefault(site, []).append((value, sample))
+        for site, own in visits.items():
+            value, sample = own[0]
+            if isinstance(value, bool):
+                if all(each == value for each, _ in own) and not self._is_idle(
+                    sample, site, not value
+                ):
+                    yield site, True
+            elif not isinstance(value, int | float) or not self._is_followed(site, own):
+                yield site, False
+
+    def _forced(
+        self, sample: Sample, site: Site, value: Any
+    ) -> Observation | Literal["raises"] | None:
+        if time.process_time() > self._deadline:
+            return None
+        try:
+            return self._sampler.source.observe(sample.inputs, {site: value})
+        except Raised:
+            return "raises"
+        except CannotCompare:
+            raise
+        except Exception:  # an op failed on values that do not fit that way
+            return None
+
+    def _is_idle(self, sample: Sample, site: Site, value: Any) -> bool:
+        """Whether the model, given this other value, only raises or computes the same."""
+        if (site, value) not in self._harmless:
+            other = self._forced(sample, site, value)
+            self._harmless[site, value] = other == "raises" or (
+                isinstance(other, Observation)
+                and _differing_ops(other, sample.seen) <= _SMOOTH
+                and other.reads.keys() <= sample.seen.reads.keys()
+                and agree(other.outputs, self._sampler.outputs_of(sample))
+            )
+        return self._harmless[site, value]
+
+    def _is_followed(self, site: Site, visits: list[tuple[Any, Sample]]) -> bool:
+        """A number is harmless if nothing depends on it, or if samples would show it frozen."""
+        value, sample = visits[0]
+        extremes = [type(value)(n) for n in (0, -abs(value) - 1, value // 2, 2 * value + 1, 1e4)]
+        extremes += [1e30] if isinstance(value, float) else []
+        if all(self._is_idle(sample, site, each) for each in extremes):
+            return True
+        ways = {tuple(each.seen.ops) for _, each in visits}
+        others = (self._forced(sample, site, each) for each in extremes)
+        if any(isinstance(each, Observation) and tuple(each.ops) not in ways for each in others):
+            return False
+        second = next((each for each, _ in visits if each != value), None)
+        return second is not None and not self._is_idle(sample, site, second)
+
+    def _search(self) -> None:
+        sampler = self._sampler
+        plan, examples = sampler.plan, sampler.source.examples
+        # Values that the user supplied are the only ones known to be valid.
+        free = [
+            own.slot
+            for own in plan.inputs
+            if own.slot is not None
+            and not examples.maker
+            and own.inner.name not in examples.verbatim
+        ]
+        names, samples = [tensor.name for tensor in plan.final.inputs], list(sampler.allowed())
+        ways = Counter({self._way(sample.seen): _SAMPLES_OF_A_WAY for sample in samples})
+        # The first sample, and the first for each read that it does not have.
+        firsts = {site: each for each in samples[::-1] for site in self._reads(each.seen)}
+        for start in {id(each): each for each in (samples[0], *firsts.values())}.values():
+            for label, boundary in variations(names, start.boundary, free, start.seen.numbers):
+                if time.process_time() > self._deadline:
+                    return
+                sample = sampler.run(start.sizes, boundary, at_model(plan, boundary, start.sizes))
+                if (
+                    isinstance(sample, Sample)
+                    and ways[way := self._way(sample.seen)] < _SAMPLES_OF_A_WAY
+                ):
+                    ways[way] += 1
+                    sample.label, sample.advice = label, self._advice(sample, start)
+                    sampler.keep(sample)
+
+    def _way(self, seen: Observation) -> object:
+        tests = tuple(item for item in self._reads(seen).items() if isinstance(item[1], bool))
+        return tests, tuple(seen.ops), tuple(seen.numbers)
+
+    def _advice(self, sample: Sample, start: Sample) -> str:
+        reads, before = self._reads(sample.seen), start.seen.reads
+        changed = (site for site, value in reads.items() if str(before.get(site)) != str(value))
+        place = next((site.where for site in changed), "the model")
+        return f"{place} takes another way there, which the export does not have: {_ADVICE}"
+
+
+def _differing_ops(first: Observation, second: Observation) -> set[str]:
+    a, b = Counter(first.ops), Counter(second.ops)
+    differing = set((a - b) + (b - a))
+    return differing if differing or first.numbers == second.numbers else {"other numbers"}
+
+
+def _doubt(where: str, is_test: bool) -> Doubt:
+    if is_test:
+        message = f"no input was found that takes the other way of this branch on values; {_ADVICE}"
+        return Doubt(code="value-branch", message=message, where=where)
+    message = "a tensor's values pass into Python here, where an export cannot follow them"
+    return Doubt(code="value-read", message=f"{message}; keep them in tensors", where=where)

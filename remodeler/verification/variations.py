@@ -1,0 +1,59 @@
+"""Inputs unlike the example's, for the ways through a model that it never takes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from remodeler.appliers.examples import Array
+from remodeler.model.dtypes import holds
+from remodeler.model.spelling import quoted
+from remodeler.verification.comparison import is_float
+
+_SCALES = (10, 0.1, 1e3, 1e-3, 1e6, 1e-6, 1e12, 1e-12)
+_MOST_NUMBERS = 12
+
+
+def variations(
+    names: Sequence[str], arrays: Sequence[Array], free: Collection[int], numbers: Sequence[float]
+) -> Iterator[tuple[str, list[Array]]]:
+    """Each with one input changed, and words for that. `numbers` are those in the model's ops."""
+    special = [n for n in dict.fromkeys(numbers) if np.isfinite(n) and n not in (0, 1, -1)]
+    special = sorted(special, key=abs, reverse=True)[:_MOST_NUMBERS]
+    own = {slot: _of_one(arrays[slot], special) for slot in free if arrays[slot].size}
+    while own:  # in turn, so that the plainest changes of all inputs come first
+        for slot, changes in list(own.items()):
+            if (change := next(changes, None)) is None:
+                del own[slot]
+                continue
+            with np.errstate(all="ignore"):
+                changed = np.asarray(change[1]).astype(arrays[slot].dtype)
+            yield (
+                f"{quoted(names[slot])} {change[0]}",
+                [*arrays[:slot], changed, *arrays[slot + 1 :]],
+            )
+
+
+def _of_one(array: Array, special: Sequence[float]) -> Iterator[tuple[str, Array]]:
+    if array.dtype.kind not in "biu" and not is_float(array):
+        return
+    order = np.arange(array.size).reshape(array.shape)
+    if is_float(array):
+        wide = array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+        fitting = (
+            scale for scale in _SCALES if holds(array.dtype.name, np.abs(wide).max() * scale)
+        )
+        yield from ((f"{scale:g} times as large", wide * scale) for scale in fitting)
+        yield "all positive", np.abs(wide)
+        yield "all negative", -np.abs(wide)
+        yield "negated", -wide
+    elif array.ndim:
+        yield "in reverse", array[..., ::-1] if array.shape[-1] > 1 else array[::-1]
+    for number in (0, 1, -1, *special, *(n + d for n in special for d in (1, -1)), np.nan, np.inf):
+        if holds(array.dtype.name, number) or (np.isnan(number) and is_float(array)):
+            if np.isfinite(number):
+                yield f"all {number:g}", np.full(array.shape, number)
+            if array.size > 1:
+                is_chosen = (order % 3 == 0) | (order == array.size - 1)
+                yield f"partly {number:g}", np.where(is_chosen, number, array)

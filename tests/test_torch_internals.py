@@ -1,0 +1,107 @@
+"""Each use of torch's private API. A failure here names what a new torch has changed."""
+
+import ast
+import re
+
+import pytest
+import torch
+from torch import nn
+
+from remodeler import torch_internals as internals
+from tests.support import ROOT
+
+
+def test_no_other_file_uses_a_private_name_of_torch():
+    def names(tree):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom):
+                yield from (f"{node.module}.{each.name}" for each in node.names)
+            elif isinstance(node, ast.Attribute | ast.Import):
+                yield ast.unparse(node).removeprefix("import ")
+
+    found = {
+        (path.name, name)
+        for path in (ROOT / "remodeler").rglob("*.py")
+        for name in names(ast.parse(path.read_bytes()))
+        if re.match(r"torch(\.\w+)*\._[A-Za-z]", name)
+    }
+    assert {file for file, _ in found} == {"torch_internals.py"}
+
+
+def test_pytree():
+    leaves, structure = internals.pytree.tree_flatten({"a": (1, 2)})
+    assert internals.pytree.tree_unflatten(leaves, structure) == {"a": (1, 2)}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_is_jit_tracing():
+    traced = torch.jit.trace(
+        lambda x: x + int(internals.is_jit_tracing()), torch.zeros(1), check_trace=False
+    )
+    assert traced(torch.zeros(1)) == 1 and not internals.is_jit_tracing()
+
+
+def test_assume():
+    with pytest.raises(RuntimeError):
+        internals.assume(False)
+
+
+def test_write_count_and_viewed_tensor():
+    tensor = torch.zeros(3)
+    tensor[1:].add_(1)
+    assert internals.write_count(tensor) == 1 and internals.viewed_tensor(tensor[1:]) is tensor
+
+
+def test_the_tables_and_hooks_of_a_module():
+    module = nn.Sequential(layer := nn.BatchNorm1d(1))
+    assert internals.children_of(module) == {"0": layer}
+    assert {"weight", "running_mean"} <= {key for t in internals.own_tables(layer) for key in t}
+    assert not internals.has_forward_hooks(layer)
+    layer.register_forward_hook(print)
+    assert internals.has_forward_hooks(layer)
+
+
+def test_without_compile():
+    assert internals.without_compile(torch.compile(module := nn.ReLU())) is module
+
+
+def test_no_graph_dump(capfd):
+    with internals.no_graph_dump():
+        torch._C._jit_onnx_log("a graph")
+    assert "a graph" not in "".join(capfd.readouterr())
+
+
+def test_recurrence_as_loops_and_guards_behind():
+    class Module(nn.GRU):
+        def forward(self, x):
+            return super().forward(x)[0] if x.shape[0] < 50 else x
+
+    with internals.recurrence_as_loops():
+        shapes = ({0: torch.export.Dim.AUTO},)
+        program = torch.export.export(Module(2, 2), (torch.ones(5, 1, 2),), dynamic_shapes=shapes)
+    (size,) = (node.meta["val"].shape[0] for node in program.graph.nodes if node.name == "x")
+    assert f"{size} < 50" in map(str, internals.guards_behind(size))
+
+
+def test_size_range():
+    assert 2**40 in internals.size_range(2, None) and 9 not in internals.size_range(2, 8)
+
+
+def test_symbolic_sizes_hear_every_question():
+    heard = []
+    sizes = internals.SymbolicSizes(lambda *asked: heard.append(tuple(map(str, asked))) or True)
+    past, other = sizes.size("P", 5, may_be_empty=True), sizes.size("Q", 5, may_be_empty=False)
+    with sizes.tracing():
+        tensor = torch.empty(past, 1, other)
+        doubled = nn.functional.interpolate(tensor, scale_factor=2)
+    assert internals.is_fake(tensor) and not internals.is_fake(torch.ones(1))
+    assert internals.example_of(doubled.shape[2]) == 10
+    assert internals.expression_of(doubled.shape[2]).free_symbols
+    heard.clear()
+    assert past > 0 and past != 1
+    assert heard == [(f"{past} > 0", "True"), (f"Ne({past}, 1)", "True")]
+    assert past == other and sizes.replacements == 1
+    assert len({sizes.settled(internals.expression_of(size)) for size in (past, other)}) == 1
+    with pytest.raises(Exception) as raised, sizes.tracing():
+        bool(tensor.nonzero().shape[0] == 3)
+    assert internals.is_question_about_values(raised.value)

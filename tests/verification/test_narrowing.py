@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+import torch
+import yaml
+from torch import nn
+from torch.nn import functional
+
+import remodeler as rm
+from tests.modules import Lambda, randn
+from tests.verification.nets import length, subnet
+
+
+def with_a_skip(net, x):
+    low = functional.avg_pool1d(x.transpose(1, 2), 2, ceil_mode=True)
+    low = functional.avg_pool1d(low, 2, ceil_mode=True)
+    return x + low.repeat_interleave(4, -1).transpose(1, 2)
+
+
+def untraceable(net, x):
+    if not 3 <= np.prod(np.array(x.shape[1:2])) <= 100:
+        raise ValueError("out of range")
+    return x
+
+
+def count(net, x):
+    return torch.ones_like(x[..., 0], dtype=torch.long).sum(1)
+
+
+@pytest.mark.parametrize(
+    ("model", "rules", "sizes"),
+    [
+        (
+            subnet(lambda net, x: net.conv(x.transpose(1, 2)), conv=nn.Conv1d(6, 2, 9)),
+            "",
+            {"min": 9},
+        ),
+        (subnet(lambda net, x: x + net.pe[: length(x)], pe=randn(5000, 6)), "", {"max": 5000}),
+        (
+            subnet(lambda net, x: x + net.at(torch.arange(length(x))), at=nn.Embedding(300, 6)),
+            "",
+            {"max": 300},
+        ),
+        (subnet(with_a_skip), "", {"min": 4, "multiple_of": 4}),
+        (subnet(untraceable), "", {"min": 3, "max": 100}),
+        (subnet(count), "outputs: {y: {dtype: int16}}", {"max": 32767}),
+        (
+            subnet(lambda net, x: (count(net, x) + 3) // 4),
+            "outputs: {y: {dtype: int8}}",
+            {"max": 508},
+        ),
+    ],
+)
+def test_the_contract_is_narrowed_and_the_printed_lines_state_it(export, model, rules, sizes):
+    result = export(model, rules, budget=6)
+    assert result.signature.symbols["T"].model_dump(exclude_none=True) == {"min": 1} | sizes
+    (warning,) = (each for each in result.warnings if "narrowed" in each)
+    pasted = yaml.safe_load(warning.partition("\n")[2])
+    assert pasted == {"model": {"symbols": {"T": sizes}}}
+    again = export(model, f"symbols: {{T: {sizes}}}, {rules}", budget=6)
+    assert again.signature == result.signature and "narrowed" not in str(again.warnings)
+
+
+def test_no_verify_writes_the_same_contract_and_strict_fails(export):
+    model = subnet(with_a_skip)
+    assert export(model, verify=False).signature == export(model).signature
+    with pytest.raises(rm.VerificationError, match="narrowed"):
+        export(model, strict=True)
+
+
+def test_listed_sizes_that_the_source_refuses_are_dropped(export):
+    result = export(subnet(with_a_skip), "symbols: {T: {values: [8, 10, 16]}}")
+    assert result.signature.symbols["T"].values == (8, 16)
+
+
+def test_what_no_range_can_state_is_a_warning(export):
+    axes = {"a": {0: "A__BATCH"}, "b": {0: "B__BATCH"}}
+    model = rm.Subnet(Lambda(lambda a, b: torch.cat([a, b], 1)), (randn(2, 3), randn(2, 4)), axes)
+    result = export(model)
+    assert "`renamed_symbols: {A__BATCH: [B__BATCH]}`" in result.warnings[0]
+    assert result.verification.status == "verified" and not result.signature.symbols
+
+
+@pytest.mark.parametrize(
+    ("body", "rules", "told"),
+    [
+        (count, "{y: {dtype: int16}}, symbols: {T: {max: 100000}}", "32768 at T=32768"),
+        (lambda net, x: (x > 0).sum((1, 2)), "{y: {dtype: int8}}, symbols: {T: {max: 99}}", "T=2"),
+        (lambda net, x: x.repeat(1, 1, 1000).argmax(-1), "{y: {dtype: float16}}", "can be 5999"),
+    ],
+)
+def test_an_integer_that_its_type_cannot_hold_is_refused_with_no_run(export, body, rules, told):
+    with pytest.raises(rm.VerificationError, match=told):
+        export(body, f"outputs: {rules}")
+
+
+def test_an_integer_with_no_known_bound_is_a_doubt(export):
+    rules = "outputs: {y: {dtype: int8}}"
+    assert export(lambda net, x: x.argmax(-1), rules).verification.doubts == ()
+    (doubt,) = export(lambda net, x: (x * 10).long(), rules).verification.doubts
+    assert doubt.code == "narrow-type"
+
+
+def test_ids_must_fit_the_type_of_their_input(export):
+    model = subnet(lambda net, x: x + 1, torch.arange(300, 348).reshape(2, 24))
+    with pytest.raises(rm.VerificationError, match=r"input `x` is uint8, .* it can be 347"):
+        export(model, "inputs: {x: {dtype: uint8}}")
