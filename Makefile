@@ -4,12 +4,12 @@ READY := .venv/.installed
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 DEMO := examples/speech
 
-.PHONY: demo test test-thorough test-lowest test-tools test-models lint generate bench fuzz
+.PHONY: demo test test-thorough test-lowest test-tools test-models lint generate bench fuzz vscode
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --upgrade pip
-	$(PIP) --editable '.[torch,nnef,coreml,testing]' --group dev
+	$(PIP) --editable '.[torch,nnef,coreml,lsp,testing]' --group dev
 	$(BIN)/python -m compileall -q remodeler
 	touch $@
 
@@ -62,3 +62,8 @@ bench: .venv/.group-models .venv/.group-bench
 fuzz: .venv/.group-fuzz
 	mkdir -p build
 	$(BIN)/python -m scripts.fuzz -max_total_time=120 -timeout=5 -artifact_prefix=build/
+
+vscode:
+	mkdir -p build
+	cd editors/vscode && npm install --no-audit --no-fund --no-package-lock
+	cd editors/vscode && npm run package -- --out ../../build/shape-remodeler.vsix

@@ -13,6 +13,7 @@ _MODULES = {
     "coreml": ("torch", "coremltools"),
     "nemo": ("torch", "nemo"),
     "transformers": ("torch", "transformers"),
+    "lsp": ("pygls",),
     "testing": ("hypothesis",),
 }
 

@@ -15,6 +15,7 @@ from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.report import Doubt, Judgement
 from remodeler.model.spelling import listing, quoted
+from remodeler.providers.base import refined
 from remodeler.providers.opening import open_model
 from remodeler.providers.options import ModelOptions
 
@@ -45,12 +46,11 @@ def judge(
         opened = replace(opened, subnets={name: opened.subnets[name]}, passed_over=others)
         warn_of_drift(config, opened)
         plan = pending.bind(opened.signatures, others)[name]
+        source = opened.subnets[name]
+        study = examine(refined(source, plan), source, budget, tolerance)
         _log.info("verifying %s against %s", path, quoted(name))
         try:
-            artifact = reader.open_artifact(path, plan.final)
-            found = verify_artifact(
-                examine(plan, opened.subnets[name], budget, tolerance), artifact
-            )
+            found = verify_artifact(study, reader.open_artifact(path, study.plan.final))
         except NoRuntime as error:
             doubt = Doubt(code=NOT_RUN, message=f"{error}: only its boundary was checked")
             return Judgement(path=path, status="partial", doubts=(doubt,), warnings=tuple(warnings))

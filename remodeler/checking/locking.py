@@ -15,6 +15,7 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
 from remodeler.schema.atomic import write_text
 from remodeler.schema.json_schema import json_schema, schema_text
+from remodeler.schema.model_schema import is_written_for
 from remodeler.schema.signature_file import load_signatures, merged, signatures_text
 from remodeler.schema.source import Source
 from remodeler.schema.starter import starter_text
@@ -95,13 +96,18 @@ def _without_claims(signature: SubnetSignature) -> SubnetSignature:
     return signature.model_copy(update={"outputs": outputs})
 
 
-def stale_schema(registry: Path, signatures: Sequence[SubnetSignature]) -> list[Diagnostic]:
-    """A schema that is not kept in the repository is no drift."""
+def stale_schema(
+    registry: Path, signatures: Sequence[SubnetSignature]
+) -> tuple[list[Diagnostic], str | None]:
+    """An error where it is another model's, or a note where it is another release's."""
     path = schema_of(registry)
     with suppress(OSError, ValueError, RecursionError):
-        if not path.exists() or json.loads(path.read_bytes()) == json_schema(signatures):
-            return []
-    return [_stale(path, "the editor's schema is stale")]
+        # One that is not kept in the repository is no drift.
+        if not path.exists() or (kept := json.loads(path.read_bytes())) == json_schema(signatures):
+            return [], None
+        if is_written_for(kept, signatures):
+            return [], f"{path} fits the model, but another release wrote it; `lock` refreshes it"
+    return [_stale(path, "the editor's schema is stale")], None
 
 
 def _stale(path: Path, message: str) -> Diagnostic:

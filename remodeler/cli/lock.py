@@ -51,6 +51,8 @@ def command(
         return
     locked = load_signatures(lock)
     stale = locking.stale_lock(lock, locked, found, opened.passed_over)
-    stale = stale or locking.stale_schema(config, locked)
+    stale, note = (stale, None) if stale else locking.stale_schema(config, locked)
     click.echo(reporting.as_text(stale).rstrip() or f"{lock} is current")
+    if note:
+        click.echo(f"note: {note}")
     click.get_current_context().exit(reporting.exit_status(stale))

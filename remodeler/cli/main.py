@@ -25,6 +25,7 @@ COMMANDS = (
     "profile",
     "fillshape",
     "run",
+    "lsp",
 )
 
 

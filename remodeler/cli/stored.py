@@ -39,7 +39,7 @@ def stored_signatures(path: Path) -> list[SubnetSignature]:
     if own := own_contract(path):
         return [own]
     beside = path.with_name(CONTRACT)
-    if format.suffix == ".nnef.tgz" and beside.is_file():  # release 0.1 put none in an archive
+    if format.suffix == ".nnef.tgz" and beside.is_file():  # the first release put none in
         for contract in load_signatures(beside):
             if contract.name + format.suffix == path.name:
                 return [contract]

@@ -1,7 +1,8 @@
 """The registry's schema, specialised to one model: its names to complete, and its shapes to show.
 
+People commit it, so each part only adds the model's names to a definition that all parts share.
 It must never flag what `check` accepts. So symbols are only offered, as `examples`, and are held to
-a pattern just where the subnet has no `renamed_symbols` that could add others.
+a pattern just where the subnet has no key that could rename them.
 """
 
 from __future__ import annotations
@@ -9,109 +10,148 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from urllib.parse import quote
 
 import yaml
 
 from remodeler.dims import Expr, name_of
 from remodeler.model.forms import Schema
-from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
+from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text, symbols_in
 from remodeler.model.spelling import listing
 
 _STAR = r"\*"
-_MOST_TARGETS = 200  # every input offers the others' axes, which would grow by the square
+_MOST_TARGETS = 200  # every scalar offers the others' axes, which would grow by the square
+# An editor would offer the general examples of these keys, whose names this model does not have.
+_ABOUT_NAMES = {
+    "InputRules": ["original_shape", "collapse_dims", "eval_symbols", "bind_scalar_to_dim_size"],
+    "OutputRules": [],
+}
 
 
 def specialise(schema: Schema, signatures: Sequence[SubnetSignature]) -> Schema:
-    subnets = {s.name: _Subnet(schema["definitions"], s).schema() for s in signatures}
-    return _closed(schema, schema["properties"] | subnets)
+    definitions = schema["definitions"]
+    subnets = {s.name: _Subnet(definitions, s).schema() for s in signatures}
+    named = {key for subnet in subnets.values() for key in subnet["properties"]}
+    for name, keys in {**_ABOUT_NAMES, "SubnetRules": named}.items():
+        for key, value in definitions[name]["properties"].items():
+            if key in keys or key == "rename":
+                value.pop("examples", None)
+    definitions["NamePattern"] = {
+        "type": "string",
+        "pattern": _STAR,
+        "patternErrorMessage": "This is none of the model's names, and no pattern with *.",
+    }
+    schema["definitions"] = dict(sorted(definitions.items()))
+    retyped = dict.fromkeys(_retyped_keys(subnets), schema["additionalProperties"])
+    return schema | {
+        "properties": schema["properties"] | subnets,
+        "patternProperties": schema["patternProperties"] | retyped,
+        "additionalProperties": False,
+    }
+
+
+def is_written_for(schema: object, signatures: Sequence[SubnetSignature]) -> bool:
+    """Whether it shows these very tensors. Every release keeps them in the same place."""
+    try:
+        shown = {
+            (subnet, side, name): tensor["description"]
+            for subnet, block in schema["properties"].items()  # type: ignore[index]
+            if subnet != "$schema"
+            for side in ("inputs", "outputs")
+            for name, tensor in block["properties"][side]["properties"].items()
+        }
+    except (LookupError, TypeError, AttributeError):
+        return False
+    return shown == {
+        (signature.name, side, tensor.name): _described(tensor)
+        for signature in signatures
+        for side, tensors in (("inputs", signature.inputs), ("outputs", signature.outputs))
+        for tensor in tensors
+    }
 
 
 class _Subnet:
     def __init__(self, definitions: Schema, signature: SubnetSignature) -> None:
         self.definitions, self.signature = definitions, signature
-        self.symbols = signature.input_symbols
         axes = [(t.name, name) for t in signature.inputs for name in _axis_names(t)]
         self.targets = axes[:_MOST_TARGETS]
 
     def schema(self) -> Schema:
-        signature, general = self.signature, self.definitions["SubnetRules"]
-        keys = general["properties"]
-        rules = self.definitions["OutputRules"]
-        outputs = {t.name: _describing(t, rules, "OutputRules", {}) for t in signature.outputs}
+        signature, symbols = self.signature, self.signature.input_symbols
         inputs = {t.name: self._input(t) for t in signature.inputs}
+        outputs = {t.name: {"description": _described(t)} for t in signature.outputs}
         # `states: {"0": ...}` stands for `states_0`. A pattern allows it, and offers nothing.
         groups = [group for name in inputs for group in _groups_of(name) if group not in inputs]
-        tuples = {_exactly(groups): keys["inputs"]["additionalProperties"]} if groups else {}
-        sources = _offering(keys["renamed_symbols"]["additionalProperties"], self.symbols)
-        own = {
-            "inputs": _closed(_with_patterns(keys["inputs"], tuples), inputs),
-            "outputs": _closed(_with_patterns(keys["outputs"], {}), outputs),
-            "inputs_order": {
-                **keys["inputs_order"],
-                "items": _one_of(inputs),
-                "examples": [list(inputs)],
-            },
-            "collapse_dims": _offering(keys["collapse_dims"], self.symbols),
-            "eval_symbols": _keyed(keys["eval_symbols"], self.symbols),
-            "outputs_keep": {
-                **keys["outputs_keep"],
-                "items": _one_of(outputs),
-                "examples": [list(outputs)],
-            },
-            "renamed_symbols": {
-                **_unexampled(keys["renamed_symbols"]),
-                "additionalProperties": sources,
-            },
-            "symbols": _keyed(keys["symbols"], self.symbols),
-            "enumerated_sizes": {
-                **_unexampled(keys["enumerated_sizes"]),
-                "items": _keyed(keys["enumerated_sizes"]["items"], self.symbols),
-            },
+        keys = {
+            "inputs": _closed(inputs, [_exactly(groups)] if groups else []),
+            "outputs": _closed(outputs, []),
+            "inputs_order": {"items": _one_of(inputs)},
+            "outputs_keep": {"items": _one_of(outputs)},
+            "collapse_dims": self._list_of(symbols),
+            "eval_symbols": self._keyed_by(symbols),
+            "renamed_symbols": {"additionalProperties": self._list_of(symbols)},
+            "symbols": self._keyed_by(symbols),
+            "enumerated_sizes": {"items": self._keyed_by(symbols)},
         }
         told = [
             f"{side}: {', '.join(f'{t.name} {t}' for t in tensors[:8])}"
             for side, tensors in (("inputs", signature.inputs), ("outputs", signature.outputs))
         ]
+        own_axes = {t.name: self._own_axes_only(t) for t in signature.inputs}
         return {
-            **general,
             "description": "\n\n".join(told),
-            "properties": {**keys, **own},
-            "if": {"type": "object", "required": ["renamed_symbols"]},
-            "else": {
-                "properties": {
-                    "inputs": {
-                        "properties": {t.name: _own_symbols_only(t) for t in signature.inputs}
-                    }
-                }
-            },
+            "allOf": [_reference("SubnetRules")],
+            "properties": keys,
+            "if": {"propertyNames": {"not": {"enum": ["renamed_symbols", "variants"]}}},
+            "then": {"properties": {"inputs": {"properties": own_axes}}},
         }
 
     def _input(self, tensor: TensorSignature) -> Schema:
-        general = self.definitions["InputRules"]
-        keys = general["properties"]
-        shape = [str(dim) if isinstance(dim, Expr) else dim for dim in tensor.shape]
-        own = {
-            "original_shape": {
-                **keys["original_shape"],
-                "examples": [] if None in shape else [shape],
-            },
-            "collapse_dims": _offering(keys["collapse_dims"], _axis_names(tensor)),
-            "eval_symbols": _keyed(keys["eval_symbols"], symbols_in([tensor.shape])),
-            "bind_scalar_to_dim_size": {
-                **keys["bind_scalar_to_dim_size"],
-                "examples": [
-                    f"{input}.{name}" for input, name in self.targets if input != tensor.name
-                ],
-            },
+        keys: Schema = {}
+        if None not in tensor.shape:
+            shape = [str(dim) if isinstance(dim, Expr) else dim for dim in tensor.shape]
+            keys["original_shape"] = self._shared("Shape", shape, {"examples": [shape]})
+        if axes := _axis_names(tensor):
+            keys["collapse_dims"] = self._list_of(axes)
+        if symbols := symbols_in([tensor.shape]):
+            keys["eval_symbols"] = self._keyed_by(symbols)
+        if sum(dim != 1 for dim in tensor.shape) <= 1:
+            others = [f"{input}.{name}" for input, name in self.targets if input != tensor.name]
+            keys["bind_scalar_to_dim_size"] = {"examples": others}
+        return {"description": _described(tensor), "properties": keys}
+
+    def _list_of(self, symbols: list[str]) -> Schema:
+        return self._shared("List", symbols, {"items": {"examples": symbols}})
+
+    def _keyed_by(self, symbols: list[str]) -> Schema:
+        return self._shared("Keys", symbols, {"properties": {name: {} for name in symbols}})
+
+    def _own_axes_only(self, tensor: TensorSignature) -> Schema:
+        names = _axis_names(tensor)
+        # JSON Schema has no flag for any case.
+        spelt = ("".join(f"[{c}{c.lower()}]" if c.isalpha() else c for c in n) for n in names)
+        rule = {
+            "pattern": rf"^\s*({'|'.join(spelt)})\s*$",
+            "patternErrorMessage": f"This input's axes are {listing(names)}."
+            if names
+            else "This input has no dynamic axis.",
         }
-        return _describing(tensor, general, "InputRules", own)
+        return self._shared("Axes", names, {"properties": {"collapse_dims": {"items": rule}}})
+
+    def _shared(self, kind: str, content: Iterable[object], definition: Schema) -> Schema:
+        """Named by its content, so that no other part changes when one is added."""
+        words = (quote(str(each).replace(" ", ""), safe="").replace("%", "-") for each in content)
+        name = ".".join([kind, *words])
+        self.definitions[name] = definition
+        return _reference(name)
 
 
-def _describing(tensor: TensorSignature, general: Schema, name: str, own: Schema) -> Schema:
-    shared = {
-        key: {"$ref": f"#/definitions/{name}/properties/{key}"} for key in general["properties"]
-    }
-    return {**general, "description": str(tensor), "properties": shared | own}
+def _reference(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def _described(tensor: TensorSignature) -> str:
+    return f"{tensor.dtype} {shape_text(tensor.shape)}"
 
 
 def _axis_names(tensor: TensorSignature) -> list[str]:
@@ -124,40 +164,20 @@ def _groups_of(name: str) -> Iterable[str]:
         yield name
 
 
-def _unexampled(schema: Schema) -> Schema:
-    """An editor would offer the general example, whose names this model does not have."""
-    return {key: value for key, value in schema.items() if key != "examples"}
-
-
-def _offering(array: Schema, symbols: list[str]) -> Schema:
-    return {**_unexampled(array), "items": {**array["items"], "examples": symbols}}
-
-
-def _keyed(mapping: Schema, symbols: list[str]) -> Schema:
+def _closed(tensors: Schema, patterns: list[str]) -> Schema:
     return {
-        **_unexampled(mapping),
-        "properties": dict.fromkeys(symbols, mapping["additionalProperties"]),
-    }
-
-
-def _with_patterns(tensors: Schema, others: Schema) -> Schema:
-    return {**tensors, "patternProperties": {**others, _STAR: tensors["additionalProperties"]}}
-
-
-def _closed(mapping: Schema, properties: Schema) -> Schema:
-    """An editor reads the key `010` as a number, and then finds it only by a pattern."""
-    patterns = dict(mapping.get("patternProperties", {}))
-    for name in properties:
-        if values := _retyped(name):
-            texts = ("null" if v is None else str(v).lower().removesuffix(".0") for v in values)
-            spellings = {name, *texts, *map(str, values)}
-            patterns[_exactly(sorted(spellings))] = mapping["additionalProperties"]
-    closed = {
-        "properties": properties,
-        "patternProperties": patterns,
+        "properties": tensors,
+        "patternProperties": {each: {} for each in (*patterns, _STAR, *_retyped_keys(tensors))},
         "additionalProperties": False,
     }
-    return _unexampled(mapping) | closed
+
+
+def _retyped_keys(names: Iterable[str]) -> Iterable[str]:
+    """An editor reads the key `010` as a number, and then finds it only by a pattern."""
+    for name in names:
+        if values := _retyped(name):
+            texts = ("null" if v is None else str(v).lower().removesuffix(".0") for v in values)
+            yield _exactly(sorted({name, *texts, *map(str, values)}))
 
 
 def _exactly(names: Iterable[str]) -> str:
@@ -166,24 +186,11 @@ def _exactly(names: Iterable[str]) -> str:
     return f"^({'|'.join(escaped)})$"
 
 
-def _own_symbols_only(tensor: TensorSignature) -> Schema:
-    names = _axis_names(tensor)
-    # JSON Schema has no flag for any case.
-    spelt = ("".join(f"[{c}{c.lower()}]" if c.isalpha() else c for c in name) for name in names)
-    message = (
-        f"This input's axes are {listing(names)}." if names else "This input has no dynamic axis."
-    )
-    rule = {"pattern": rf"^\s*({'|'.join(spelt)})\s*$", "patternErrorMessage": message}
-    return {"properties": {"collapse_dims": {"items": rule}}}
-
-
 def _one_of(names: Iterable[str]) -> Schema:
     listed = list(names)
     retyped = {repr(value): value for name in listed for value in _retyped(name)}
     others = ({"const": value, "doNotSuggest": True} for value in retyped.values())
-    message = "This is none of the model's names, and no pattern with *."
-    pattern = {"type": "string", "pattern": _STAR, "patternErrorMessage": message}
-    return {"anyOf": [{"enum": listed}, *others, pattern]}
+    return {"anyOf": [*[{"enum": listed}] * bool(listed), *others, _reference("NamePattern")]}
 
 
 def _retyped(name: str) -> list[object]:

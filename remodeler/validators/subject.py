@@ -31,8 +31,9 @@ def unknown_tensor(
     if "*" not in name:
         return unknown_word(code, path, message, name, known, on_key=on_key)
     families = (re.sub(end, "*", word) for word in known.words for end in ("[0-9]+", "[0-9].*"))
-    help = known.advice(Vocabulary(families, known.plural).guess(name))
-    return error(code, path, f"{message}, and none matches it", help, on_key=on_key)
+    guess = Vocabulary(families, known.plural).guess(name)
+    found = error(code, path, f"{message}, and none matches it", known.advice(guess), on_key=on_key)
+    return found.model_copy(update={"guess": (name, guess.word)}) if guess else found
 
 
 class Subject:

@@ -11,7 +11,9 @@ from tests.tools.conftest import run
 from tests.tools.language_server import LanguageServer
 
 pytestmark = pytest.mark.tools
-LOCKS = {name: rm.load_signatures(FIXTURES / f"{name}.lock.json") for name in ("asr", "mixed")}
+LOCKS = {
+    name: rm.load_signatures(FIXTURES / f"{name}.lock.json") for name in ("asr", "mixed", "deploy")
+}
 AUDIO = "encoder:\n  inputs:\n    audio_signal:\n"
 
 

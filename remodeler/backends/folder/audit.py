@@ -7,7 +7,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from remodeler.backends.folder.contents import Contents
-from remodeler.backends.folder.records import CONTRACT, EVIDENCE, SAMPLES, file_hash, read_records
+from remodeler.backends.folder.records import (
+    CONTRACT,
+    EVIDENCE,
+    NO_RECORD,
+    SAMPLES,
+    file_hash,
+    read_records,
+)
 from remodeler.backends.reader import NOT_RUN, NoRuntime, reader_of
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.evidence import Record
@@ -84,8 +91,7 @@ def _hold_to_hashes(folder: Path, record: Record) -> None:
 
 
 def _run(path: Path, contract: SubnetSignature, record: Record | None) -> Judgement:
-    unrecorded = f"{EVIDENCE} has no record of it, so only its boundary was checked"
-    doubts = list(record.doubts) if record else [Doubt(code="no-record", message=unrecorded)]
+    doubts = list(record.doubts) if record else [NO_RECORD]
     notes = ["its hash and its contract are those of the export"] if record else []
     samples = path.with_name(path.name + SAMPLES)
     has_samples = record is not None and samples.name in record.companions

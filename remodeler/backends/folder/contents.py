@@ -61,7 +61,7 @@ class Contents:
                 yield path, subnet
 
     def _unrecorded_subnet(self, name: str) -> str | None:
-        """Release 0.1 wrote no records, and no contract into an NNEF archive."""
+        """The first release wrote no records, and no contract into an NNEF archive."""
         path, format = self.folder / name, format_of(name)
         if self.contracts is None or format is None or not path.exists():
             return None

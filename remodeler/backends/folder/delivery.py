@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from remodeler.backends.folder.contents import Contents
-from remodeler.backends.folder.records import CONTRACT, EVIDENCE, evidence_text
+from remodeler.backends.folder.records import CONTRACT, EVIDENCE, evidence_text, late_record
 from remodeler.backends.folder.staging import locked, put_in_place
 from remodeler.model.errors import RemodelerError
 from remodeler.model.evidence import Record
@@ -54,16 +54,25 @@ class Delivery:
             earlier = (contents.contracts or {}).values() if self.passed_over else ()
             contracts = {each.name: each for each in merged(earlier, signatures)}
             others = [each for each in contents.artifacts() if each[0].name not in written]
+            faults = {path: contents.mismatch(path, subnet, contracts) for path, subnet in others}
             judge(
                 [
                     f"{path}, from an earlier export, no longer matches {CONTRACT} ({fault}): "
                     "export it again, or remove it"
-                    for path, subnet in others
-                    if (fault := contents.mismatch(path, subnet, contracts))
+                    for path, fault in faults.items()
+                    if fault
                 ]
             )
             old = contents.records or {}
             kept = [old[path.name] for path, _ in others if path.name in old]
+            was = contents.contracts or {}
+            kept += [
+                late_record(path, was[subnet])
+                for path, subnet in others
+                if faults[path]
+                and path.name not in old
+                and not contents.mismatch(path, subnet, was)
+            ]
             replaced = [old[name] for name in written if name in old]
             outdated = self._outdated(contents, replaced, written)
             write_text(staging / CONTRACT, signatures_text(contracts.values()))

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from remodeler.model.errors import RemodelerError
 from remodeler.model.evidence import Evidence, Record
-from remodeler.model.report import Exported
+from remodeler.model.report import Doubt, Exported
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import printable, quoted
 
@@ -20,6 +20,10 @@ EVIDENCE = "verification.json"
 # What an artifact's name is followed by in its companions'.
 WEIGHTS = ".data"
 SAMPLES = ".samples.npz"
+
+NO_RECORD = Doubt(
+    code="no-record", message="its export left no record, so only its boundary was checked"
+)
 
 
 def record_of(result: Exported, tolerance: float | None) -> Record:
@@ -35,6 +39,21 @@ def record_of(result: Exported, tolerance: float | None) -> Record:
         tolerance=tolerance,
         contract_sha256=contract_hash(result.signature),
         companions={each.name: file_hash(each) for each in companions_of(path)},
+    )
+
+
+def late_record(path: Path, contract: SubnetSignature) -> Record:
+    """For an artifact that has none, before the contract that it was exported to is replaced."""
+    return Record(
+        file=path.name,
+        subnet=contract.name,
+        sha256=file_hash(path),
+        status="partial",
+        doubts=(NO_RECORD,),
+        contract_sha256=contract_hash(contract),
+        companions={
+            each.name: file_hash(each) for each in companions_of(path) if each.suffix == WEIGHTS
+        },
     )
 
 

@@ -56,7 +56,11 @@ def test_a_folder_of_the_first_release_is_ours(to, monkeypatch):
     Path("out/verification.json").unlink()
     assert "doubt[no-record]" in verify()
     assert cli("diff", path, "out/contract.json").stdout == "no changes\n"
-    export("-c", "renamed.yaml", to=to)
+    Path("half.yaml").write_text("model: {outputs: {y: {dtype: float16}}}")
+    other = "onnx" if to == "ir" else "ir"
+    assert "no longer matches" in export("-c", "half.yaml", to=other).stderr
+    verify(status=1)
+    export("-c", "half.yaml", to=to)
     verify("--strict")
 
 

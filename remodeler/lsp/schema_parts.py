@@ -1,0 +1,48 @@
+"""What the model's JSON Schema says of a place. So the server knows every key that it does."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from remodeler.model.diagnostic import KeyPath
+from remodeler.model.forms import Schema
+
+
+def parts_at(schema: Schema, path: KeyPath) -> list[Schema]:
+    """Every subschema that bears on the value there, the model's own first."""
+    parts = list(_spelt_out(schema, schema))
+    for step in path:
+        inner = (each for part in parts for each in _below(part, step) if isinstance(each, dict))
+        parts = [each for part in inner for each in _spelt_out(schema, part)]
+    return parts
+
+
+def description(parts: list[Schema]) -> str | None:
+    return next((part["description"] for part in parts if "description" in part), None)
+
+
+def allows(parts: list[Schema], kind: str) -> bool:
+    return any(kind in part.get("type", ()) for part in parts)
+
+
+def _below(part: Schema, step: str | int) -> list[object]:
+    if isinstance(step, int):
+        return [part.get("items")]
+    patterns = part.get("patternProperties", {})
+    found = [each for pattern, each in patterns.items() if re.search(pattern, step)]
+    if step in part.get("properties", ()):
+        found.insert(0, part["properties"][step])
+    return found or [part.get("additionalProperties")]
+
+
+def _spelt_out(schema: Schema, part: Schema) -> Iterator[Schema]:
+    yield part
+    if "$ref" in part:
+        target = schema
+        for step in part["$ref"].split("/")[1:]:
+            target = target[unquote(step).replace("~1", "/").replace("~0", "~")]
+        yield from _spelt_out(schema, target)
+    for each in (*part.get("allOf", ()), *part.get("anyOf", ())):
+        yield from _spelt_out(schema, each)
