@@ -10,12 +10,14 @@ from remodeler.dims import Expr
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import nearest_advice, printable, quoted
-from remodeler.providers.editing import InnerTensor, editable
+from remodeler.providers.editing import InnerTensor, editor
+from remodeler.providers.opening import OpenModel
 
 
-def matching(subnets: Mapping[str, object], pattern: str) -> dict[str, list[InnerTensor]]:
+def matching(opened: OpenModel, pattern: str) -> dict[str, list[InnerTensor]]:
     """A pattern with no `*` may match any part of a name."""
-    found = {name: list(editable(name, subnet).inner_tensors()) for name, subnet in subnets.items()}
+    provider = editor(opened.provider)
+    found = {name: list(provider.inner_tensors(each)) for name, each in opened.subnets.items()}
     parts = pattern.split("*") if "*" in pattern else ["", pattern, ""]
     fits = re.compile(".*".join(map(re.escape, parts)), re.DOTALL).fullmatch
     chosen = {name: [t for t in tensors if fits(t.name)] for name, tensors in found.items()}

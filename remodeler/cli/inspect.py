@@ -61,7 +61,7 @@ def command(
             raise click.UsageError("--inner looks into a model, and takes no --diff or --stage")
         with progress():
             opened = open_model(model, subnets, options=loading, registry=_shapes_only(pending))
-            found = matching(opened.subnets, inner)
+            found = matching(opened, inner)
         click.echo(as_json(found) if format == "json" else as_text(found))
         return
     passed_over: Sequence[str] = ()

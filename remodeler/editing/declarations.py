@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from remodeler.dims import Dim
+from remodeler.editing.classical import implied_types
 from remodeler.editing.pruning import remove
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.walk import all_graphs
 from remodeler.shapes.infer import Inference, infer_shapes
+from remodeler.shapes.typeprotos import write_type
 from remodeler.shapes.values import Tensor
 
 
@@ -19,8 +21,7 @@ def infer_trusting(
 ) -> Inference:
     if not trusted:
         return infer_shapes(model, input_shapes)
-    copy = ModelProto()
-    copy.CopyFrom(model)
+    copy = copy_of(model)
     for graph in all_graphs(copy.graph):
         remove(graph.value_info, lambda info: info.name not in trusted)
         for info in graph.output:
@@ -31,7 +32,11 @@ def infer_trusting(
 
 def infer_past_gaps(model: ModelProto, trusted: Collection[str]) -> Inference:
     """Also trusts the file where not even the rank can be inferred, as after a vendor's op."""
-    inference = infer_trusting(model, trusted)
+    inference, trusted = infer_trusting(model, trusted), set(trusted)
+    while implied := dict(implied_types(model.graph, inference.graph.values)):
+        model = _declaring(model, implied, inference)
+        trusted.update(implied)
+        inference = infer_trusting(model, trusted)
     values = inference.graph.values
     gaps = {
         info.name
@@ -39,4 +44,19 @@ def infer_past_gaps(model: ModelProto, trusted: Collection[str]) -> Inference:
         if isinstance(value := values.get(info.name), Tensor) and value.shape is None
         if info.type.tensor_type.HasField("shape")
     }
-    return infer_trusting(model, {*trusted, *gaps}) if gaps else inference
+    return infer_trusting(model, trusted | gaps) if gaps else inference
+
+
+def _declaring(model: ModelProto, types: Mapping[str, Tensor], inference: Inference) -> ModelProto:
+    copy = copy_of(model)
+    infos = {info.name: info for info in (*copy.graph.value_info, *copy.graph.output)}
+    for name, tensor in types.items():
+        info = infos[name] if name in infos else copy.graph.value_info.add(name=name)
+        write_type(info.type, tensor, inference.symbols.spell)
+    return copy
+
+
+def copy_of(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy

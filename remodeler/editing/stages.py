@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from remodeler.dims import Dim
 from remodeler.editing import cuts, given_shapes
 from remodeler.editing.batching.model import Freed, free_batch
-from remodeler.editing.declarations import infer_past_gaps
+from remodeler.editing.declarations import copy_of, infer_past_gaps
 from remodeler.editing.pruning import remove
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
@@ -55,9 +55,9 @@ def apply_edits(
     for key in ("shapes", "add_outputs", "start_at"):
         cuts.require_tensors(original.graph, key, getattr(edits, key))
     frees = bool(edits.dynamic_batch)
-    declared = _copy(original)
+    declared = copy_of(original)
     given_shapes.declare_inputs(declared.graph, edits.shapes, frees)
-    cut = exposed = _copy(declared)
+    cut = exposed = copy_of(declared)
     _respell(cut, input_shapes(declared))
     given_shapes.declare_inner(cut, edits.shapes, frees)
     if edits.add_outputs or edits.start_at:
@@ -65,7 +65,7 @@ def apply_edits(
         if edits.add_outputs:
             _drop_shapeless_outputs(cut, inference)
             cuts.add_outputs(cut.graph, edits.add_outputs, inference)
-        exposed = _copy(cut)
+        exposed = copy_of(cut)
         if edits.start_at:
             cuts.start_at(cut, edits.start_at, inference)
             cuts.add_outputs(exposed.graph, edits.start_at, inference)
@@ -75,12 +75,6 @@ def apply_edits(
         freed = free_batch(cut, axes, trusted)
         trusted = set(freed.layout.outputs)
     return Stages(declared, exposed, cut, freed, edits.add_outputs, trusted)
-
-
-def _copy(model: ModelProto) -> ModelProto:
-    copy = ModelProto()
-    copy.CopyFrom(model)
-    return copy
 
 
 def _respell(model: ModelProto, shapes: Mapping[str, Sequence[Dim]]) -> None:

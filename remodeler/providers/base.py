@@ -48,14 +48,14 @@ class SourceProvider(ABC, Generic[_Result]):
     def discover_signatures(
         self, model: Any, stage: Stage = Stage.RAW, *, plan: Plan | None = None
     ) -> list[SubnetSignature]:
-        sources = edited(self.load(model), plan.registry if isinstance(plan, Plan) else None)
+        sources = edited(self, self.load(model), plan.registry if isinstance(plan, Plan) else None)
         raw = [source.signature for source in sources.values()]
         if plan is None or Stage(stage) is not Stage.FINAL:
             return remodel_signatures(raw, stage, plan)
         return [refined(sources[name], bound).final for name, bound in bind(plan, raw).items()]
 
     def apply(self, model: Any, plan: Plan) -> dict[str, _Result]:
-        sources = edited(self.load(model), plan.registry if isinstance(plan, Plan) else None)
+        sources = edited(self, self.load(model), plan.registry if isinstance(plan, Plan) else None)
         bound = bind(plan, [source.signature for source in sources.values()])
         return {
             name: source.remodeled(refined(source, bound[name])) for name, source in sources.items()

@@ -9,7 +9,6 @@ from remodeler.model.errors import RemodelerError
 from remodeler.model.registry import Registry, SubnetRules
 from remodeler.model.signature import Shape
 from remodeler.model.source import SourceEdits
-from remodeler.model.spelling import quoted
 
 _Subnet = TypeVar("_Subnet")
 
@@ -22,32 +21,34 @@ class InnerTensor(NamedTuple):
 
 
 @runtime_checkable
-class Editable(Protocol):
-    """A subnet that takes a `source` block. Its edited self records that in its signature."""
+class Editor(Protocol):
+    """A provider that takes a `source` block."""
 
-    edits: SourceEdits | None
+    def edited(self, subnet: Any, edits: SourceEdits) -> Any:
+        """The result keeps them as its `edits`, and as its signature's `source`."""
 
-    def edited(self, edits: SourceEdits) -> Any: ...
-
-    def inner_tensors(self) -> Iterable[InnerTensor]: ...
+    def inner_tensors(self, subnet: Any) -> Iterable[InnerTensor]: ...
 
 
-def edited(subnets: Mapping[str, _Subnet], registry: Registry | None) -> dict[str, _Subnet]:
+def editor(provider: object) -> Editor:
+    if not isinstance(provider, Editor):
+        raise RemodelerError(f"{type(provider).__name__} gives no way to look inside a model")
+    return provider
+
+
+def edited(
+    provider: object, subnets: Mapping[str, _Subnet], registry: Registry | None
+) -> dict[str, _Subnet]:
     blocks = registry.subnets if registry else {}
-    return {name: _edited(name, subnet, blocks.get(name)) for name, subnet in subnets.items()}
+    return {name: _edited(provider, subnet, blocks.get(name)) for name, subnet in subnets.items()}
 
 
-def editable(name: str, subnet: object) -> Editable:
-    if not isinstance(subnet, Editable):
-        raise RemodelerError(f"the provider of {quoted(name)} gives no way to look inside it")
-    return subnet
-
-
-def _edited(name: str, subnet: Any, rules: SubnetRules | None) -> Any:
+def _edited(provider: object, subnet: Any, rules: SubnetRules | None) -> Any:
     edits = rules.source.or_none() if rules and rules.source else None
     if rules is None or edits is None:
         return subnet
-    result = subnet if editable(name, subnet).edits == edits else subnet.edited(edits)
+    is_done = getattr(subnet, "edits", None) == edits
+    result = subnet if is_done else editor(provider).edited(subnet, edits)
     # Where it is plain from the registry, this is told before any other work. Else the export does.
     for output, reason in getattr(result, "refused", {}).items():
         is_kept = not rules.outputs_keep or output in rules.outputs_keep

@@ -41,7 +41,7 @@ class OpenModel:
         return list(self.provider.discover_signatures(self.subnets, Stage.RAW))
 
     def edited(self, registry: Registry) -> OpenModel:
-        subnets = edited(self.subnets, registry)
+        subnets = edited(self.provider, self.subnets, registry)
         is_same = all(subnets[name] is subnet for name, subnet in self.subnets.items())
         return self if is_same else OpenModel(self.provider, subnets, self.passed_over)
 
@@ -78,7 +78,8 @@ def open_model(
     subnets = provider.load(model)
     wanted = chosen(subnets, only)
     others = (name for name in (*getattr(provider, "left_out", ()), *subnets) if name not in wanted)
-    narrowed = edited({name: subnets[name] for name in wanted}, registry and registry(wanted))
+    narrowed = {name: subnets[name] for name in wanted}
+    narrowed = edited(provider, narrowed, registry and registry(wanted))
     return OpenModel(provider, _with_inputs(narrowed, inputs) if inputs else narrowed, (*others,))
 
 

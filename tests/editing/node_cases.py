@@ -8,6 +8,9 @@ from onnx import helper, numpy_helper
 
 from tests.editing.rows import session
 
+# Random; changing its constants in onnxruntime from run to run; or only other ops over again.
+_LEFT_OUT = ("bernoulli", "random", "training", "expanded")
+
 
 def _array(data):
     return numpy_helper.to_array(data) if isinstance(data, onnx.TensorProto) else np.asarray(data)
@@ -19,14 +22,16 @@ def runnable_cases():
 
     for case in collect_testcases():
         graph = case.model.graph
-        is_random = any(word in case.name for word in ("bernoulli", "random", "training_dropout"))
-        if is_random or not all(
-            i.type.HasField("tensor_type") for i in (*graph.input, *graph.output)
-        ):
+        infos = (*graph.input, *graph.output)
+        is_plain = all(info.type.HasField("tensor_type") for info in infos)
+        is_old = any(not each.domain and each.version < 7 for each in case.model.opset_import)
+        if not is_plain or is_old or any(word in case.name for word in _LEFT_OUT):
             continue
         feed = {i.name: _array(d) for i, d in zip(graph.input, case.data_sets[0][0], strict=True)}
         model = onnx.ModelProto()
         model.CopyFrom(case.model)
+        if all(each.domain for each in model.opset_import):
+            model.opset_import.add(domain="", version=13)
         model.ir_version = min(max(model.ir_version, 4), 10)
         try:
             session(model).run(None, feed)

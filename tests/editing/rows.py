@@ -52,3 +52,11 @@ def assert_rows_match(original, result, rows, tolerance=1e-5):
             np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance)
         else:
             np.testing.assert_array_equal(got, want)
+
+
+def runs(model, rows):
+    try:
+        original = session(model)
+        return all([original.run(None, row) for row in rows])  # noqa: C419
+    except Exception:
+        return False

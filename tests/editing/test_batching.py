@@ -188,6 +188,46 @@ WITH_RULES = {
             w=np.abs(noise(2, 1, 3, 3) * 20).astype(np.uint8),
         ),
     ),
+    "onnxruntime's fused attention": (
+        ["BATCH", "T", 4],
+        parsed(
+            """(float[1,T,4] x) => (float[1,T,4] y) {
+                s = ReduceMax<keepdims=0>(x, last)  g = Greater(s, zero)  m = Cast<to=6>(g)
+                a = com.microsoft.Attention<num_heads=2>(x, w, b, m)
+                y = com.microsoft.MultiHeadAttention<num_heads=2>(a, x, x, , m)
+            }""",
+            w=noise(4, 12),
+            b=noise(12),
+            last=[2],
+            zero=ZERO,
+        ),
+    ),
+    "onnxruntime's fused embedding": (
+        ["BATCH", 3, 4],
+        parsed(
+            """(float[1,3] x) => (float[1,3,4] y) {
+                g = Greater(x, zero)  i = Cast<to=6>(g)
+                y, n = com.microsoft.EmbedLayerNormalization(i, , w, w, , b, b)
+            }""",
+            w=noise(3, 4),
+            b=noise(4),
+            zero=ZERO,
+        ),
+    ),
+    "onnxruntime's quantized ops": (
+        ["BATCH", 2],
+        parsed(
+            """(float[1,3] x) => (float[1,2] y) {
+                q = QuantizeLinear(x, s, z)
+                c = com.microsoft.QLinearConcat<axis=-1>(s, z, q, s, z, k, s, z)
+                y = com.microsoft.QGemm(c, s, z, w, s, z)
+            }""",
+            s=np.float32(0.05),
+            z=np.uint8(99),
+            k=np.uint8([[7]]),
+            w=np.arange(8, dtype=np.uint8).reshape(4, 2),
+        ),
+    ),
     "an old opset": (
         ["BATCH", 2, 3],
         parsed(
@@ -285,6 +325,12 @@ def test_a_batch_that_is_only_declared_dynamic_is_freed_too():
             None,
         ),
         (
+            "(float[4,2] x) => (float[4] y) {y = Identity(w)}",
+            {"w": noise(4)},
+            lambda x: np.tile(noise(4), (len(x), 1)),
+            None,
+        ),
+        (
             "(float[4,2] x) => (float[8] y) {y = Reshape(x, s)}",
             {"s": [8]},
             lambda x: x,
@@ -292,7 +338,7 @@ def test_a_batch_that_is_only_declared_dynamic_is_freed_too():
         ),
         (
             "(float[4,2] x) => (float[4] y) {f = Reshape(x, s) y = Gather(f, i)}",
-            {"s": [8], "i": [1, 3, 5, 7]},
+            {"s": [8], "i": [1, 3, 5, 7], "opset": 9},
             lambda x: x[:, 1],
             "rows run 4 at a time",
         ),

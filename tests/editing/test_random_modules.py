@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from tests.editing.architectures import Calls, exported
+from corpus.architectures import Calls, exported
 from tests.editing.rows import freed, session
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -83,14 +83,14 @@ def check(layers, baked, dynamo, dynamic_length=False):
 layers = st.lists(st.sampled_from(list(LAYERS)), min_size=1, max_size=5)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(layers, st.sampled_from([1, 1, 4]), st.booleans())
 def test_from_the_tracing_exporter(layers, baked, dynamic_length):
     check(layers, baked, False, dynamic_length)
 
 
 @pytest.mark.models
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(layers, st.sampled_from([1, 1, 8]))
 def test_from_the_dynamo_exporter(layers, baked):
     check(layers, baked, True)

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import onnx
+import onnxruntime.datasets
 import pytest
 import torch
 
@@ -273,3 +274,10 @@ def test_a_block_that_does_not_fit_a_module_names_the_cause(folder, block, messa
 def test_submodules_are_listed():
     listed = cli("inspect", f"{__file__}:stack", "--inner", "body.*").stdout
     assert listed.split("\n")[1].split(None, 3) == ["body.0", "Linear", "float32", "[2, 3]"]
+
+
+def test_a_classifier_gives_a_map_for_each_row(folder):
+    path = onnxruntime.datasets.get_example("logreg_iris.onnx")
+    (result,) = rm.export(path, to="onnx", output=folder, dynamic_batch=True)
+    labels, maps = run(result.path, x := noise(5, 2))
+    assert (len(labels), maps[2:]) == (5, run(path, x[2:])[1])

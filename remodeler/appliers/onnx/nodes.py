@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,28 @@ def element_type(dtype: str) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-class Nodes:
+class Arithmetic(ABC):
+    """For whatever adds nodes: the integer ops that older opsets lack."""
+
+    opset: int
+
+    @abstractmethod
+    def add(self, op: str, *inputs: str) -> str: ...
+
+    def arithmetic(self, op: str, a: str, b: str) -> str:
+        """On int64. `Mod` takes the divisor's sign."""
+        if op in ("Min", "Max") and self.opset < 12:  # which took floats only
+            return self.add("Where", self.add("Less", a, b), *((a, b) if op == "Min" else (b, a)))
+        if op == "Mod" and self.opset < 10:
+
+            def rest(top: str) -> str:
+                return self.add("Sub", top, self.add("Mul", self.add("Div", top, b), b))
+
+            return rest(self.add("Add", rest(a), b))
+        return self.add(op, a, b)
+
+
+class Nodes(Arithmetic):
     """Collects new nodes and constants. Asked for the same one twice, it makes it once."""
 
     def __init__(self, names: Names, opset: int) -> None:
@@ -45,18 +67,6 @@ class Nodes:
 
     def cast(self, value: str, dtype: str, output: str | None = None) -> str:
         return self.add("Cast", value, to=element_type(dtype), output=output)
-
-    def arithmetic(self, op: str, a: str, b: str) -> str:
-        """On int64. `Mod` takes the divisor's sign."""
-        if op in ("Min", "Max") and self.opset < 12:  # which took floats only
-            return self.add("Where", self.add("Less", a, b), *((a, b) if op == "Min" else (b, a)))
-        if op == "Mod" and self.opset < 10:
-
-            def rest(top: str) -> str:
-                return self.add("Sub", top, self.add("Mul", self.add("Div", top, b), b))
-
-            return rest(self.add("Add", rest(a), b))
-        return self.add(op, a, b)
 
     def with_axes(self, op: str, value: str, axes: Sequence[int], output: str | None = None) -> str:
         """Squeeze or Unsqueeze."""

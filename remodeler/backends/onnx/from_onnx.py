@@ -46,7 +46,8 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
             runtime=RUNTIME,
         )
 
-    yield Route("a graph edit", partial(write, inner_shapes=True))
+    if source.gets_inner_shapes:
+        yield Route("a graph edit", partial(write, inner_shapes=True))
     # Our shapes follow onnxruntime, and in a few corners ONNX's own inference disputes them.
     yield Route("a graph edit that leaves inner shapes out", partial(write, inner_shapes=False))
     if fold:

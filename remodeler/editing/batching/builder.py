@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from itertools import count, groupby
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from remodeler.appliers.onnx.naming import Names
+from remodeler.appliers.onnx.nodes import Arithmetic
 from remodeler.dims import Dim, bounds, symbol
 from remodeler.dims.expr import Call, terms_of
 from remodeler.editing.batching.errors import NoRule
@@ -24,7 +25,8 @@ from remodeler.shapes.values import Shape
 # A number, or the name of an int64 tensor of shape [1].
 Size: TypeAlias = int | str
 
-_SINCE = {"Expand": 8, "Where": 9, "Mod": 10, "Range": 11, "GatherElements": 11, "Round": 11}
+_OPS = {"%": "Mod", "min": "Min", "max": "Max"}
+_SINCE = {"Expand": 8, "Where": 9, "ConstantOfShape": 9, "GatherElements": 11, "Round": 11}
 
 
 @dataclass
@@ -38,12 +40,16 @@ class Shared:
     is_static: bool  # whether the rows are the only dynamic size
     stored: dict[str, TensorProto] = field(default_factory=dict)  # new and old, by name
     literals: dict[str, TensorProto] = field(default_factory=dict)  # of Constant nodes
+    from_inputs: set[str] = field(default_factory=set)  # computed from inputs that have no rows
     constants: dict[Hashable, str] = field(default_factory=dict)
     notes: dict[str, list[str]] = field(default_factory=dict)  # by the name of a new node
     serials: count[int] = field(default_factory=count)
 
+    def tensor(self, name: str) -> TensorProto | None:
+        return self.stored.get(name, self.literals.get(name))
 
-class Builder:
+
+class Builder(Arithmetic):
     """Asked for the same node twice, it makes it once. What nothing reads is pruned later."""
 
     def __init__(self, shared: Shared, outer: Builder | None = None) -> None:
@@ -140,8 +146,12 @@ class Builder:
         return self.add("Gather", size, self.constant(0))
 
     def row_numbers(self, count: Size | None = None) -> str:
-        limit = self.scalar(count or self.count())
-        return self.add("Range", self.constant(0), limit, self.constant(1))
+        count = count or self.count()
+        if self.opset >= 11:
+            return self.add("Range", self.constant(0), self.scalar(count), self.constant(1))
+        one = numpy_helper.from_array(np.ones(1, np.float32))
+        ones = self.add("ConstantOfShape", self._name(count), value=one)
+        return self.add("Gather", self.add("NonZero", ones), self.constant(0))
 
     def size(self, dim: Dim) -> Size:
         if isinstance(dim, int):
@@ -156,13 +166,13 @@ class Builder:
     def _factor(self, factor: str) -> Size:
         if symbol(factor) in self._sizes:
             return self.size(symbol(factor))
-        if not isinstance(factor, Call) or (factor.op in ("min", "max") and self.opset < 12):
+        if not isinstance(factor, Call):
             raise NoRule(f"the size {factor} cannot be computed")
         names = [self._name(self.size(dim)) for dim in factor.args]
         if factor.op != "//":
-            return self.add({"%": "Mod", "min": "Min", "max": "Max"}[factor.op], *names)
+            return reduce(partial(self.arithmetic, _OPS[factor.op]), names)
         if bounds(factor.args[0], {})[0] < 0:  # Div rounds towards zero
-            names[0] = self.add("Sub", names[0], self.add("Mod", *names))
+            names[0] = self.add("Sub", names[0], self.arithmetic("Mod", *names))
         return self.add("Div", *names)
 
     def times(self, a: Size, b: Size) -> Size:

@@ -7,7 +7,7 @@ from remodeler.editing.batching.builder import Builder
 from remodeler.editing.batching.errors import NeedsGroups, NoRule
 from remodeler.editing.batching.inputs import BATCH
 from remodeler.editing.batching.layout import OutputRows
-from remodeler.editing.batching.moving import is_free, moved, rearranged
+from remodeler.editing.batching.moving import is_free, may_repeat, moved, rearranged
 from remodeler.editing.batching.places import FRONT, Operand, Place
 from remodeler.shapes.values import Shape
 
@@ -29,8 +29,8 @@ class Rows:
     def leave(self, build: Builder, output: Operand) -> tuple[str, OutputRows]:
         place, shape = output.place, output.shape
         for axis in _candidates(output, self.baked):
-            is_own = is_free(output, Place(axis))
-            if is_own or (axis == 0 and (self.baked == 1 or not place)):
+            can_lead = self.baked == 1 or (not place and may_repeat(build, output, Place(0)))
+            if is_free(output, Place(axis)) or (axis == 0 and can_lead):
                 return moved(build, output, Place(axis)).name, OutputRows(axis)
         if place is None:
             rows = build.reshape(output.name, shape, (1, *shape))
@@ -72,7 +72,7 @@ class Groups:
             build.learn_element(GROUPS, groups, 0)
             slots = build.row_numbers(build.times(groups, self._size))
             by = build.scalar(self._size if self._alone else self._batch)
-            self._slots = build.add("Div" if self._alone else "Mod", slots, by)
+            self._slots = build.arithmetic("Div" if self._alone else "Mod", slots, by)
         return Operand(build.add("Gather", name, self._slots, axis=axis), shape, Place(axis))
 
     def leave(self, build: Builder, output: Operand) -> tuple[str, OutputRows]:

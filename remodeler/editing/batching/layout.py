@@ -13,7 +13,10 @@ Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
 
 class OutputRows(NamedTuple):
-    """`axis` of the original's output is `(outer, rows, the rest)`. None if it has no rows."""
+    """`axis` of the original's output is `(outer, rows, the rest)`. None if none is.
+
+    An output with no such axis, and none gained, is a sequence with an item for each row.
+    """
 
     axis: int | None
     outer: int = 1
@@ -44,6 +47,10 @@ class Layout:
         }
 
     def _joined(self, results: Sequence[NDArray[Any]], rows: OutputRows) -> NDArray[Any]:
+        if rows == OutputRows(None):  # a list, as the one item of an array
+            joined = np.empty((), object)
+            joined[()] = [each.item()[(row + 1) % self.baked] for row, each in enumerate(results)]
+            return joined
         if rows.axis is None:
             return np.stack(results)
         parts = []

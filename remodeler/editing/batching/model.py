@@ -14,13 +14,15 @@ from remodeler.editing.batching.ends import Groups, Rows
 from remodeler.editing.batching.errors import NeedsGroups, NoRule
 from remodeler.editing.batching.inputs import BATCH, pin_batch
 from remodeler.editing.batching.layout import Layout, OutputRows
-from remodeler.editing.batching.places import Operand
+from remodeler.editing.batching.places import ITEMS, Operand
 from remodeler.editing.batching.scope import Scope
-from remodeler.editing.declarations import infer_past_gaps
+from remodeler.editing.batching.walk import walk
+from remodeler.editing.declarations import copy_of, infer_past_gaps
 from remodeler.editing.pruning import prune, remove
 from remodeler.model.errors import RemodelerError
 from remodeler.model.source import ONLY_THE_BATCH
 from remodeler.model.spelling import listing, quoted
+from remodeler.onnxfile.initializers import PLAIN_INITIALIZERS
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.walk import all_graphs
 from remodeler.shapes.infer import Inference
@@ -30,7 +32,6 @@ from remodeler.shapes.typeprotos import write_type
 from remodeler.shapes.values import PartialShape, Shape, Tensor
 
 _OLDEST_OPSET = 7  # the first with NumPy's broadcasting
-_PLAIN_INITIALIZERS = 4  # before this IR version, each had to be an input too
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ def free_batch(
         cause = f"{need.node or 'an output'} needs all {baked} rows of the original"
         if 0 not in axes.values():
             raise RemodelerError(f"{cause}, so that axis is no batch: {ONLY_THE_BATCH}") from None
-        if opset < 11:
-            raise RemodelerError(f"{cause}, which takes opset 11 to arrange") from None
+        if opset < 9:
+            raise RemodelerError(f"{cause}, which takes opset 9 to arrange") from None
         how = f"each row is computed {baked} times" if need.alone else f"rows run {baked} at a time"
         return rewrite.run(Groups(baked, need.alone), f"{cause}, so {how}")
 
@@ -77,9 +78,7 @@ def _without_functions(source: ModelProto) -> ModelProto:
         from onnx import inliner
 
         return inliner.inline_local_functions(source)
-    model = ModelProto()
-    model.CopyFrom(source)
-    return model
+    return copy_of(source)
 
 
 @dataclass(frozen=True)
@@ -95,21 +94,25 @@ class _Rewrite:
         shapes = {name: _shape(value) for name, value in self.inference.inputs.items()}
         is_static = all(isinstance(dim, int) for shape in shapes.values() for dim in shape)
         shared = Shared(Names(graph, ()), self.opset, ends.count, ends.baked, is_static)
+        shared.from_inputs.update(shapes.keys() - self.axes.keys())
         build = Builder(shared)
         scope = Scope(build, Body(graph, ordered_steps(graph.node)), self.inference.graph)
-        scope.run(
+        walk(
+            scope,
             {
                 name: ends.enter(build, name, shape, self.axes[name])
                 if name in self.axes
                 else Operand(name, shape)
                 for name, shape in shapes.items()
-            }
+            },
         )
         results: dict[str, tuple[str, OutputRows]] = {}
         refused = {}
         for name in (info.name for info in graph.output):
             try:
-                if scope.loops.is_ragged(name) or scope.shape(name) is None:
+                if name in scope.values and scope.values[name].place == ITEMS and not notes:
+                    results[name] = scope.values[name].name, OutputRows(None)
+                elif scope.loops.is_ragged(name) or scope.shape(name) is None:
                     refused[name] = self._why_ragged(scope, name)
                 else:
                     results[name] = ends.leave(build, scope.operand(name))
@@ -144,8 +147,7 @@ class _Rewrite:
         )
 
     def _assemble(self, scope: Scope, results: dict[str, str], layout: Layout) -> ModelProto:
-        build, model = scope.build, ModelProto()
-        model.CopyFrom(self.original)
+        build, model = scope.build, copy_of(self.original)
         graph = model.graph
         inputs = {info.name for info in graph.input}
         made = {name for node in build.nodes for name in node.output}
@@ -164,7 +166,7 @@ class _Rewrite:
         old = {tensor.name for tensor in graph.initializer}
         added = [tensor for name, tensor in build.shared.stored.items() if name not in old]
         graph.initializer.extend(added)
-        if model.ir_version < _PLAIN_INITIALIZERS:
+        if model.ir_version < PLAIN_INITIALIZERS:
             graph.input.extend(
                 helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in added
             )
@@ -173,9 +175,9 @@ class _Rewrite:
         rename(graph, new_names)
         for info, name in zip(graph.output, outputs, strict=True):
             info.name, value = name, scope.shapes[name]
-            assert isinstance(value, Tensor)
-            shape = self._output_shape(_shape(value), layout.outputs[name])
-            write_type(info.type, Tensor(value.dtype, shape), self.inference.symbols.spell)
+            if isinstance(value, Tensor):
+                shape = self._output_shape(_shape(value), layout.outputs[name])
+                write_type(info.type, Tensor(value.dtype, shape), self.inference.symbols.spell)
         for info in graph.input:
             if info.name in self.axes:
                 info.type.tensor_type.shape.dim[self.axes[info.name]].dim_param = BATCH

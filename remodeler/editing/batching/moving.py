@@ -66,7 +66,8 @@ def _repeated(build: Builder, operand: Operand, place: Place) -> Operand:
         after = (*[inner] * (inner != 1), *shape[axis + 1 :])
     name = build.reshape(operand.name, shape, (*before, build.baked, *after))
     if build.baked > 1:
-        _require_equal_rows(build, operand, place)
+        if not may_repeat(build, operand, place):
+            raise NeedsGroups
         name = build.add("Gather", name, build.constant([0]), axis=len(before))
     sizes = build.vector([*[1] * len(before), build.count(), *[1] * len(after)])
     name = build.add("Expand" if build.opset >= 8 else "Tile", name, sizes)
@@ -74,18 +75,21 @@ def _repeated(build: Builder, operand: Operand, place: Place) -> Operand:
     return Operand(name, shape, place)
 
 
-def _require_equal_rows(build: Builder, operand: Operand, place: Place) -> None:
-    """A constant that is not loaded is left to verification, which tries every row."""
-    tensor = build.shared.stored.get(operand.name, build.shared.literals.get(operand.name))
-    if tensor is None or tensor.data_location == TensorProto.EXTERNAL:
-        return
+def may_repeat(build: Builder, operand: Operand, place: Place) -> bool:
+    """Whether one row may stand for those of a value that does not depend on the batch.
+
+    A constant that is computed, or not loaded, is left to verification, which tries every row.
+    """
+    shared = build.shared
+    tensor = shared.tensor(operand.name)
+    if build.baked == 1 or tensor is None or tensor.data_location == TensorProto.EXTERNAL:
+        return build.baked == 1 or operand.name not in shared.from_inputs
     try:
         array = numpy_helper.to_array(tensor)
     except ValueError:
-        return
+        return True
     blocks = array.reshape(evaluate(place.stride(array.shape), {}), build.baked, -1)
-    if any(blocks[:, row].tobytes() != blocks[:, 0].tobytes() for row in range(build.baked)):
-        raise NeedsGroups
+    return all(blocks[:, row].tobytes() == blocks[:, 0].tobytes() for row in range(build.baked))
 
 
 def reshaped(build: Builder, operand: Operand, shape: Shape) -> Operand:

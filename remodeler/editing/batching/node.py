@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onnx import helper
 
@@ -13,14 +13,12 @@ from remodeler.editing.batching.builder import Size
 from remodeler.editing.batching.errors import NoRule
 from remodeler.editing.batching.lanes import Lane, Seating, seat
 from remodeler.editing.batching.places import Operand, Place
+from remodeler.editing.batching.scope import Scope
 from remodeler.model.errors import RemodelerError
 from remodeler.model.source import ONLY_THE_BATCH
 from remodeler.shapes.dtypes import INT64
 from remodeler.shapes.steps import Step
 from remodeler.shapes.values import Elements, Shape, Tensor
-
-if TYPE_CHECKING:
-    from remodeler.editing.batching.scope import Scope
 
 
 class Node:

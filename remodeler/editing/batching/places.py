@@ -31,6 +31,7 @@ class Place:
 
 
 FRONT = Place(0, added=True)
+ITEMS = Place(-1)  # of a sequence that has one item for each row
 
 
 class Operand(NamedTuple):

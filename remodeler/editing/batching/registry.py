@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
+from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import Operand
 
-if TYPE_CHECKING:
-    from remodeler.editing.batching.node import Node
-
-Rule: TypeAlias = Callable[["Node"], "Operand | Sequence[Operand]"]
+Rule: TypeAlias = Callable[[Node], Operand | Sequence[Operand]]
 _RuleT = TypeVar("_RuleT", bound=Rule)
-
-MICROSOFT, ML = "com.microsoft", "ai.onnx.ml"
 
 _NEWEST_OPSET = 29
 _RULES: dict[tuple[str, str], Rule] = {}

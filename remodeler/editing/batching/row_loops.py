@@ -6,27 +6,41 @@ leave a loop, so the nodes that read it wait too, and run in the same one.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import ChainMap, Counter
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from onnx import helper
 
 from remodeler.appliers.onnx.naming import rename
+from remodeler.editing.batching.builder import Builder
 from remodeler.editing.batching.errors import NoRule
 from remodeler.editing.batching.moving import moved
 from remodeler.editing.batching.places import FRONT, Operand
 from remodeler.onnxfile.protos import GraphProto
 from remodeler.shapes.dtypes import BOOL, INT64
-from remodeler.shapes.steps import Step
-from remodeler.shapes.values import Tensor
+from remodeler.shapes.steps import Body, Step
+from remodeler.shapes.values import Tensor, Value
 
-if TYPE_CHECKING:
-    from remodeler.editing.batching.scope import Scope
+
+class Values(Protocol):
+    """What the loops need of the scope that they are in."""
+
+    build: Builder
+    body: Body
+    shapes: ChainMap[str, Value]
+    values: dict[str, Operand]
+    read: Counter[str]
+
+    def owner(self, name: str) -> Values: ...
+    def varies(self, name: str) -> bool: ...
+    def is_regular(self, name: str) -> bool: ...
+    def operand(self, name: str) -> Operand: ...
+    def define(self, name: str, operand: Operand) -> None: ...
 
 
 class RowLoops:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Values) -> None:
         self._scope = scope
         self.waiting: dict[str, Step] = {}  # by output
         self.makers: dict[str, Step] = {}  # of the values that rules gave
@@ -37,11 +51,8 @@ class RowLoops:
     def is_ragged(self, name: str) -> bool:
         return name in self._ragged
 
-    def check_can_leave(self, step: Step) -> None:
-        if self._follows(step):
-            raise NoRule
-
-    def _follows(self, step: Step) -> bool:
+    def holds_back(self, step: Step) -> bool:
+        """Whether the node reads what cannot leave a loop, and so belongs in it."""
         if not self._ragged.isdisjoint(step.reads):
             return True
         varying = [name for name in step.reads if name and self._scope.varies(name)]
@@ -49,7 +60,7 @@ class RowLoops:
 
     def postpone(self, step: Step, reason: str) -> None:
         outputs = [name for name in step.outputs if name]
-        if not self._follows(step):
+        if not self.holds_back(step):
             self.reasons[step] = reason
         elif step.op_type in ("Shape", "Size") or self._ragged.isdisjoint(step.reads):
             self._sizes.update(outputs)

@@ -1,4 +1,4 @@
-"""The walk over one graph: each node is copied, given to its rule, or left for a loop over rows."""
+"""The values of one graph, as the new graph holds them."""
 
 from __future__ import annotations
 
@@ -8,25 +8,15 @@ from typing import Any
 
 from onnx import helper
 
-from remodeler.appliers.onnx.naming import rename
 from remodeler.dims import symbols_of
 from remodeler.editing.batching.builder import Builder
-from remodeler.editing.batching.errors import NeedsGroups, NoRule
-from remodeler.editing.batching.node import Node
+from remodeler.editing.batching.errors import NoRule
 from remodeler.editing.batching.places import Operand
-from remodeler.editing.batching.registry import MICROSOFT, find_rule
 from remodeler.editing.batching.row_loops import RowLoops
-from remodeler.onnxfile.protos import NodeProto, TensorProto
-from remodeler.onnxfile.walk import subgraphs
-from remodeler.shapes.dtypes import BOOL, INT32, INT64
+from remodeler.onnxfile.protos import NodeProto
 from remodeler.shapes.infer import GraphShapes
-from remodeler.shapes.registry import canonical_domain
 from remodeler.shapes.steps import Body, Step
 from remodeler.shapes.values import Shape, Tensor, TensorList, Value
-
-# Each row must get numbers of its own from these, whatever their inputs are.
-_RANDOM = ("Bernoulli", "Multinomial", "Random")
-_ONE_SCALE = {(MICROSOFT, "DynamicQuantizeMatMul"), (MICROSOFT, "DynamicQuantizeLSTM")}
 
 
 class Scope:
@@ -53,28 +43,6 @@ class Scope:
             if name:
                 self.operand(name)
         return Scope(build, step.bodies[attribute], shapes, self)
-
-    def run(self, inputs: Mapping[str, Operand]) -> None:
-        graph, stored = self.body.graph, self.build.shared.stored
-        for tensor in graph.initializer:
-            name = tensor.name
-            if self.outer:  # it moves to the main graph
-                name, original, tensor = self.build.fresh("stored"), tensor, TensorProto()
-                tensor.CopyFrom(original)
-                self.values[tensor.name], tensor.name = Operand(name, tuple(tensor.dims)), name
-            else:
-                self.values[name] = Operand(name, tuple(tensor.dims))
-            stored[name] = tensor
-        for sparse in graph.sparse_initializer:
-            self.values[sparse.values.name] = Operand(sparse.values.name, tuple(sparse.dims))
-        for name, operand in inputs.items():
-            self.define(name, operand)
-        for step in self.body.steps:
-            try:
-                self._step(step)
-            except NeedsGroups as need:
-                need.node = need.node or step.label()
-                raise
 
     def outputs(self) -> list[Operand]:
         return [self.operand(info.name) for info in self.body.graph.output]
@@ -134,60 +102,3 @@ class Scope:
             return self.build.fresh(name)
         self._kept_names.add(name)
         return name
-
-    def _step(self, step: Step) -> None:
-        if not _is_random(step) and not any(name and self.varies(name) for name in step.reads):
-            self._copy(step)
-        elif not self._is_constant(step):
-            try:
-                self._apply_rule(step)
-            except NoRule as reason:
-                if self.build.baked > 1:
-                    raise NeedsGroups((step.domain, step.op_type) in _ONE_SCALE) from None
-                self.loops.postpone(step, str(reason))
-
-    def _copy(self, step: Step) -> None:
-        names = {name: self.operand(name).name for name in step.reads if name}
-        outputs = self.emit(step, [names.get(name, "") for name in step.inputs], {})
-        node = self.build.nodes[-1]
-        for _, graph in subgraphs(node) if step.bodies else ():
-            rename(graph, {old: new for old, new in names.items() if old != new})
-        if step.op_type == "Constant" and node.attribute[0].HasField("t"):
-            self.build.shared.literals[outputs[0]] = node.attribute[0].t
-        for old, new in zip(step.outputs, outputs, strict=True):
-            if old:
-                self.define(old, self.shared_value(old, new))
-
-    def _is_constant(self, step: Step) -> bool:
-        """Most of the shape arithmetic of a static graph has a result that inference knows."""
-        value = self.shapes.get(step.outputs[0]) if len(step.outputs) == 1 else None
-        if not isinstance(value, Tensor) or value.dtype not in (INT64, INT32, BOOL):
-            return False
-        if not value.elements or not all(isinstance(each, int) for each in value.elements):
-            return False
-        name = self.build.constant(value.elements, value.dtype, value.shape)
-        self.define(step.outputs[0], self.shared_value(step.outputs[0], name))
-        return True
-
-    def _apply_rule(self, step: Step) -> None:
-        self.loops.check_can_leave(step)
-        rule = find_rule(canonical_domain(step.domain), step.op_type, self.build.opset)
-        if rule is None:
-            raise NoRule("its op has no batching rule")
-        for name in (*step.inputs, *(self.read.keys() & step.outputs)):
-            value = self.shapes.get(name)
-            if name and not isinstance(value, TensorList) and self.shape(name) is None:
-                raise NoRule(f"the rank of `{name}` is unknown")
-        results = rule(Node(self, step))
-        operands = [results] if isinstance(results, Operand) else results
-        if not self.read.keys().isdisjoint(step.outputs[len(operands) :]):
-            raise NoRule("its rule does not give every output")
-        for name, operand in zip(step.outputs, operands, strict=False):
-            if name in self.read:
-                self.define(name, operand)
-                self.loops.makers[name] = step
-
-
-def _is_random(step: Step) -> bool:
-    inner = (each for body in step.bodies.values() for each in body.steps)
-    return step.op_type.startswith(_RANDOM) or any(map(_is_random, inner))

@@ -93,6 +93,7 @@ def _dims(info: ValueInfoProto) -> list[Declared]:
     dims = declared_dims(info.type) if info.type.HasField("tensor_type") else []
     if dims is None:
         raise RemodelerError(
-            f"input {quoted(info.name)} is declared without a shape, so its rank is unknown"
+            f"input {quoted(info.name)} is declared without a shape, so its rank is unknown: "
+            "give it in the registry's `source.shapes`"
         )
     return dims

@@ -15,15 +15,17 @@ from remodeler.dims.assertion import asserted_symbols
 from remodeler.editing.batching.inputs import BATCH
 from remodeler.editing.declarations import infer_past_gaps, infer_trusting
 from remodeler.editing.stages import Stages, apply_edits
+from remodeler.model.dtypes import is_container
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
-from remodeler.model.signature import SubnetSignature, TensorSignature, checked_signature
+from remodeler.model.signature import Shape, SubnetSignature, TensorSignature, checked_signature
 from remodeler.model.source import SourceEdits
 from remodeler.onnxfile.file import OnnxFile, open_model
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.providers.editing import InnerTensor
 from remodeler.providers.onnx.boundary import dtype_of, input_signature
 from remodeler.providers.onnx.inner import inner_tensors
+from remodeler.providers.onnx.noise import write_with_fixed_draws
 from remodeler.providers.onnx.oracle import Oracle
 from remodeler.providers.onnx.outputs import Runs
 from remodeler.providers.onnx.remodeled import RemodeledGraph
@@ -33,8 +35,6 @@ from remodeler.shapes.typeprotos import declared_dims
 
 
 class EditedSource(OnnxSource):
-    edits: SourceEdits
-
     def __init__(self, name: str, path: Path, edits: SourceEdits) -> None:
         super().__init__(name, path)
         self.edits = edits
@@ -82,6 +82,14 @@ class EditedSource(OnnxSource):
         return self.stages.freed.refused if self.stages.freed else {}
 
     @property
+    def gets_inner_shapes(self) -> bool:
+        """A freed file stands in for a dynamic export by the same exporter, and declares as much.
+
+        onnxruntime fuses by declared shapes, and its SkipLayerNormalization is slow on a CPU.
+        """
+        return not self.stages.freed or bool(self._file.model.graph.value_info)
+
+    @property
     def notes(self) -> list[str]:
         return list(self.stages.freed.notes if self.stages.freed else ())
 
@@ -91,8 +99,9 @@ class EditedSource(OnnxSource):
         outputs = {tensor.name: tensor for tensor in found.outputs}
         for info in self.stages.cut.graph.output:
             if info.name in self.refused:
-                shape = (symbol(BATCH), *[None] * len(declared_dims(info.type) or ()))
+                shape: Shape = (symbol(BATCH), *[None] * len(declared_dims(info.type) or ()))
                 dtype = dtype_of(info, "output")
+                shape = () if is_container(dtype) else shape
                 outputs[info.name] = TensorSignature(name=info.name, dtype=dtype, shape=shape)
         ordered = [outputs[name] for name in self.stages.outputs]
         own = {"outputs": ordered, "source": self.edits, **self._stored_limits(found)}
@@ -134,6 +143,14 @@ class EditedSource(OnnxSource):
     def runs(self) -> Runs:
         found = super().runs
         return found if found and self._session.is_whole else []
+
+    def with_fixed_draws(self, folder: Path) -> OnnxSource:
+        path = folder / "fixed_draws.onnx"
+        inference = infer_past_gaps(self.stages.exposed, self.edits.shapes)
+        write_with_fixed_draws(self.path, inference, path)
+        twin = EditedSource(self.name, path, self.edits)
+        twin.examples = self.examples
+        return twin
 
     def _whole(self) -> Examples:
         inputs = {info.name for info in self._file.model.graph.input}

@@ -21,15 +21,20 @@ from remodeler.shapes.infer import Inference
 
 
 def _table_sizes(graph: GraphProto) -> dict[str, int]:
-    """For each value that picks rows of a weight, how many rows there are."""
-    rows = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
-    return {
-        node.input[1]: rows[node.input[0]]
-        for node in graph.node
-        if node.op_type == "Gather"
-        and node.input[0] in rows
-        and not any(a.i for a in node.attribute)
-    }
+    """For each value that picks rows of a weight, or is made one-hot, how many choices it has."""
+    stored = {tensor.name: tensor.dims for tensor in graph.initializer if tensor.dims}
+    origins: dict[str, str] = {}
+    sizes: dict[str, int] = {}
+    for node in graph.node:
+        names = [origins.get(name, name) for name in node.input]
+        if node.op_type in ("Reshape", "Squeeze", "Unsqueeze", "Flatten"):
+            origins[node.output[0]] = names[0]
+        elif node.op_type == "Gather" and not any(a.i for a in node.attribute):
+            if dims := stored.get(node.input[0]):
+                sizes[names[1]] = min(dims[0], sizes.get(names[1], dims[0]))
+        elif node.op_type == "Equal" and (dims := stored.get(node.input[1])) and dims[-1] > 2:
+            sizes[names[0]] = min(dims[-1], sizes.get(names[0], dims[-1]))
+    return sizes
 
 
 def _vocabulary(graph: GraphProto) -> list[str | int]:

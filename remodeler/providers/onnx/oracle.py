@@ -13,6 +13,7 @@ import numpy as np
 
 from remodeler.appliers.examples import Array, Examples
 from remodeler.editing.batching.layout import Arrays
+from remodeler.editing.declarations import copy_of
 from remodeler.editing.pruning import prune, remove
 from remodeler.editing.stages import Stages
 from remodeler.model.errors import CannotCompare, cause_of
@@ -85,8 +86,7 @@ class Oracle:
         if not self._stages.is_cut and outputs == self.outputs:
             return Session(self._file.path)
         file = copy.copy(self._file)
-        file.model = ModelProto()
-        file.model.CopyFrom(model)
+        file.model = copy_of(model)
         remove(file.model.graph.output, lambda info: info.name not in outputs)
         prune(file.model.graph)
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from remodeler.extras import require
 from remodeler.model.errors import RemodelerError
+from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.providers.base import SourceProvider
+from remodeler.providers.editing import InnerTensor
 
 if TYPE_CHECKING:
     from remodeler.providers.onnx.remodeled import RemodeledGraph  # noqa: F401
@@ -46,6 +48,14 @@ class OnnxProvider(SourceProvider["RemodeledGraph"]):
             else OnnxSource(name, Path(file))
             for name, file in model.items()
         }
+
+    def edited(self, subnet: OnnxSource, edits: SourceEdits) -> OnnxSource:
+        from remodeler.providers.onnx.edited import EditedSource
+
+        return EditedSource(subnet.name, subnet.path, edits)
+
+    def inner_tensors(self, subnet: OnnxSource) -> Iterable[InnerTensor]:
+        return subnet.inner_tensors()
 
 
 def _is_one_file(model: Any) -> bool:

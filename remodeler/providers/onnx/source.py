@@ -17,7 +17,6 @@ from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.frozen import EMPTY
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, checked_signature
-from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.onnxfile.file import OnnxFile, open_model
 from remodeler.onnxfile.protos import ModelProto
@@ -51,8 +50,6 @@ class _Graph(NamedTuple):
 
 
 class OnnxSource:
-    edits: SourceEdits | None = None
-
     def __init__(self, name: str, path: Path) -> None:
         self.name, self.path = name, path
 
@@ -65,13 +62,12 @@ class OnnxSource:
     def infer(self, model: ModelProto, shapes: Mapping[str, Sequence[Dim]]) -> Inference:
         return infer_shapes(model, shapes)
 
-    def edited(self, edits: SourceEdits) -> OnnxSource:
-        from remodeler.providers.onnx.edited import EditedSource
-
-        return EditedSource(self.name, self.path, edits)
-
     def inner_tensors(self) -> Iterable[InnerTensor]:
         return inner_tensors(self._graph.model.graph, self._graph.inference)
+
+    @property
+    def gets_inner_shapes(self) -> bool:
+        return True
 
     @property
     def notes(self) -> list[str]:
@@ -170,7 +166,6 @@ class OnnxSource:
     def with_fixed_draws(self, folder: Path) -> OnnxSource | None:
         twin = OnnxSource(self.name, folder / "fixed_draws.onnx")
         write_with_fixed_draws(self.path, self._graph.inference, twin.path)
-        twin = twin.edited(self.edits) if self.edits else twin
         twin.examples = self.examples
         return twin
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from remodeler.extras import require
 from remodeler.model.errors import RemodelerError
 from remodeler.model.fields import read_subnet_name
+from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.providers.base import SourceProvider
+from remodeler.providers.editing import InnerTensor
 from remodeler.providers.pytorch.subnet import Subnet
 
 if TYPE_CHECKING:
@@ -37,6 +39,16 @@ class TorchProvider(SourceProvider["RemodeledModule"]):
         require("torch", "a PyTorch model")
         named = model if isinstance(model, Mapping) else {"model": model}
         return {name: _source(name, subnet) for name, subnet in named.items()}
+
+    def edited(self, subnet: TorchSource, edits: SourceEdits) -> TorchSource:
+        from remodeler.providers.pytorch.submodules import TappedSource, unedited
+
+        return TappedSource(unedited(subnet), edits)
+
+    def inner_tensors(self, subnet: TorchSource) -> Iterable[InnerTensor]:
+        from remodeler.providers.pytorch.submodules import inner_tensors, unedited
+
+        return inner_tensors(unedited(subnet))
 
 
 def _is_one_subnet(model: Any) -> bool:

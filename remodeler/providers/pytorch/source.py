@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path as Folder
 
@@ -17,10 +17,8 @@ from remodeler.dims import Sizes
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
-from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.providers.assumptions import Path, Reads
-from remodeler.providers.editing import InnerTensor
 from remodeler.providers.pytorch.discovery import Discovery, discover
 from remodeler.providers.pytorch.following import following_sizes
 from remodeler.providers.pytorch.noise import FixedDraws
@@ -43,18 +41,6 @@ class TorchSource(Runnable):
     @property
     def signature(self) -> SubnetSignature:
         return self._discovery.signature
-
-    edits: SourceEdits | None = None
-
-    def edited(self, edits: SourceEdits) -> TorchSource:
-        from remodeler.providers.pytorch.submodules import TappedSource
-
-        return TappedSource(self, edits)
-
-    def inner_tensors(self) -> Iterable[InnerTensor]:
-        from remodeler.providers.pytorch.submodules import inner_tensors
-
-        return inner_tensors(self)
 
     @cached_property
     def examples(self) -> Examples:

@@ -64,6 +64,10 @@ def inner_tensors(source: TorchSource) -> Iterator[InnerTensor]:
             yield InnerTensor(path, kind, dtype_name(tensor.dtype), tuple(tensor.shape))
 
 
+def unedited(source: TorchSource) -> TorchSource:
+    return source.plain if isinstance(source, TappedSource) else source
+
+
 class TappedSource(TorchSource):
     """A subnet whose outputs are followed by those of some submodules."""
 
@@ -92,17 +96,11 @@ class TappedSource(TorchSource):
             names += [name for name, _ in made[0]]
         subnet = replace(plain.subnet, module=_tapped(plain.module, paths), outputs=names)
         super().__init__(plain.name, subnet, plain.declared)
-        self.edits, self._plain = edits, plain
+        self.edits, self.plain = edits, plain
 
     @cached_property
     def signature(self) -> SubnetSignature:
         return super().signature.model_copy(update={"source": self.edits})
-
-    def inner_tensors(self) -> Iterator[InnerTensor]:
-        return inner_tensors(self._plain)
-
-    def edited(self, edits: SourceEdits) -> TorchSource:
-        return self._plain.edited(edits)
 
 
 def _tapped(module: torch.nn.Module, paths: Sequence[str]) -> torch.nn.Module:

@@ -11,6 +11,7 @@ from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import FRONT, Operand, Place
 from remodeler.editing.batching.registry import batch_rule
 from remodeler.editing.batching.scope import Scope
+from remodeler.editing.batching.walk import walk
 from remodeler.onnxfile.protos import GraphProto
 from remodeler.shapes.values import Tensor
 
@@ -58,11 +59,11 @@ def _if(node: Node) -> list[Operand]:
     node.require_shared(0)
     if len(possible) == 1:  # as where an exporter asks whether the batch is 1
         scope = node.scope.inner(node.step, possible[0], node.build)
-        scope.run({})
+        walk(scope, {})
         return scope.outputs()
     scopes = [node.scope.inner(node.step, name, node.build.inner()) for name in _BRANCHES]
     for scope in scopes:
-        scope.run({})
+        walk(scope, {})
     pairs = zip(*(scope.outputs() for scope in scopes), strict=True)
     found = [{a.place, b.place} - {None} for a, b in pairs]
     places = [FRONT if len(each) > 1 else _carried(next(iter(each), None)) for each in found]
@@ -83,7 +84,7 @@ def _settled_body(
             Operand(scope.build.fresh(name), scope.shape(name) or (), place)
             for name, place in zip(names, places, strict=True)
         ]
-        scope.run(dict(zip(names, inputs, strict=True)))
+        walk(scope, dict(zip(names, inputs, strict=True)))
         gained = {
             index: _carried(output.place)
             for position, output in enumerate(scope.outputs())

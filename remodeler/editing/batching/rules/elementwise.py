@@ -9,7 +9,9 @@ from remodeler.editing.batching.lanes import Seating, beside, broadcasting, posi
 from remodeler.editing.batching.moving import moved, padded
 from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import FRONT, Operand
-from remodeler.editing.batching.registry import MICROSOFT, ML, batch_rule
+from remodeler.editing.batching.registry import batch_rule
+from remodeler.editing.classical import ML
+from remodeler.shapes.registry import MICROSOFT
 from remodeler.shapes.values import Shape
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from math import prod
 
 from remodeler.editing.batching.errors import NoRule
-from remodeler.editing.batching.lanes import Lane, Seating, seat
+from remodeler.editing.batching.lanes import Lane, Seating, beside, seat
 from remodeler.editing.batching.moving import moved, padded
 from remodeler.editing.batching.node import Node
-from remodeler.editing.batching.places import FRONT, Operand, Place
-from remodeler.editing.batching.registry import MICROSOFT, ML, batch_rule
+from remodeler.editing.batching.places import FRONT, ITEMS, Operand, Place
+from remodeler.editing.batching.registry import batch_rule
+from remodeler.editing.classical import ML
 from remodeler.shapes.dtypes import INT64
+from remodeler.shapes.registry import MICROSOFT
 
 # The ops whose batch is the first axis of every output, by the inputs in which it is too.
 _BATCH_FIRST = {
@@ -51,6 +53,13 @@ def _on_features(node: Node) -> list[Operand]:
     return node.along(Lane({0: 0}, [0, 0]))
 
 
+@batch_rule("ZipMap", ML)
+def _zip_map(node: Node) -> Operand:
+    if node.operand(0).shape[:-1] != (node.build.baked,):
+        raise NoRule("it does not make one map of each row")
+    return Operand(node.emit(node.seat([Lane({0: 0}, [])]).names)[0], (), ITEMS, is_list=True)
+
+
 @batch_rule("BatchNormalization")
 def _batch_norm(node: Node) -> list[Operand]:
     if node.attribute("training_mode", 0) or len(node.step.outputs) > 1:
@@ -69,7 +78,7 @@ def _max_pool(node: Node) -> list[Operand]:
         raise NoRule
     data = moved(build, node.operand(0), Place(0))
     values, indices = node.emit([data.name])
-    indices = build.add("Mod", indices, build.scalar(build.size(prod(data.shape))))
+    indices = build.arithmetic("Mod", indices, build.scalar(build.size(prod(data.shape))))
     return node.results([values, indices], [Place(0)] * 2)
 
 
@@ -91,12 +100,49 @@ def _rotary(node: Node) -> list[Operand]:
     return node.along(Lane({0: 0, 3: 0} if node.has(3) else {0: 0, 1: 0, 2: 0}, [0]))
 
 
+def _with_bias(node: Node, inputs: dict[int, int], outputs: list[int], bias: int) -> list[Operand]:
+    """For attention, whose mask or bias of scores may be one for the whole batch."""
+    operands = node.operands()
+    if node.has(bias) and (node.varies(bias) or len(node.operand(bias).shape) == 4):
+        operands[bias], inputs[bias] = padded(node.build, node.operand(bias), 4), 0
+    return node.run(seat(node.build, operands, [Lane(inputs, outputs, broadcasts=[bias])]))
+
+
 @batch_rule("Attention")
 def _attention(node: Node) -> list[Operand]:
-    operands, inputs = node.operands(), dict.fromkeys((0, 1, 2, 4, 5, 6), 0)
-    if node.has(3) and (node.varies(3) or len(node.operand(3).shape) == 4):
-        operands[3], inputs[3] = padded(node.build, node.operand(3), 4), 0
-    return node.run(seat(node.build, operands, [Lane(inputs, [0] * 4, broadcasts=[3])]))
+    return _with_bias(node, dict.fromkeys((0, 1, 2, 4, 5, 6), 0), [0] * 4, 3)
+
+
+@batch_rule("Attention", MICROSOFT)
+def _fused_attention(node: Node) -> list[Operand]:
+    return _with_bias(node, {0: 0, 3: 0, 4: 1}, [0, 1], 5)
+
+
+@batch_rule("MultiHeadAttention", MICROSOFT)
+def _multi_head_attention(node: Node) -> list[Operand]:
+    if node.has(9):
+        raise NoRule("it follows beams")
+    return _with_bias(node, dict.fromkeys((0, 1, 2, 4, 6, 7), 0), [0] * 4, 5)
+
+
+@batch_rule("EmbedLayerNormalization", MICROSOFT)
+def _embedding(node: Node) -> list[Operand]:
+    return node.along(Lane(dict.fromkeys((0, 1, 7, 8), 0), [0] * 3, broadcasts=[8]))
+
+
+@batch_rule("QGemm", MICROSOFT)
+def _quantized_gemm(node: Node) -> list[Operand]:
+    if node.has(6) and len(node.operand(6).shape) > 1:
+        raise NoRule("its bias is a matrix")
+    return node.along(Lane({0: node.attribute("transA", 0)}, [0]))
+
+
+@batch_rule("QLinearConcat", MICROSOFT)
+def _quantized_concat(node: Node) -> list[Operand]:
+    parts = range(2, len(node.step.inputs), 3)
+    axis = node.axis(1, len(node.result_shape()))
+    seating = node.seat(beside(node.operand(2), [axis], parts))
+    return node.run(seating, axis=seating.shifted(axis, 2))
 
 
 @batch_rule("AffineGrid")

@@ -11,9 +11,10 @@ from remodeler.editing.batching.lanes import Lane, broadcasting, positions, seat
 from remodeler.editing.batching.moving import moved, padded, reshaped
 from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import FRONT, Operand
-from remodeler.editing.batching.registry import MICROSOFT, batch_rule
+from remodeler.editing.batching.registry import batch_rule
 from remodeler.editing.batching.rules.elementwise import combined
 from remodeler.editing.batching.rules.reduction import before
+from remodeler.shapes.registry import MICROSOFT
 from remodeler.shapes.values import Shape
 
 

@@ -9,10 +9,11 @@ from remodeler.editing.batching.lanes import Lane, beside
 from remodeler.editing.batching.moving import moved, reshaped
 from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import FRONT, Operand, Place
-from remodeler.editing.batching.registry import MICROSOFT, batch_rule
+from remodeler.editing.batching.registry import batch_rule
 from remodeler.editing.batching.rules.elementwise import combined
 from remodeler.editing.batching.rules.matrices import matmul, product
 from remodeler.shapes.dtypes import FLOAT, INT32, UINT8
+from remodeler.shapes.registry import MICROSOFT
 from remodeler.shapes.values import Shape
 
 

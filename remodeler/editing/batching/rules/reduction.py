@@ -8,7 +8,8 @@ from remodeler.editing.batching.errors import NoRule
 from remodeler.editing.batching.lanes import Lane, Seating, beside, positions
 from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import Operand
-from remodeler.editing.batching.registry import MICROSOFT, batch_rule
+from remodeler.editing.batching.registry import batch_rule
+from remodeler.shapes.registry import MICROSOFT
 
 
 def _apart(node: Node, axes: Collection[int], outputs: int = 1, drops: bool = False) -> Seating:

@@ -46,7 +46,7 @@ def shuffle_net(width=8, size=16):
         x = x.view(batch, 2, channels // 2, height, across).transpose(1, 2)
         x = m.last(x.reshape(batch, -1, height, across))
         x = x * m.gate(x.mean((2, 3))).sigmoid().view(batch, channels, 1, 1)
-        return m.head(F.adaptive_avg_pool2d(x, 2).view(batch, -1))
+        return m.head(F.avg_pool2d(x, size // 4).view(batch, -1))
 
     parts = {"stem": _conv(3, 2 * width, 2), "branch": _conv(width, width)}
     parts |= {"last": _conv(2 * width, 2 * width, 1, 2), "gate": nn.Linear(2 * width, 2 * width)}
