@@ -49,7 +49,7 @@ def call_factory(spec: str, args: Mapping[str, object] | None = None) -> object:
         if isinstance(error, ModuleNotFoundError) and error.name == "torch":
             require("torch", f"loading {spec}")
         message = f"{spec} failed{_place_of(error)}: {cause_of(error)}"
-        if isinstance(error, ImportError) and "relative import" in str(error):
+        if where.endswith(".py") and "attempted relative import" in str(error):
             message += f"\n  help: {_as_package(Path(where), name)}"
         raise RemodelerError(message) from error
 
