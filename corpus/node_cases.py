@@ -23,7 +23,7 @@ def tensor_cases():
         warnings.simplefilter("ignore")
         from onnx.backend.test.case.node import collect_testcases
 
-        cases = collect_testcases()
+        cases = collect_testcases(None)
     for case in cases:
         model = onnx.ModelProto()
         model.CopyFrom(case.model)

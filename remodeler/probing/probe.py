@@ -11,6 +11,7 @@ from remodeler.contracts.contract import sizes_text
 from remodeler.dims import Sizes, symbol
 from remodeler.dims.conditions import Comparison, all_of, holds
 from remodeler.dims.search import first_passing
+from remodeler.probing.guards import past_guards
 from remodeler.probing.joining import join_symbols
 from remodeler.probing.runner import OverBudget, Runner
 from remodeler.probing.search import Finding, Search
@@ -27,7 +28,8 @@ def probe(runner: Runner) -> tuple[list[Finding], list[str]]:
     searches = _searched(runner)
     for _ in range(_MOST_CORRECTIONS):
         findings = [search.finding for search in searches.values()]
-        points = _allowed(runner, chain(_corners(findings), _drawn(runner, findings)))
+        tried_at = (_corners(findings), past_guards(runner, findings), _drawn(runner, findings))
+        points = _allowed(runner, chain(*tried_at))
         try:
             point = next((point for point in points if _is_refused(runner, point)), None)
             if point is None:

@@ -146,3 +146,15 @@ def test_a_product_pulls_the_ends_in():
     module = Lambda(forward, table=torch.nn.Embedding(400, 1))
     ranges = found(rm.Subnet(module, (torch.ones(3, 5, 8),), {"a": {1: "H", 2: "W"}}))["symbols"]
     assert 3 * ranges["H"]["max"] * ranges["W"]["max"] <= 400
+
+
+def test_a_refusal_that_only_a_guard_shows():
+    def forward(x):
+        if x.shape[0] > 300:
+            if x.shape[0] % 1000 == 777:
+                raise ValueError("unlucky")
+            return x * 2
+        return x + 1
+
+    lines = found(rm.Subnet(Lambda(forward), (torch.ones(9),), {"x": {0: "T"}}))
+    assert lines == {"symbols": {"T": {"min": 1, "max": 776}}}
