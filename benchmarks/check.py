@@ -56,6 +56,26 @@ def growth(folder):
         print(f"{kind}: {'; '.join(told)}")
 
 
+def patterns(folder):
+    """The last would take a backtracking matcher for ever."""
+    blocks = {
+        "one pattern": 'past_*: {dtype: float16, layout: nc -> c, rename: "in_*"}',
+        "forty stars": f'"{"*a" * 40}*b*a": {{dtype: float16}}\n    "*": {{}}',
+    }
+    for kind, block in blocks.items():
+        told = []
+        for count in (1000, 10_000):
+            names = (f"past_{i}_{'a' * 100}" for i in range(count))
+            inputs = [{"name": name, "dtype": "float32", "shape": ["B", 8]} for name in names]
+            lock = {"version": 1, "subnets": [{"name": "net", "inputs": inputs, "outputs": []}]}
+            (folder / "big.lock.json").write_text(json.dumps(lock))
+            (folder / "big.yaml").write_text(f"net:\n  collapse_dims: [B]\n  inputs:\n    {block}")
+            command = BIN / "remodeler", "check", folder / "big.yaml"
+            _, seconds, memory = cost_of(*command, status=int(kind != "one pattern"), repeats=2)
+            told.append(f"{count:,} inputs {seconds:.2f} s, {memory:.0f} MiB")
+        print(f"{kind}: {'; '.join(told)}")
+
+
 def refusals(folder):
     for kind, (name, text, _) in HOSTILE.items():
         (folder / name).write_text(text)
@@ -65,5 +85,5 @@ def refusals(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for part in (start_up, growth, refusals):
+        for part in (start_up, growth, patterns, refusals):
             part(Path(scratch))

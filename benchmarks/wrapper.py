@@ -8,6 +8,7 @@ import onnx
 import torch
 
 import remodeler as rm
+from benchmarks.frames import FRAME, MEAN, STD
 
 
 class Scale(torch.nn.Module):
@@ -36,12 +37,40 @@ class Bound(Unbatched):
         return y.squeeze(0), length.squeeze(0)
 
 
+class Pool(torch.nn.Module):
+    def forward(self, x):
+        return x.mean((2, 3))
+
+
+class Framed(Unbatched):
+    """Takes a BGR frame and gives a label, with one multiply and one add."""
+
+    def __init__(self, model):
+        super().__init__(model)
+        mean, std = (torch.tensor(values).reshape(3, 1, 1) for values in (MEAN, STD))
+        self.register_buffer("factor", 1 / 255 / std)
+        self.register_buffer("offset", -mean / std)
+
+    def forward(self, x):
+        x = x.float().unsqueeze(0).permute(0, 3, 1, 2).contiguous().flip(1)
+        return (self.model(x * self.factor + self.offset).argmax(1).squeeze(0),)
+
+
+SEQUENCE = rm.Subnet(
+    Scale().eval(),
+    {"x": torch.randn(1, 4, 16), "length": torch.tensor([16])},
+    {"x": {0: "BATCH", 2: "TIME"}, "length": {0: "BATCH"}},
+)
+IMAGE = rm.Subnet(Pool().eval(), {"x": torch.randn(1, 3, 8, 8)}, {"x": {0: "BATCH", 3: "W"}})
 COLLAPSE = {"collapse_dims": ["BATCH"]}
+BIND = {"bind_scalar_to_dim_size": "x.TIME"}
 CASES = {
-    "collapse": (Unbatched, {"x": COLLAPSE, "length": COLLAPSE}),
-    "collapse and bind": (
-        Bound,
-        {"x": COLLAPSE, "length": {**COLLAPSE, "bind_scalar_to_dim_size": "x.TIME"}},
+    "collapse": (SEQUENCE, Unbatched, COLLAPSE),
+    "collapse and bind": (SEQUENCE, Bound, {**COLLAPSE, "inputs": {"length": BIND}}),
+    "frame to label": (
+        IMAGE,
+        Framed,
+        {**COLLAPSE, "inputs": {"x": FRAME}, "outputs": {"output": {"postprocess": "argmax"}}},
     ),
 }
 
@@ -56,12 +85,8 @@ def microseconds(modules, inputs):
 
 def main():
     torch.set_num_threads(1)
-    example = {"x": torch.randn(1, 4, 16), "length": torch.tensor([16])}
-    subnet = rm.Subnet(
-        Scale().eval(), example, {"x": {0: "BATCH", 2: "TIME"}, "length": {0: "BATCH"}}
-    )
-    for name, (by_hand, inputs) in CASES.items():
-        registry = rm.Registry(subnets={"model": {"inputs": inputs}})
+    for name, (subnet, by_hand, block) in CASES.items():
+        registry = rm.Registry.model_validate({"model": block})
         ours = rm.TorchProvider().apply(subnet, rm.plan_from_registry(registry))["model"]
         theirs, given = by_hand(subnet.module).eval(), ours.input_example()
         torch.testing.assert_close(ours(*given), theirs(*given))

@@ -1,8 +1,10 @@
 """Write the files that are generated from the code: `python -m scripts.generate`."""
 
+import re
 from pathlib import Path
 from textwrap import fill
 
+from remodeler.model.registry import KEY_HOMES
 from remodeler.schema.json_schema import (
     json_schema,
     schema_text,
@@ -10,6 +12,7 @@ from remodeler.schema.json_schema import (
     verification_schema,
 )
 from remodeler.schema.signature_file import load_signatures
+from remodeler.schema.writing import flow_text
 from remodeler.validators.codes import EXAMPLE_MODEL, catalogue
 from scripts import ir_ops_page
 
@@ -31,12 +34,33 @@ def diagnostics_page():
     return "\n\n".join(parts) + "\n"
 
 
+def example(field):
+    """With no quotes where a person would type none."""
+    return re.sub(r'"([a-z]+ -> [a-z]+|[0-9]+)"', r"\1", flow_text(field.examples[0]))
+
+
+def registry_page():
+    """The page as it is written, with each marked table made from the fields of its model."""
+    models = {model.__name__: model for model in KEY_HOMES}
+
+    def table(marks):
+        rows = [
+            f"| `{key}` | `{example(field)}` | {field.description} |"
+            for key, field in models[marks[2]].model_fields.items()
+        ]
+        return "\n".join([marks[1], "| key | example | effect |", "| --- | --- | --- |", *rows, ""])
+
+    marked = r"(<!-- `make generate` writes this table from (\w+)\. -->)\n(?:\|.*\n)*"
+    return re.sub(marked, table, (ROOT / "docs/registry.md").read_text("utf-8"))
+
+
 def generated():
     files = {
         ROOT / "schemas/registry.schema.json": schema_text(json_schema()),
         ROOT / "schemas/signatures.schema.json": schema_text(signatures_schema()),
         ROOT / "schemas/verification.schema.json": schema_text(verification_schema()),
         ROOT / "docs/diagnostics.md": diagnostics_page(),
+        ROOT / "docs/registry.md": registry_page(),
         ROOT / "docs/ir-ops.md": ir_ops_page.page(),
     }
     for lock in sorted(ROOT.glob("examples/*/shapes.lock.json")):

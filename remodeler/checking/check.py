@@ -37,7 +37,7 @@ class Examined(NamedTuple):
 
 @dataclass(frozen=True)
 class Checker:
-    """What a registry is held against."""
+    """What a registry is checked against."""
 
     signatures: Sequence[SubnetSignature] | None = None
     passed_over: Collection[str] = ()

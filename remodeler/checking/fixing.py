@@ -20,15 +20,17 @@ Edit = tuple[int, int, str]
 
 
 def fixed(source: Source, checker: Checker) -> tuple[Source, list[tuple[str, str]]]:
-    """The mended text, and each word that was replaced with what replaced it."""
+    """The repaired text, and each word that was replaced with what replaced it."""
     done: list[tuple[str, str]] = []
     for _ in range(_ROUNDS):
         text = source.text or ""
         faults = _faults(source, checker)
         edits = sorted({edit for fault in faults for edit in _edit(text, fault)})
-        mended = replace(source, text=_applied(text, edits))
+        repaired = replace(source, text=_applied(text, edits))
         # A fix that makes a word stand twice was not the obvious one after all.
-        new = [f.at for f in _faults(mended, checker) if f.diagnostic.code.startswith("duplicate")]
+        new = [
+            f.at for f in _faults(repaired, checker) if f.diagnostic.code.startswith("duplicate")
+        ]
         twice = {node for node in new if isinstance(node, str)}
         edits = [edit for edit in edits if not twice & {edit[2], edit[2].lower(), edit[2].upper()}]
         if not edits:

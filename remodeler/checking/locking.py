@@ -18,7 +18,7 @@ from remodeler.schema.json_schema import json_schema, schema_text
 from remodeler.schema.model_schema import is_written_for
 from remodeler.schema.signature_file import load_signatures, merged, signatures_text
 from remodeler.schema.source import Source
-from remodeler.schema.starter import starter_text
+from remodeler.schema.starter import Suggestions, starter_text
 from remodeler.schema.writing import is_json
 
 
@@ -27,17 +27,22 @@ def require_registry_name(registry: Path) -> None:
         raise RemodelerError(f"{registry} is no registry's name, such as shapes.yaml")
 
 
-def starter_for(registry: Path, signatures: Sequence[SubnetSignature]) -> str:
-    return starter_text(signatures, schema_of(registry).name, as_json=is_json(registry))
+def starter_for(
+    registry: Path, signatures: Sequence[SubnetSignature], suggestions: Suggestions
+) -> str:
+    schema = schema_of(registry).name
+    return starter_text(signatures, schema, as_json=is_json(registry), suggestions=suggestions)
 
 
-def is_edited(registry: Path, signatures: Sequence[SubnetSignature]) -> bool:
+def is_edited(
+    registry: Path, signatures: Sequence[SubnetSignature], suggestions: Suggestions
+) -> bool:
     """Whether the file is anything but the starter of these signatures, or of its own lock."""
     if not registry.exists():
         return False
-    starters = [starter_for(registry, signatures), ""]
+    starters = [starter_for(registry, signatures, suggestions), ""]
     with suppress(RegistryError):
-        starters.append(starter_for(registry, load_signatures(lock_of(registry))))
+        starters.append(starter_for(registry, load_signatures(lock_of(registry)), suggestions))
     try:
         return (Source.read(registry).text or "").replace("\r\n", "\n") not in starters
     except RegistryError:
@@ -47,7 +52,7 @@ def is_edited(registry: Path, signatures: Sequence[SubnetSignature]) -> bool:
 def signatures_to_lock(
     registry: Path, found: Sequence[SubnetSignature], passed_over: Collection[str]
 ) -> list[SubnetSignature]:
-    """With some subnets passed over, their part of the lock stays as it is."""
+    """The lock keeps what it has of the subnets that were not asked for."""
     lock = lock_of(registry)
     try:
         old = load_signatures(lock) if lock.exists() else []

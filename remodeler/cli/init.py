@@ -42,13 +42,14 @@ def command(
         pending = PendingPlan(None, dynamic_batch=dynamic_batch)
         opened = open_model(model, subnets, options=loading, registry=pending.registry_for)
         signatures = locking.signatures_to_lock(output, opened.signatures, opened.passed_over)
-    if locking.is_edited(output, signatures):
+        suggestions = {name: getattr(s, "suggestions", {}) for name, s in opened.subnets.items()}
+    if locking.is_edited(output, signatures, suggestions):
         named = " ".join([model, *loading.words])
         raise RemodelerError(
             f"{output} exists and was edited, so nothing was written: refresh its lock with "
             f"`remodeler lock {named} -c {output}`, or name another file with -o"
         )
-    write_text(output, locking.starter_for(output, signatures))
+    write_text(output, locking.starter_for(output, signatures, suggestions))
     for path in (output, *locking.write_lock(output, signatures)):
         click.echo(f"wrote {path}")
     click.echo(f"next: edit {output}, then run `remodeler check {output}`", err=True)

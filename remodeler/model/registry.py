@@ -71,7 +71,8 @@ class InputRules(Rules):
         hint="an input's axes go by symbol, as in `[BATCH]`; an output's by index",
     )
     eval_symbols: BySymbol[Size] = key(
-        "Pins symbols to sizes, from 0 up. Their axes stay, and are static in the export.",
+        "Pins symbols to sizes, from 0 up. Their axes stay, and are static in the export. The "
+        "example is cut or padded with zeros to fit.",
         {"TIME": 100},
         default=EMPTY,
         brief="make the axis static",
@@ -241,7 +242,8 @@ class SubnetRules(Rules):
         whole_from=0,
     )
     extensions: tuple[Extension, ...] | None = key(
-        "Statements for an NNEF header, in place of the provider's. A `tract_assert` is checked, "
+        "Statements for an NNEF header, in place of the provider's, with symbols renamed. "
+        "A `tract_assert` is checked, "
         "and a plain bound in it narrows the symbol's range for every runtime. None may hold a `;` "
         "or a line break, nor for NNEF a `#`.",
         ["tract_assert TIME<=39993"],

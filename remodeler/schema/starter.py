@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 from urllib.parse import quote
 
 from remodeler.dims import name_of
+from remodeler.model.frozen import EMPTY
 from remodeler.model.keys import Rules, notes_on
 from remodeler.model.naming import is_batch_name
 from remodeler.model.registry import InputRules, OutputRules, Registry
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
+from remodeler.schema.families import families, shortened
 from remodeler.schema.writing import block_lines, flow_text, key_line
+
+Suggestions: TypeAlias = Mapping[str, Mapping[str, dict[str, Any]]]  # keys, by subnet and input
 
 _HEADER = """\
 # The model's IO boundary. As written it changes nothing: edit it, then run `remodeler check`.
@@ -41,15 +45,28 @@ def _input_block(tensor: TensorSignature) -> dict[str, Any]:
     return {**claim, "collapse_dims": ()}
 
 
-def starter_text(signatures: Sequence[SubnetSignature], schema: str, *, as_json: bool) -> str:
+def starter_text(
+    signatures: Sequence[SubnetSignature],
+    schema: str,
+    *,
+    as_json: bool,
+    suggestions: Suggestions = EMPTY,
+) -> str:
     """The starter, pointing at the editor's schema. As YAML, comments show the other keys."""
     data = dump_registry_from_signatures(signatures).to_dict()
+    for signature in signatures:
+        block = data[signature.name]
+        alike = families(signature.inputs, str).items()
+        block["inputs"] = {key: block["inputs"][first.name] for key, (first, *_) in alike}
+        if signature.outputs:
+            block["outputs_keep"] = shortened(signature.outputs)
     url = f"./{quote(schema)}"
     if as_json:
         return json.dumps({"$schema": url, **data}, indent=2, ensure_ascii=False) + "\n"
     lines = [f"# yaml-language-server: $schema={url}", _HEADER, *_key_comments(InputRules)]
     for signature in signatures:
-        lines += ["", key_line(signature.name, ""), *_subnet_lines(signature, data[signature.name])]
+        own = _subnet_lines(signature, data[signature.name], suggestions.get(signature.name, {}))
+        lines += ["", key_line(signature.name, ""), *own]
     return "\n".join(lines) + "\n"
 
 
@@ -59,21 +76,26 @@ def _key_comments(block: type[Rules]) -> Iterator[str]:
             yield f"#   {f'{name}: {flow_text(field.examples[0])}':<38}  {brief}"
 
 
-def _subnet_lines(signature: SubnetSignature, block: dict[str, Any]) -> Iterator[str]:
+def _subnet_lines(
+    signature: SubnetSignature, block: dict[str, Any], suggestions: Mapping[str, dict[str, Any]]
+) -> Iterator[str]:
     yield from block_lines({k: v for k, v in block.items() if k == "source"}, "  ")
     yield "  inputs:" if signature.inputs else "  inputs: {}"
     suggested = set()  # a second length, such as a cache's, measures something else
-    for tensor in signature.inputs:
-        yield f"{key_line(tensor.name, '    ')}  # {tensor.dtype}"
-        yield from block_lines(block["inputs"][tensor.name], "      ")
+    for key, (tensor, *others) in families(signature.inputs, str).items():
+        count = f", {len(others) + 1} inputs" * bool(others)
+        yield f"{key_line(key, '    ')}  # {tensor.dtype}{count}"
+        yield from block_lines(block["inputs"][key], "      ")
+        for name, value in suggestions.get(key, {}).items():
+            yield f"      # {name}: {flow_text(value)}"
         if (target := _likely_binding(signature, tensor)) and target not in suggested:
             suggested.add(target)
             yield f"      # bind_scalar_to_dim_size: {flow_text(target)}"
     yield from block_lines({k: v for k, v in block.items() if k not in ("source", "inputs")}, "  ")
     if signature.outputs:
         yield f"  # outputs:  # each takes {', '.join(OutputRules.model_fields)}"
-    for tensor in signature.outputs:
-        yield f"  #   {flow_text(tensor.name)}: {{}}  # {tensor}"
+    for key, (tensor, *_) in families(signature.outputs, str).items():
+        yield f"  #   {flow_text(key)}: {{}}  # {tensor}"
     batches = [name for name in signature.input_symbols if is_batch_name(name)]
     if len(batches) > 1:
         yield f"  # renamed_symbols: {flow_text({'BATCH': [n for n in batches if n != 'BATCH']})}"

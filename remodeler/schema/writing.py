@@ -13,7 +13,7 @@ from remodeler.dims import Expr
 from remodeler.model.registry import Registry
 from remodeler.schema.atomic import write_text
 
-_PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
+_PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_.*]*")
 _RETYPED = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
 _LONGEST_SIMPLE_KEY = 1000  # YAML wants a longer key announced with `?`
 

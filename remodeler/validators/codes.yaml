@@ -73,7 +73,7 @@ false-assertion:
   text: >-
     A `tract_assert` with no label cannot hold together with the pins, the ranges, the enumerated
     sizes or the other assertions. Change one of them.
-    With a label, it describes one scenario and is not held to them.
+    With a label, it describes one scenario and is not compared with them.
   example: |
     net:
       inputs:

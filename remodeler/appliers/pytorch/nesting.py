@@ -74,7 +74,7 @@ def refill(template: Any, tensors: Iterator[torch.Tensor]) -> Any:
 
 
 def named_outputs(result: Any) -> list[tuple[str, torch.Tensor]]:
-    """A result's tensors. A number becomes one; None and text are passed over."""
+    """A result's tensors. A number becomes one; None and text are skipped."""
     has_names = any(isinstance(key, str) for key, _ in members(result) or ())
     found = []
     for name, leaf in leaves(result, "" if has_names else "output"):

@@ -28,6 +28,7 @@ from remodeler.providers.transformers.modules import (
     Plain,
     caches_keys_and_values,
 )
+from remodeler.providers.transformers.preprocessing import PreprocessedSource
 from remodeler.providers.transformers.side_inputs import side_inputs, unknown_input, widened
 from remodeler.providers.transformers.unsupported import Unsupported
 
@@ -84,7 +85,11 @@ def _plain(model: Any, missing: Sequence[str], all_inputs: bool) -> _Division:
     sound = _sound(outputs, missing)
     subnet = Subnet(Plain(model, sound), example, layout.axes, sound)
     lost = [name for name in outputs if name not in sound]
-    return [TorchSource("model", subnet, Declared(layout.ranges))], lost, left_out
+    return (
+        [PreprocessedSource("model", subnet, Declared(layout.ranges), model.name_or_path)],
+        lost,
+        left_out,
+    )
 
 
 def _causal(model: Any, missing: Sequence[str], all_inputs: bool) -> _Division:
@@ -134,7 +139,7 @@ def _encoder_and_decoder(model: Any, missing: Sequence[str], all_inputs: bool) -
     encoding = Subnet(encoder, source, {n: layout.axes[n] for n in source}, encoder.outputs)
     return (
         [
-            TorchSource("encoder", encoding, Declared(layout.ranges)),
+            PreprocessedSource("encoder", encoding, Declared(layout.ranges), model.name_or_path),
             _stepping("decoder", step, example, axes, most, ranges),
         ],
         [],
