@@ -142,7 +142,9 @@ class _Job:
         artifact, verification = first_that_holds(
             plan.final.name, routes, check if self.verify else None, path
         )
-        if self.samples and verification:
+        if self.samples and verification and not verification.sizes:
+            _log.warning("%s has no samples, since its source was not run", path.name)
+        elif self.samples:
             from remodeler.backends.folder.samples import store_samples
 
             _log.info("storing samples for %s", path.name)

@@ -47,7 +47,7 @@ def judge(
         warn_of_drift(config, opened)
         plan = pending.bind(opened.signatures, others)[name]
         source = opened.subnets[name]
-        study = examine(refined(source, plan), source, budget, tolerance)
+        study = examine(refined(source, plan), source, budget, tolerance, is_foreign=True)
         _log.info("verifying %s against %s", path, quoted(name))
         try:
             found = verify_artifact(study, reader.open_artifact(path, study.plan.final))

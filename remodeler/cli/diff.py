@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from remodeler.backends.folder.records import CONTRACT
 from remodeler.backends.reader import format_of
 from remodeler.checking.check import has_lock
 from remodeler.checking.files import is_registry
@@ -35,8 +36,8 @@ Found = Sequence[tuple[Pair, Change]]
 def command(paths: tuple[Path, ...], against: str | None, format: str) -> None:
     """Compare two boundaries; exit 1 if a caller would break.
 
-    OLD and NEW are contracts, locks, exported artifacts, or registries with their locks. With
-    --against, a FILE is a registry, a lock or a folder, and the current folder with none.
+    OLD and NEW are contracts, locks, exported artifacts or folders, or registries with their locks.
+    With --against, a FILE is a registry, a lock or a folder, and the current folder with none.
     """
     if against is not None:
         pairs = pairs_against(against, paths or [Path()])
@@ -71,6 +72,8 @@ def _two_files(old: Path, new: Path) -> Pair:
 
 
 def _signatures(path: Path) -> list[SubnetSignature]:
+    if path.is_dir() and not format_of(path.name):
+        return stored_signatures(path / CONTRACT)
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     if is_yaml or (is_registry(path) and has_lock(path)):
         return boundary_of(path)

@@ -50,13 +50,21 @@ class Study:
 
 
 def examine(
-    plan: SubnetPlan, source: Source, budget: Budget, tolerance: float | None = None
+    plan: SubnetPlan,
+    source: Source,
+    budget: Budget,
+    tolerance: float | None = None,
+    *,
+    is_foreign: bool = False,
 ) -> Study:
-    """Raises `VerificationError` for what no export of this source could get right."""
+    """Raises `VerificationError` for what no export of this source could get right.
+
+    A foreign artifact was not made from these traces, so it may have thresholds that they lack.
+    """
     _log.info("examining what an export of %s assumes", quoted(plan.final.name))
     sampler = Sampler(plan, source, budget)
     try:
-        cover, values, study = _settle_contract(sampler)
+        cover, values, study = _settle_contract(sampler, is_foreign)
     except CannotRun as error:
         study = narrow(plan, source, budget)
         message = f"{error}, so nothing was compared"
@@ -93,14 +101,14 @@ def narrow(plan: SubnetPlan, source: Source, budget: Budget) -> Study:
     return Study(sampler)
 
 
-def _settle_contract(sampler: Sampler) -> tuple[Cover, Values, Study]:
+def _settle_contract(sampler: Sampler, is_foreign: bool = False) -> tuple[Cover, Values, Study]:
     sampler.start()
     cover, narrowing = Cover(sampler), Narrowing(sampler)
     narrowing.add(cover.needs())
     _start_within(sampler)
     doubts = hold_casts(sampler, narrowing)
     goals, values = Goals(sampler), Values(sampler, is_traced=cover.obstacle is None)
-    if not cover.is_whole or values.may_depend_on_sizes():
+    if is_foreign or not cover.is_whole or values.may_depend_on_sizes():
         goals.climb()
     narrowing.add(goals.needs)
     _require_two_sizes(sampler, goals)

@@ -58,6 +58,14 @@ def test_each_format_is_held_to_a_model(to):
     assert "differs" in cli(*against, "--arg", "gain=3").stdout
 
 
+def test_a_threshold_that_only_the_artifact_has_is_found(tmp_path):
+    head = "(float[T] x) => (float y)"
+    source = saved(tmp_path, f"{head} {{y = ReduceL1<keepdims = 0>(x)}}")
+    cropped = f"{head} {{c = Slice(x, start, end) y = ReduceL1<keepdims = 0>(c)}}"
+    theirs = saved(tmp_path, cropped, name="theirs", start=[0], end=[48000])
+    assert "output `y` differs" in cli("verify", theirs, "--against", source).stdout
+
+
 def test_a_program_saved_by_hand_is_judged():
     class Theirs(torch.nn.Module):
         def forward(self, x, n):

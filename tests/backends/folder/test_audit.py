@@ -52,7 +52,7 @@ def test_a_folder_is_verified_and_read_without_its_model(to):
     assert snapshot() == before
     alone = shutil.copy(f"out/{FILES[to]}", f"other-{FILES[to]}")
     assert cli("inspect", alone, "--format", "json").stdout == contract
-    assert cli("diff", alone, "out/contract.json").stdout == "no changes\n"
+    assert cli("diff", alone, "out").stdout == "no changes\n"
 
 
 def rewrite(name, old, new):
@@ -110,6 +110,15 @@ def test_samples_hold_bfloat16_and_say_what_they_lack(tmp_path, monkeypatch):
     told = verify()
     assert "no sample holds `noise`" in told
     assert "too large to store" in told
+
+
+def test_what_no_runtime_here_loads_stays_partial(tmp_path):
+    text = '<ir_version: 8, opset_import: ["": 17, "my": 1]> g (float[N] x) => (float[N] y)'
+    onnx.save(onnx.parser.parse_model(f"{text} {{y = my.Own(x)}}"), "source.onnx")
+    assert "has no samples" in export("--samples").stderr
+    assert records()["model.onnx"]["status"] == "partial"
+    assert "doubt[not-run]" in verify()
+    verify("--strict", status=1)
 
 
 def test_an_edited_boundary_is_not_shown_as_the_old_contract():
