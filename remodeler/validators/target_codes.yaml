@@ -96,7 +96,8 @@ unsupported-shape:
   target: coreml
   text: >-
     With `--target coreml`: a tensor has more than 5 axes, an input's axis can be empty or too long
-    for an int32, or no input is left. With `--target tensorrt`: a tensor has more than 8 axes.
+    for an int32, an image has a batch, or no input is left.
+    With `--target tensorrt`: a tensor has more than 8 axes.
     With `--target triton`: an axis is always empty.
   example: |
     net:

@@ -66,6 +66,11 @@ def _max_pool(x, kernel_sizes, strides, pad_type, pad, ceil_mode):
     return pool(torch.tensor(x), *sizes, ceil_mode=bool(ceil_mode)).numpy()
 
 
+def _batch_norm(x, mean, variance, epsilon, gamma=1, beta=0):
+    last = (np.moveaxis(x, 1, -1) - mean) / np.sqrt(variance + epsilon) * gamma + beta
+    return np.moveaxis(last, -1, 1)
+
+
 def _axes(axes):
     return None if axes is None else tuple(axes)
 
@@ -73,6 +78,7 @@ def _axes(axes):
 _OPS = {
     "abs": lambda x: np.abs(x),
     "add": lambda x, y: x + y,
+    "batch_norm": _batch_norm,
     "cast": lambda x, dtype: np.asarray(x).astype(_CASTS.get(dtype, dtype)),
     "clip": lambda x, alpha, beta: np.clip(x, alpha, beta),
     "concat": _concat,
@@ -94,6 +100,7 @@ _OPS = {
     "less": lambda x, y: x < y,
     "less_equal": lambda x, y: x <= y,
     "linear": lambda x, weight, bias: x @ weight.T + bias,
+    "log": lambda x, epsilon: np.log(x + epsilon),
     "logical_and": lambda x, y: x & y,
     "logical_not": lambda x: ~x,
     "logical_or": lambda x, y: x | y,
@@ -108,14 +115,19 @@ _OPS = {
     "range_1d": lambda start, end, step: np.arange(start, end, step),
     "real_div": lambda x, y: x / y,
     "reduce_argmax": lambda x, axis, keep_dims, **_: x.argmax(axis, keepdims=bool(keep_dims)),
+    "reduce_l2_norm": lambda x, keep_dims, axes: np.sqrt(
+        (x * x).sum(_axes(axes), keepdims=bool(keep_dims))
+    ),
     "reduce_max": lambda x, keep_dims, axes=None: x.max(_axes(axes), keepdims=bool(keep_dims)),
     "reduce_mean": lambda x, keep_dims, axes=None: x.mean(_axes(axes), keepdims=bool(keep_dims)),
     "reduce_sum": lambda x, keep_dims, axes=None: x.sum(_axes(axes), keepdims=bool(keep_dims)),
     "relu": lambda x: np.maximum(x, 0),
     "reshape": lambda x, shape: np.reshape(x, shape),
+    "reverse": lambda x, axes: np.flip(x, _axes(axes)),
     "rsqrt": lambda x, epsilon: (x + epsilon) ** -0.5,
     "select": lambda cond, a, b: np.where(cond, a, b),
     "shape": lambda x: np.array(x.shape),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "silu": lambda x: x / (1 + np.exp(-x)),
     "sin": lambda x: np.sin(x),
     "slice_by_index": _slice,

@@ -9,31 +9,49 @@ import torch
 from remodeler.appliers.examples import Array
 from remodeler.appliers.pytorch.module import RemodeledModule
 from remodeler.appliers.pytorch.tensors import torch_dtype
+from remodeler.backends.coreml.images import from_planes, to_planes
 from remodeler.backends.respelling.masks import MASKS
 from remodeler.backends.respelling.mode import Respelling
 from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING
 from remodeler.backends.respelling.resizing import RESIZING
+from remodeler.model.dtypes import FLOATS
+from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature
+from remodeler.targets.coreml_images import image_axes
 from remodeler.verification.subjects import Runtime
 
 
 class Adapter(torch.nn.Module):
     """A remodelled module with the types and ranks of `outer`."""
 
-    def __init__(self, remodeled: RemodeledModule, outer: SubnetSignature) -> None:
+    def __init__(
+        self, remodeled: RemodeledModule, plan: SubnetPlan, outer: SubnetSignature
+    ) -> None:
         super().__init__()
         self.remodeled, self.outer = remodeled, outer
+        self._takes_floats = [own.inner.dtype in FLOATS for _, own in plan.passed]
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         inner, outer = self.remodeled.signature, self.outer
         with Respelling(MASKS, ADAPTIVE_POOLING, RESIZING):
-            results = self.remodeled(*map(converted, inputs, outer.inputs, inner.inputs))
+            results = self.remodeled(
+                *map(_given, inputs, outer.inputs, inner.inputs, self._takes_floats)
+            )
         # coremltools names an output by renaming its value, which goes wrong where that value is
         # also an input or another output. It sees through `clone`, but not through this.
-        return tuple(each * 1 for each in map(converted, results, inner.outputs, outer.outputs))
+        return tuple(each * 1 for each in map(_converted, results, inner.outputs, outer.outputs))
 
 
-def converted(tensor: torch.Tensor, old: TensorSignature, new: TensorSignature) -> torch.Tensor:
+def _given(
+    tensor: torch.Tensor, outer: TensorSignature, inner: TensorSignature, takes_floats: bool
+) -> torch.Tensor:
+    if not (axes := image_axes(outer)):
+        return _converted(tensor, outer, inner)
+    pixels = from_planes(tensor, axes, len(inner.shape))
+    return pixels if takes_floats else pixels.to(torch.uint8)  # else the wrapper would cast it back
+
+
+def _converted(tensor: torch.Tensor, old: TensorSignature, new: TensorSignature) -> torch.Tensor:
     if old.dtype != new.dtype:
         tensor = tensor.to(torch_dtype(new.dtype))
     if old.shape == new.shape:
@@ -45,13 +63,21 @@ def as_planned(runtime: Runtime, outer: SubnetSignature, final: SubnetSignature)
     """A runtime with the boundary `outer`, as one with the plan's."""
 
     def run(arrays: Sequence[Array]) -> list[Array]:
-        results = runtime(list(map(_converted_array, arrays, final.inputs, outer.inputs)))
+        results = runtime(program_inputs(arrays, outer, final))
         return list(map(_converted_array, results, outer.outputs, final.outputs))
 
     return run
 
 
+def program_inputs(
+    arrays: Sequence[Array], outer: SubnetSignature, final: SubnetSignature
+) -> list[Array]:
+    return list(map(_converted_array, arrays, final.inputs, outer.inputs))
+
+
 def _converted_array(array: Array, old: TensorSignature, new: TensorSignature) -> Array:
+    if axes := image_axes(new):
+        return to_planes(array, axes)
     # Python's binding of Core ML widens float16, so the declared type is held in the spec instead.
     array = array.astype(new.dtype)
     return array if old.shape == new.shape else array.reshape((1,) * len(new.shape))

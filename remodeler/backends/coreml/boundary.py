@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from remodeler.model.dtypes import INTEGER_RANGES
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.spelling import quoted
+from remodeler.targets.coreml_images import is_image
 from remodeler.targets.coreml_platform import Platform
 
 # The keywords of MIL's text form.
@@ -25,8 +26,9 @@ def coreml_signature(final: SubnetSignature, where: Platform) -> SubnetSignature
         while name != tensor.name and name in taken:
             name += "_"
         taken.add(name)
-        return TensorSignature(
-            name=name, dtype=_dtype(tensor.dtype, where), shape=tensor.shape or (1,)
+        dtype = tensor.dtype if is_image(tensor) else _dtype(tensor.dtype, where)
+        return tensor.model_copy(
+            update={"name": name, "dtype": dtype, "shape": tensor.shape or (1,)}
         )
 
     inputs, outputs = tuple(map(forced, final.inputs)), tuple(map(forced, final.outputs))

@@ -15,13 +15,14 @@ from remodeler.appliers.examples import Array
 from remodeler.appliers.pytorch.tensors import to_array, to_tensor
 from remodeler.backends.blame import blaming
 from remodeler.backends.coreml import package
-from remodeler.backends.coreml.adapter import Adapter, as_planned, converted
+from remodeler.backends.coreml.adapter import Adapter, as_planned, program_inputs
 from remodeler.backends.coreml.boundary import coreml_signature, forced_changes
 from remodeler.backends.coreml.decomposition import convertible
 from remodeler.backends.coreml.flexibility import flexibilities
+from remodeler.backends.coreml.images import image_type
 from remodeler.backends.coreml.precision import compute_precision
 from remodeler.backends.reader import NOT_RUN
-from remodeler.backends.tracing import copies, tracing_example, varying_axes
+from remodeler.backends.tracing import copies, tracing_example
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import is_enumerated
 from remodeler.dims import Dim
@@ -31,6 +32,7 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
 from remodeler.providers.pytorch.running import restored, silenced
 from remodeler.providers.pytorch.source import TorchSource
+from remodeler.targets.coreml_images import is_image, program_shape
 from remodeler.targets.coreml_platform import Platform
 from remodeler.verification.subjects import Artifact, Runtime
 
@@ -42,8 +44,9 @@ class Conversion:
         self.source, self.plan, self.where, self.precision = source, plan, where, precision
         self.signature = coreml_signature(plan.final, where)
         example = tracing_example(source, plan)
-        self.example = tuple(map(converted, example, plan.final.inputs, self.signature.inputs))
-        self.module = Adapter(source.traceable(plan), self.signature)
+        arrays = program_inputs(list(map(to_array, example)), self.signature, plan.final)
+        self.example = tuple(map(to_tensor, arrays, (tensor.device for tensor in example)))
+        self.module = Adapter(source.traceable(plan), plan, self.signature)
 
     def by_torchscript(self, path: Path) -> Artifact:
         with restored(self.module), silenced():
@@ -53,7 +56,8 @@ class Conversion:
 
     def by_torch_export(self, path: Path) -> Artifact:
         shapes = tuple(
-            dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in varying_axes(self.plan)
+            dict.fromkeys(own.varying_axes, torch.export.Dim.AUTO)
+            for own in flexibilities(Contract(self.signature))
         )
         with restored(self.module), silenced():
             program = torch.export.export(
@@ -138,8 +142,11 @@ def _input_types(signature: SubnetSignature) -> list[Any]:
         for axis, (least, greatest) in enumerate(own.spans):
             if least != greatest:
                 ranged = ct.RangeDim(least, greatest or -1, default=own.default[axis])
-                shape[axis] = shared.setdefault(tensor.shape[axis], ranged)
+                shape[axis] = shared.setdefault(program_shape(tensor)[axis], ranged)
         if own.listed:
             shape = ct.EnumeratedShapes(list(own.listed), default=own.default)
-        types.append(ct.TensorType(tensor.name, shape, np.dtype(tensor.dtype).type))
+        if is_image(tensor):
+            types.append(image_type(tensor, shape))
+        else:
+            types.append(ct.TensorType(tensor.name, shape, np.dtype(tensor.dtype).type))
     return types

@@ -9,6 +9,7 @@ from remodeler.contracts.extents import Span, combinations, is_enumerated, span
 from remodeler.contracts.trials import default_sizes
 from remodeler.dims import Sizes, evaluate
 from remodeler.model.signature import Shape, shape_text
+from remodeler.targets.coreml_images import program_shape
 
 
 class Flexibility(NamedTuple):
@@ -17,6 +18,11 @@ class Flexibility(NamedTuple):
     default: tuple[int, ...]
     spans: tuple[Span, ...] = ()
     listed: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def varying_axes(self) -> list[int]:
+        sizes = zip(*self.listed, strict=True) if self.listed else self.spans
+        return [axis for axis, each in enumerate(sizes) if len(set(each)) > 1]
 
     def __str__(self) -> str:
         default = shape_text(self.default)
@@ -31,7 +37,7 @@ def flexibilities(contract: Contract) -> list[Flexibility]:
     """Lists are paired by position across the inputs, so one may repeat a shape."""
     firsts = {name: (sizes.values or (1,))[0] for name, sizes in contract.ranges.items()}
     default = default_sizes(contract, firsts)
-    shapes = [tensor.shape for tensor in contract.signature.inputs]
+    shapes = list(map(program_shape, contract.signature.inputs))
     if not is_enumerated(contract):
         return [_ranged(contract, shape, default) for shape in shapes]
     rows = dict.fromkeys(

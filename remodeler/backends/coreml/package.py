@@ -12,6 +12,7 @@ import numpy as np
 
 from remodeler.appliers.examples import Array
 from remodeler.backends.coreml.flexibility import Flexibility, flexibilities
+from remodeler.backends.coreml.images import LAYOUTS, to_picture
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import Span, combinations, is_enumerated, span
 from remodeler.dims import Dim, evaluate
@@ -19,6 +20,7 @@ from remodeler.model.errors import VerificationError
 from remodeler.model.signature import SubnetSignature, shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
+from remodeler.targets.coreml_images import is_image
 from remodeler.targets.coreml_platform import Platform
 from remodeler.verification.subjects import Runtime
 
@@ -27,13 +29,19 @@ RUNTIME = f"Core ML on macOS {platform.mac_ver()[0]}"
 
 def save(model: Any, signature: SubnetSignature, path: Path) -> None:
     spec = model.get_spec()
+    spec.description.metadata.userDefined.update(signature.metadata)
     spec.description.metadata.userDefined[CONTRACT_KEY] = signatures_text([signature])
     # coremltools moves every copy of an input's default shape to the front of its list, which
     # pairs the lists of several inputs wrongly.
     for feature, own in zip(
         spec.description.input, flexibilities(Contract(signature)), strict=True
     ):
-        if own.listed:
+        if own.listed and feature.type.HasField("imageType"):
+            sizes = feature.type.imageType.enumeratedSizes.sizes
+            del sizes[:]
+            for _, _, height, width in own.listed:
+                sizes.add(height=height, width=width)
+        elif own.listed:
             listed = feature.type.multiArrayType.enumeratedShapes.shapes
             del listed[:]
             for shape in own.listed:
@@ -55,10 +63,11 @@ def _faults(spec: Any, contract: Contract) -> Iterator[str]:
         if names != wanted:
             yield f"there are {listing(names)}, where {listing(wanted)} are due"
         for feature, tensor in zip(features, due, strict=True):
-            array = feature.type.multiArrayType
-            dtype = array.ArrayDataType.Name(array.dataType).lower()
-            if dtype != tensor.dtype:
-                yield f"{quoted(tensor.name)} is {dtype}, but the contract has {tensor.dtype}"
+            kind = (
+                f"an image in {LAYOUTS[tensor.color or '']}" if is_image(tensor) else tensor.dtype
+            )
+            if (found := _kind(feature.type)) != kind:
+                yield f"{quoted(tensor.name)} is {found}, but the contract has {kind}"
     for feature, own in zip(inputs, flexibilities(contract), strict=True):
         if (declared := declared_flexibility(feature)) != own:
             yield f"input {quoted(feature.name)} is {declared}, but the contract has {own}"
@@ -78,6 +87,13 @@ def _faults(spec: Any, contract: Contract) -> Iterator[str]:
             )
 
 
+def _kind(declared: Any) -> str:
+    array, image = declared.multiArrayType, declared.imageType
+    if declared.HasField("imageType"):
+        return f"an image in {image.ColorSpace.Name(image.colorSpace)}"
+    return str(array.ArrayDataType.Name(array.dataType).lower())
+
+
 def _can_only_be(contract: Contract, dim: Dim, size: int) -> bool:
     if is_enumerated(contract):
         return all(evaluate(dim, sizes) == size for sizes in combinations(contract))
@@ -85,13 +101,28 @@ def _can_only_be(contract: Contract, dim: Dim, size: int) -> bool:
 
 
 def declared_flexibility(feature: Any) -> Flexibility:
+    if feature.type.HasField("imageType"):
+        return _image_flexibility(feature.type.imageType)
     array = feature.type.multiArrayType
-    ranges = array.shapeRange.sizeRanges
     return Flexibility(
         tuple(array.shape),
-        tuple(Span(r.lowerBound, None if r.upperBound < 0 else r.upperBound) for r in ranges),
+        tuple(map(_span, array.shapeRange.sizeRanges)),
         tuple(tuple(each.shape) for each in array.enumeratedShapes.shapes),
     )
+
+
+def _image_flexibility(image: Any) -> Flexibility:
+    planes, ranged = (1, 1 if image.colorSpace == image.GRAYSCALE else 3), image.imageSizeRange
+    spans = (*(Span(n, n) for n in planes), _span(ranged.heightRange), _span(ranged.widthRange))
+    return Flexibility(
+        (*planes, image.height, image.width),
+        spans if image.HasField("imageSizeRange") else (),
+        tuple((*planes, each.height, each.width) for each in image.enumeratedSizes.sizes),
+    )
+
+
+def _span(sizes: Any) -> Span:
+    return Span(sizes.lowerBound, None if sizes.upperBound < 0 else sizes.upperBound)
 
 
 def _computed_shapes(spec: Any) -> dict[str, list[int | None]]:
@@ -122,8 +153,11 @@ def apple_runtime(path: Path, signature: SubnetSignature) -> Runtime:
     model = ct.models.MLModel(str(path), compute_units=ct.ComputeUnit.CPU_ONLY)
 
     def run(arrays: Sequence[Array]) -> list[Array]:
-        names = (tensor.name for tensor in signature.inputs)
-        results = model.predict(dict(zip(names, map(np.ascontiguousarray, arrays), strict=True)))
+        given = {
+            t.name: to_picture(array, t.color or "") if is_image(t) else np.ascontiguousarray(array)
+            for t, array in zip(signature.inputs, arrays, strict=True)
+        }
+        results = model.predict(given)
         return [np.asarray(results[tensor.name]) for tensor in signature.outputs]
 
     return run

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from remodeler.backends.nnef.header import header
 from remodeler.backends.nnef.names import Namer, identifier, with_artifact_names
+from remodeler.backends.nnef.properties import EXTENSIONS, properties
 from remodeler.backends.nnef.statements import Fragment, Statement, generic_type, needed
 from remodeler.backends.nnef.translation import translate
 from remodeler.ir.graph import Array, Model, Tensor
@@ -37,6 +38,7 @@ def compose(model: Model, streamed: str | None = None) -> Document:
     if is_random := any(isinstance(node.op, Random) for node in model.graph.nodes):
         notes.append("it draws random numbers, so load it with `tract.nnef().with_onnx()`")
     extensions = [
+        *(EXTENSIONS if contract.metadata else ()),
         *["tract_registry tract_core"] * printer.uses_tract,
         *["tract_registry tract_onnx"] * is_random,
         *(f"tract_symbol {name}" for name in build.sizes.declared),
@@ -48,6 +50,7 @@ def compose(model: Model, streamed: str | None = None) -> Document:
         "",
         *(f"extension {text};" for text in dict.fromkeys(extensions)),
         *[""] * bool(extensions),
+        *(properties(contract.metadata) if contract.metadata else ()),
         *fragments,
         f"graph {identifier(contract.name)}({takes}) -> ({gives})",
         *body,

@@ -34,6 +34,7 @@ def save_with_boundary(model: onnx_ir.Model, signature: SubnetSignature, path: P
         )
         value.dtype = onnx_ir.DataType.from_numpy(np.dtype(tensor.dtype))
     graph.name = signature.name
+    model.metadata_props.update(signature.metadata)
     model.metadata_props[CONTRACT_KEY] = signatures_text([signature])
     weights = [
         value.const_value for value in graph.initializers.values() if value.const_value is not None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,8 @@ from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.targets.options import Options
 from remodeler.torch_internals import recurrence_as_loops
 from remodeler.verification.subjects import Artifact
+
+_PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 
 
 def routes(source: TorchSource, plan: SubnetPlan, options: Options) -> Iterator[Route]:
@@ -42,8 +45,11 @@ def _write(
         )
     state_sizes(program, Contract(plan.final))
     _forget_source_lines(program)
+    # Each key names a member of the archive. The contract holds them all.
+    files = {key: text for key, text in plan.final.metadata.items() if _PLAIN_NAME.fullmatch(key)}
+    files[CONTRACT_KEY] = signatures_text([plan.final])
     with silenced():
-        torch.export.save(program, path, extra_files={CONTRACT_KEY: signatures_text([plan.final])})
+        torch.export.save(program, path, extra_files=files)
     return open_artifact(path, plan.final)
 
 

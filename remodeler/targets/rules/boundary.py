@@ -30,6 +30,7 @@ class Port(NamedTuple):
     name: str
     dtype: str | None
     shape: Shape | None
+    tensor: TensorSignature
 
 
 class Boundary:
@@ -160,4 +161,4 @@ class Boundary:
 def _port(side: str, own: TensorPlan, has_shape: bool) -> Port:
     outer = own.outer or own.inner
     shape = outer.shape if has_shape else None
-    return Port(side, own.inner.name, outer.name, outer.dtype or None, shape)
+    return Port(side, own.inner.name, outer.name, outer.dtype or None, shape, outer)

@@ -6,11 +6,19 @@ from collections.abc import Iterator
 from math import inf
 
 from remodeler.contracts.contract import Contract
-from remodeler.contracts.extents import combination_count, combinations, is_enumerated, span
+from remodeler.contracts.extents import (
+    combination_count,
+    combinations,
+    is_enumerated,
+    span,
+    static_shape,
+)
 from remodeler.dims import Sizes, evaluate, symbols_of
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.dtypes import CASTABLE
+from remodeler.model.signature import shape_text
 from remodeler.model.spelling import listing, quoted
+from remodeler.targets.coreml_images import image_axes, is_image
 from remodeler.targets.coreml_platform import Platform
 from remodeler.targets.options import CoremlOptions
 from remodeler.targets.rules import common
@@ -26,6 +34,7 @@ def rules(boundary: Boundary, options: CoremlOptions) -> Iterator[Diagnostic]:
     yield from common.unsupported_rank(boundary, runtime="Core ML", most=5)
     yield from common.unknown_size(boundary, runtime="Core ML")
     yield from no_input(boundary)
+    yield from unfit_image(boundary)
     yield from unsupported_size(boundary)
     yield from flexibility(boundary, where=options.platform)
 
@@ -35,6 +44,20 @@ def no_input(boundary: Boundary) -> Iterator[Diagnostic]:
     if scope.signature and not scope.staying and boundary.is_sure(()):
         message = f"{quoted(scope.name)} is left with no input, and a Core ML model needs one"
         yield error("unsupported-shape", scope.path("inputs"), message, "keep one", on_key=True)
+
+
+def unfit_image(boundary: Boundary) -> Iterator[Diagnostic]:
+    for port in boundary.ports("color") if boundary.is_sure(()) else ():
+        if port.side != "inputs" or port.shape is None or not is_image(port.tensor):
+            continue
+        axes, shape = image_axes(port.tensor), static_shape(boundary.contract, port.shape)
+        if not axes or any(dim != 1 for axis, dim in enumerate(shape) if axis not in axes):
+            message = (
+                f"{boundary.label(port)} is {shape_text(port.shape)}, and an image in Core ML is "
+                "one picture: a height, a width and its channels"
+            )
+            help = "collapse its batch, or leave out `dtype: uint8` to pass an array of floats"
+            yield error("unsupported-shape", boundary.path(port, "color"), message, help)
 
 
 def unsupported_size(boundary: Boundary) -> Iterator[Diagnostic]:

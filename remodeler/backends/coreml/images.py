@@ -1,0 +1,48 @@
+"""Between an image at the boundary, the planes that a program sees, and Core ML's own type."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import coremltools as ct
+import numpy as np
+import torch
+
+from remodeler.appliers.examples import Array
+from remodeler.model.signature import TensorSignature
+from remodeler.targets.coreml_images import ImageAxes
+
+LAYOUTS = {"rgb": "RGB", "bgr": "BGR", "gray": "GRAYSCALE"}
+
+
+def image_type(tensor: TensorSignature, shape: Any) -> Any:
+    """Its own `scale` is one number for all channels, so the scaling stays in the program."""
+    layout = ct.colorlayout[LAYOUTS[tensor.color or ""]]
+    return ct.ImageType(tensor.name, shape, color_layout=layout)
+
+
+def to_planes(array: Array, axes: ImageAxes) -> Array:
+    named = [axis for axis in axes if axis is not None]
+    moved = np.moveaxis(array, named, range(-len(named), 0))
+    return np.ascontiguousarray(moved.reshape(1, -1, *moved.shape[-2:]), np.float32)
+
+
+def from_planes(planes: torch.Tensor, axes: ImageAxes, rank: int) -> torch.Tensor:
+    """In the order that lets coremltools cancel these steps against the wrapper's."""
+    places = {plane: axis for plane, axis in enumerate(axes, 1) if axis is not None}
+    spare = [plane for plane in range(4) if plane not in places]
+    tensor = planes.permute(*spare, *sorted(places, key=places.__getitem__))
+    for _ in spare:
+        tensor = tensor.squeeze(0)
+    for axis in range(rank):
+        tensor = tensor if axis in axes else tensor.unsqueeze(axis)
+    return tensor
+
+
+def to_picture(planes: Array, color: str) -> Any:
+    """As `predict` takes it. Core ML puts a picture's channels in the model's order by itself."""
+    from PIL import Image
+
+    pixels = np.moveaxis(planes[0], 0, -1).astype(np.uint8)
+    ordered = {"gray": pixels[..., 0], "bgr": pixels[..., ::-1]}.get(color, pixels)
+    return Image.fromarray(np.ascontiguousarray(ordered))
