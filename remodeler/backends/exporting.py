@@ -81,7 +81,7 @@ def export(
         pending = PendingPlan(config, dynamic_batch=dynamic_batch)
         loading = ModelOptions(args or {}, flags)
         opened = open_model(model, subnets, inputs, loading, pending.registry_for)
-        check_sources(to, opened.subnets)
+        check_sources(to, opened.subnets, options)
         require_spellable(*(folder / name for name in opened.subnets))
         delivery = Delivery(folder, opened.files, opened.passed_over, force)
         delivery.check_room(f"{name}{suffix}" for name in opened.subnets)

@@ -92,7 +92,7 @@ def command(
     target_rules = rules_for(target, **own) if target else None
     found_files = list(dict.fromkeys(_registries(paths or [Path()], only_registries)))
     checker = replace(_checker(schema, target_rules), target=target)
-    opened = None if model is None else _open(model, subnets, loading, target)
+    opened = None if model is None else _open(model, subnets, loading, target, own)
     diagnostics: list[Diagnostic] = []
     for path in found_files:
         diagnostics += _check_file(
@@ -135,7 +135,11 @@ def _checker(schema: Path | None, target_rules: TargetRules | None) -> Checker:
 
 
 def _open(
-    model: str, subnets: Sequence[str], loading: ModelOptions, target: str | None
+    model: str,
+    subnets: Sequence[str],
+    loading: ModelOptions,
+    target: str | None,
+    own: dict[str, object],
 ) -> OpenModel:
     from remodeler.backends.backend import check_sources
     from remodeler.cli.progress import progress
@@ -144,7 +148,7 @@ def _open(
     with progress():
         opened = open_model(model, subnets, options=loading)
         if target:
-            check_sources(target, opened.subnets)
+            check_sources(target, opened.subnets, own)
     return opened
 
 

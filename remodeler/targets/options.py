@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
+from pydantic import Field
+
 from remodeler.extras import require
 from remodeler.ir.passes import PASSES
 from remodeler.model.errors import RemodelerError
@@ -53,6 +55,11 @@ class Options(Frozen):
 
 
 class OnnxOptions(Options):
+    opset: Annotated[
+        int | None,
+        Field(ge=9, le=23),
+        Flag("the opset to write a torch model in, from 9 to 23.  [default: 18]", metavar="N"),
+    ] = None
     fold: Annotated[
         bool, Flag("keep the graph as it is, with its shape arithmetic.", name="--no-fold")
     ] = True

@@ -14,6 +14,7 @@ from remodeler.appliers.pytorch.module import RemodeledModule
 from remodeler.backends.backend import Route
 from remodeler.backends.blame import blaming
 from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
+from remodeler.backends.onnx.opsets import hold_to_opset, naming_newer_ops
 from remodeler.backends.onnx.runtime import RUNTIME, load
 from remodeler.backends.respelling.mode import Respelling
 from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING
@@ -26,22 +27,24 @@ from remodeler.providers.pytorch.source import TorchSource
 from remodeler.torch_internals import no_graph_dump
 from remodeler.verification.subjects import Artifact
 
-OPSET = 18
+OPSET = 18  # also the oldest that torch.export's exporter writes without converting
 
 
-def torch_routes(source: TorchSource, plan: SubnetPlan) -> Iterator[Route]:
-    job = _Job(source, plan, tracing_example(source, plan))
+def torch_routes(
+    source: TorchSource, plan: SubnetPlan, opset: int | None = None
+) -> Iterator[Route]:
+    job = _Job(source, plan, tracing_example(source, plan), opset or OPSET)
     routes = [Route("torch.export", job.by_torch_export), Route("TorchScript", job.by_torchscript)]
     # torch.export has frozen an LSTM's length while it still declared the axis dynamic.
     is_recurrent = any(isinstance(each, torch.nn.RNNBase) for each in source.module.modules())
-    yield from reversed(routes) if is_recurrent else routes
+    yield from reversed(routes) if is_recurrent or job.opset < OPSET else routes
 
 
 class _Job:
     def __init__(
-        self, source: TorchSource, plan: SubnetPlan, example: tuple[torch.Tensor, ...]
+        self, source: TorchSource, plan: SubnetPlan, example: tuple[torch.Tensor, ...], opset: int
     ) -> None:
-        self.source, self.plan, self.example = source, plan, example
+        self.source, self.plan, self.example, self.opset = source, plan, example, opset
         self.module: RemodeledModule = source.traceable(plan)
         self.dynamic = varying_axes(plan)
         self.inputs, self.outputs = placeholders(plan.final)
@@ -60,12 +63,14 @@ class _Job:
                 dynamic_shapes=shapes if any(shapes) else None,
                 input_names=self.inputs,
                 output_names=self.outputs,
-                opset_version=OPSET,
+                opset_version=self.opset,
                 dynamo=True,
                 verbose=False,
             )
         assert program is not None
         self._refuse_frozen(program.model)
+        if self.opset != OPSET:
+            hold_to_opset(program.model, self.opset)
         save_with_boundary(program.model, self.plan.final, path)
         return Artifact(lambda: load(path, self.plan.final), runtime=RUNTIME)
 
@@ -88,7 +93,7 @@ class _Job:
         # Past 2 GB this exporter scatters its weights over the folder.
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder, "draft.onnx")
-            with restored(self.module), silenced(), no_graph_dump():
+            with restored(self.module), silenced(), no_graph_dump(), naming_newer_ops():
                 torch.onnx.export(
                     self._traceable(),
                     copies(self.example),
@@ -96,7 +101,7 @@ class _Job:
                     dynamic_axes=axes,
                     input_names=self.inputs,
                     output_names=self.outputs,
-                    opset_version=OPSET,
+                    opset_version=self.opset,
                     dynamo=False,
                 )
             save_with_boundary(onnx_ir.load(draft), self.plan.final, path)
