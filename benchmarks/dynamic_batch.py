@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import onnx
 import onnxruntime
 import torch
@@ -35,7 +36,7 @@ NETWORKS = {
     "swin": (partial(ARCHITECTURES["swin"], image_size=64, embed_dim=64), _IMAGE),
     "bert": (partial(ARCHITECTURES["bert"], **_LAYERS), tokens(64)),
     "sequence_first_encoder": (partial(architectures.sequence_first_encoder, 128, 64), None),
-    "crnn": (partial(architectures.crnn, 64, 64), None),
+    "crnn": (partial(architectures.crnn, 128, 24), None),
 }
 
 
@@ -45,6 +46,8 @@ def time_ratio(ours: Path, native: Path, inputs) -> float:
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     sessions = [onnxruntime.InferenceSession(path, options) for path in (ours, native)]
     feed = {f"input{position}": tensor.numpy() for position, tensor in enumerate(inputs)}
+    results = [session.run(None, feed)[-1] for session in sessions]
+    np.testing.assert_allclose(*results, rtol=1e-2, atol=1e-3)
 
     def seconds(session) -> float:
         start = time.process_time()
@@ -62,7 +65,9 @@ def running(folder: Path) -> None:
         for dynamo in (False, True):
             onnx.save(exported(module, inputs(1), dynamo), static)
             onnx.save(exported(module, inputs(2), dynamo, {0: "batch"}), native)
-            (ours,) = rm.export(static, to="onnx", output=folder / "out", dynamic_batch=True)
+            (ours,) = rm.export(
+                static, to="onnx", output=folder / "out", dynamic_batch=True, verify=False
+            )
             ratios.append(time_ratio(ours.path, native, inputs(BATCH)))
         print(f"{name}: {ratios[0]:.2f}x the tracing exporter's, {ratios[1]:.2f}x dynamo's")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from remodeler.appliers.onnx.naming import Names
 from remodeler.dims import Dim, name_of, symbol, symbols_of
-from remodeler.editing.pruning import prune, remove
+from remodeler.editing.pruning import made_from, needed_for, prune, remove
 from remodeler.model.errors import RemodelerError
 from remodeler.model.naming import axis_symbol
 from remodeler.model.spelling import listing, nearest_advice, quoted
@@ -59,13 +59,13 @@ def start_at(model: ModelProto, names: Sequence[str], inference: Inference) -> N
     starts = [name for name in dict.fromkeys(names) if name not in inputs]
     shapes = {name: _typed(graph, "start_at", name, inference) for name in starts}
     before = ordered_steps(graph.node)
-    upstream = _needed(before, starts, ()) - set(starts)
+    upstream = needed_for(before, starts) - set(starts)
     fresh = Names(graph, ())
     for node in graph.node:
         node.output[:] = [fresh.fresh(f"{n}/unused") if n in shapes else n for n in node.output]
     _read_sizes_elsewhere(model, upstream, shapes, inference, fresh)
     steps = ordered_steps(graph.node)
-    needed = _needed(steps, [info.name for info in graph.output], ())
+    needed = needed_for(steps, [info.name for info in graph.output])
     if idle := [name for name in starts if name not in needed]:
         raise RemodelerError(
             f"no output needs {listing(idle)}, once the model starts at `start_at`"
@@ -87,33 +87,15 @@ def start_at(model: ModelProto, names: Sequence[str], inference: Inference) -> N
     prune(graph)
 
 
-def _needed(steps: Sequence[Step], names: Iterable[str], passed: Collection[str]) -> set[str]:
-    """The names, and all that they are computed from, other than through these ops."""
-    needed = set(names)
-    for step in reversed(steps):
-        if not needed.isdisjoint(step.outputs) and step.op_type not in passed:
-            needed.update(filter(None, step.reads))
-    return needed
-
-
-def _made_from(steps: Sequence[Step], names: Iterable[str]) -> set[str]:
-    """The names, and all that is computed from their values. A shape is not."""
-    reached = set(names)
-    for step in steps:
-        if not reached.isdisjoint(step.reads) and step.op_type not in ("Shape", "Size"):
-            reached.update(filter(None, step.outputs))
-    return reached
-
-
 def _refuse_bypass(
     steps: Sequence[Step], starts: Sequence[str], upstream: set[str], sources: set[str]
 ) -> None:
     """For a cut that removes no input, because a skip connection goes round it."""
-    after, front = _made_from(steps, starts), _made_from(steps, sources)
+    after, front = (made_from(steps, names, ("Shape", "Size")) for names in (starts, sources))
     read = [n for step in steps if not after.isdisjoint(step.outputs) for n in step.reads]
     crossing = [name for name in dict.fromkeys(read) if name in front and name not in after]
     inner = upstream & front - sources
-    if missing := [name for name in crossing if not inner.isdisjoint(_needed(steps, [name], ()))]:
+    if missing := [name for name in crossing if not inner.isdisjoint(needed_for(steps, [name]))]:
         raise RemodelerError(
             f"the model still needs {listing(missing)}, from before `start_at`: add that to the "
             f"list, or add {listing(sorted(sources))} to go on computing it"

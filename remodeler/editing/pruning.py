@@ -1,13 +1,31 @@
-"""Removing all that a graph's outputs do not need."""
+"""What depends on what in a graph, and removing all that its outputs do not need."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from remodeler.onnxfile.protos import GraphProto
 from remodeler.onnxfile.walk import initializer_names, subgraphs
-from remodeler.shapes.steps import ordered_steps
+from remodeler.shapes.steps import Step, ordered_steps
+
+
+def needed_for(steps: Sequence[Step], names: Iterable[str]) -> set[str]:
+    """The names, and all that they are computed from."""
+    needed = set(names)
+    for step in reversed(steps):
+        if not needed.isdisjoint(step.outputs):
+            needed.update(filter(None, step.reads))
+    return needed
+
+
+def made_from(steps: Sequence[Step], names: Iterable[str], but_by: Collection[str]) -> set[str]:
+    """The names, and all that is computed from them, other than by these ops."""
+    reached = set(filter(None, names))
+    for step in steps:
+        if not reached.isdisjoint(step.reads) and step.op_type not in but_by:
+            reached.update(filter(None, step.outputs))
+    return reached
 
 
 def prune(graph: GraphProto) -> set[str]:

@@ -10,7 +10,7 @@ import torch
 
 import remodeler as rm
 from remodeler.editing.batching import ends
-from tests.editing.test_batching import noise, parsed
+from tests.editing.test_batching import WITH_A_LOOP, WITH_RULES, noise, parsed
 from tests.providers.onnx.graphs import remodeled, run
 from tests.support import cli, plan, shapes, signature
 
@@ -74,6 +74,23 @@ def test_it_composes_with_other_keys_and_targets(net, folder, to):
     (result,) = rm.export(net, {"model": keys}, to=to, output=folder / "out")
     assert boundary(result) == ({"x": ["BATCH", "T", 4]}, {"y": ["BATCH", 4]})
     assert len({sizes["BATCH"] for sizes in result.verification.sizes}) > 1
+
+
+@pytest.mark.parametrize("name", [*WITH_A_LOOP, "a Loop whose state begins as a constant"])
+def test_a_graph_with_a_loop_is_exported_with_its_note(folder, name):
+    onnx.save(WITH_A_LOOP.get(name) or WITH_RULES[name][1], folder / "net.onnx")
+    result, _ = remodeled(folder / "net.onnx", dynamic_batch=True)
+    assert any(note.startswith(name) for note in result.notes) == (name in WITH_A_LOOP)
+
+
+@pytest.mark.parametrize("tail", ["ReduceMean(a)", "NonZero(a)"])
+def test_what_is_dropped_does_not_hold_a_batch_of_four_back(save, tail):
+    kind = "int64[2,n]" if "NonZero" in tail else "float[1,1]"
+    path = save(f"(float[4,2] x) => (float[4,2] a, {kind} y) {{a = Relu(x)  y = {tail}}}")
+    with pytest.raises(rm.RemodelerError, match=r"combines the 4 rows|depends on the data"):
+        remodeled(path, dynamic_batch=True)
+    _, model = remodeled(path, "model: {outputs_keep: [a]}", dynamic_batch=True)
+    assert [node.op_type for node in model.graph.node] == ["Relu"]
 
 
 def test_verification_holds_the_rewrite_to_the_original(net, monkeypatch):

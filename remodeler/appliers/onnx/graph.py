@@ -16,7 +16,7 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.onnxfile.initializers import PLAIN_INITIALIZERS
 from remodeler.onnxfile.protos import GraphProto, ModelProto, ValueInfoProto
-from remodeler.onnxfile.walk import all_graphs, initializer_names
+from remodeler.onnxfile.walk import all_graphs, initializer_names, subgraphs
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.shapes.infer import infer_shapes
 from remodeler.shapes.registry import canonical_domain
@@ -96,9 +96,12 @@ def _require_opset(model: ModelProto, opset: int | None, plan: SubnetPlan) -> No
 
 
 def _erase_shapes(main: GraphProto) -> None:
+    """onnxruntime needs those of a loop's counter and condition, which no plan changes."""
     for graph in all_graphs(main):
         graph.ClearField("value_info")
-        for info in (*graph.input, *graph.output) if graph is not main else ():
+    inner = ((n, g) for graph in all_graphs(main) for n in graph.node for _, g in subgraphs(n))
+    for node, graph in inner:
+        for info in (*graph.input[2 * (node.op_type == "Loop") :], *graph.output):
             kind = info.type
             while (case := kind.WhichOneof("value")) in ("sequence_type", "optional_type"):
                 kind = getattr(kind, case).elem_type

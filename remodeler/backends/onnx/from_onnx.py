@@ -46,9 +46,9 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
             runtime=RUNTIME,
         )
 
-    if source.gets_inner_shapes:
-        yield Route("a graph edit", partial(write, inner_shapes=True))
+    full = Route("a graph edit", partial(write, inner_shapes=True))
     # Our shapes follow onnxruntime, and in a few corners ONNX's own inference disputes them.
-    yield Route("a graph edit that leaves inner shapes out", partial(write, inner_shapes=False))
+    bare = Route("a graph edit that leaves inner shapes out", partial(write, inner_shapes=False))
+    yield from (full, bare) if source.gets_inner_shapes else (bare, full)
     if fold:
         yield Route("a graph edit with no folding", partial(write, inner_shapes=False, folds=False))

@@ -14,3 +14,11 @@ class NeedsGroups(Exception):
     def __init__(self, alone: bool = False) -> None:
         self.alone = alone
         self.node = ""
+
+
+class CombinesRows(Exception):
+    """The original has several rows, and a node makes one result of them."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.tensors: list[str] = []  # of the main graph, which hold that result

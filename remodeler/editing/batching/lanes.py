@@ -52,7 +52,7 @@ def seat(build: Builder, operands: Sequence[Operand | None], lanes: Iterable[Lan
         if best and best[0] == (0, 0):
             break
     if best is None:
-        raise NoRule("an input that must be the same for all rows is not")
+        raise NoRule("a weight or a setting of it differs between rows")
     _, lane, outer = best
     names = [operand.name if operand else "" for operand in operands]
     for index, axis in lane.inputs.items():

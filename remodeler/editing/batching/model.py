@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnx import helper
 
@@ -11,14 +11,14 @@ from remodeler.appliers.onnx.naming import Names, rename
 from remodeler.dims import symbol, symbols_of
 from remodeler.editing.batching.builder import Builder, Shared
 from remodeler.editing.batching.ends import Groups, Rows
-from remodeler.editing.batching.errors import NeedsGroups, NoRule
+from remodeler.editing.batching.errors import CombinesRows, NeedsGroups, NoRule
 from remodeler.editing.batching.inputs import BATCH, pin_batch
 from remodeler.editing.batching.layout import Layout, OutputRows
 from remodeler.editing.batching.places import ITEMS, Operand
 from remodeler.editing.batching.scope import Scope
 from remodeler.editing.batching.walk import walk
 from remodeler.editing.declarations import copy_of, infer_past_gaps
-from remodeler.editing.pruning import prune, remove
+from remodeler.editing.pruning import made_from, prune, remove
 from remodeler.model.errors import RemodelerError
 from remodeler.model.source import ONLY_THE_BATCH
 from remodeler.model.spelling import listing, quoted
@@ -59,18 +59,23 @@ def free_batch(
             "convert it with `onnx.version_converter`"
         )
     axes, baked = pin_batch(model, axes)
-    prune(model.graph)
-    rewrite = _Rewrite(model, infer_past_gaps(model, trusted), opset, axes, baked)
-    try:
-        return rewrite.run(Rows(baked))
-    except NeedsGroups as need:
-        cause = f"{need.node or 'an output'} needs all {baked} rows of the original"
-        if 0 not in axes.values():
-            raise RemodelerError(f"{cause}, so that axis is no batch: {ONLY_THE_BATCH}") from None
-        if opset < 9:
-            raise RemodelerError(f"{cause}, which takes opset 9 to arrange") from None
-        how = f"each row is computed {baked} times" if need.alone else f"rows run {baked} at a time"
-        return rewrite.run(Groups(baked, need.alone), f"{cause}, so {how}")
+    refused: dict[str, str] = {}
+    # An output that is refused may well be cut off, so what only it needs must not count.
+    while True:
+        prune(model.graph)
+        rewrite = _Rewrite(model, infer_past_gaps(model, trusted), opset, axes, baked)
+        try:
+            freed, is_grouped = rewrite.run()
+        except CombinesRows as mixing:
+            spoilt = made_from(ordered_steps(model.graph.node), mixing.tensors, ())
+            refused.update((i.name, str(mixing)) for i in model.graph.output if i.name in spoilt)
+        else:
+            refused.update(freed.refused)
+            if not (is_grouped and freed.refused):
+                return replace(freed, refused=refused)
+        remove(model.graph.output, lambda info: info.name in refused)
+        if not model.graph.output:
+            raise RemodelerError(next(iter(refused.values())))
 
 
 def _without_functions(source: ModelProto) -> ModelProto:
@@ -89,7 +94,22 @@ class _Rewrite:
     axes: Mapping[str, int]
     baked: int
 
-    def run(self, ends: Rows | Groups, *notes: str) -> Freed:
+    def run(self) -> tuple[Freed, bool]:
+        """The result, and whether its rows run in groups."""
+        baked = self.baked
+        try:
+            return self._with(Rows(baked)), False
+        except NeedsGroups as need:
+            cause = f"{need.node or 'an output'} needs all {baked} rows of the original"
+            alone = need.alone
+        if 0 not in self.axes.values():
+            raise RemodelerError(f"{cause}, so that axis is no batch: {ONLY_THE_BATCH}")
+        if self.opset < 9:
+            raise RemodelerError(f"{cause}, which takes opset 9 to arrange")
+        how = f"each row is computed {baked} times" if alone else f"rows run {baked} at a time"
+        return self._with(Groups(baked, alone), f"{cause}, so {how}"), True
+
+    def _with(self, ends: Rows | Groups, *notes: str) -> Freed:
         graph = self.original.graph
         shapes = {name: _shape(value) for name, value in self.inference.inputs.items()}
         is_static = all(isinstance(dim, int) for shape in shapes.values() for dim in shape)

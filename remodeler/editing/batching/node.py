@@ -10,11 +10,10 @@ from onnx import helper
 
 from remodeler.dims import Expr
 from remodeler.editing.batching.builder import Size
-from remodeler.editing.batching.errors import NoRule
+from remodeler.editing.batching.errors import CombinesRows, NoRule
 from remodeler.editing.batching.lanes import Lane, Seating, seat
 from remodeler.editing.batching.places import Operand, Place
 from remodeler.editing.batching.scope import Scope
-from remodeler.model.errors import RemodelerError
 from remodeler.model.source import ONLY_THE_BATCH
 from remodeler.shapes.dtypes import INT64
 from remodeler.shapes.steps import Step
@@ -108,7 +107,7 @@ class Node:
         """For an op that combines the entries along these axes of its first input."""
         place = self.operand(0).place
         if self.build.baked > 1 and place and place.axis in axes:
-            raise RemodelerError(
+            raise CombinesRows(
                 f"{self.step.label()} combines the {self.build.baked} rows of the batch, "
                 f"so a row has no output of its own. If that axis is no batch: {ONLY_THE_BATCH}"
             )

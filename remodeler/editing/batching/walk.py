@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from copy import copy
 
 from remodeler.appliers.onnx.naming import rename
-from remodeler.editing.batching.errors import NeedsGroups, NoRule
+from remodeler.editing.batching.errors import CombinesRows, NeedsGroups, NoRule
 from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import Operand
 from remodeler.editing.batching.registry import find_rule
@@ -31,6 +31,9 @@ def walk(scope: Scope, inputs: Mapping[str, Operand]) -> None:
             _step(scope, step)
         except NeedsGroups as need:
             need.node = need.node or step.label()
+            raise
+        except CombinesRows as mixing:
+            mixing.tensors = step.outputs
             raise
 
 

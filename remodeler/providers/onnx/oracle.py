@@ -14,7 +14,7 @@ import numpy as np
 from remodeler.appliers.examples import Array, Examples
 from remodeler.editing.batching.layout import Arrays
 from remodeler.editing.declarations import copy_of
-from remodeler.editing.pruning import prune, remove
+from remodeler.editing.pruning import made_from, prune, remove
 from remodeler.editing.stages import Stages
 from remodeler.model.errors import CannotCompare, cause_of
 from remodeler.model.spelling import quoted
@@ -71,10 +71,9 @@ class Oracle:
     def _parts(self) -> Iterator[list[str]]:
         """All outputs; those that need no vendor's op; those that the registry added."""
         yield self.outputs
-        foreign: set[str] = set()
-        for step in ordered_steps(self._stages.cut.graph.node):
-            if canonical_domain(step.domain) or not foreign.isdisjoint(step.reads):
-                foreign.update(filter(None, step.outputs))
+        steps = ordered_steps(self._stages.cut.graph.node)
+        made = (name for step in steps if canonical_domain(step.domain) for name in step.outputs)
+        foreign = made_from(steps, made, ())
         added = [name for name in self.outputs if name in self._stages.added]
         plain = [name for name in self.outputs if name not in foreign or name in added]
         if plain not in ([], self.outputs):
