@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -101,8 +100,6 @@ def export(
                 if strict:
                     refuse_any(warnings, results)
 
-            if verify:  # a runtime's garbage may map an artifact, which Windows would then not move
-                gc.collect()
             records = [record_of(result, tolerance) for result in results]
             delivery.deliver(staging, records, [result.signature for result in results], judge)
     return [

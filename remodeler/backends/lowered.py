@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from remodeler.backends.backend import Route
+from remodeler.backends.folder.staging import release_mapped_files
 from remodeler.backends.onnx import backend as onnx_backend
 from remodeler.ir.conversion import Conversion
 from remodeler.model.plan import SubnetPlan
@@ -32,7 +32,7 @@ def lowered_routes(
             graph = Path(folder, "model.onnx")
             draft = route.write(graph)
             artifact = write(convert(graph, draft.signature or plan.final), path)
-            gc.collect()  # a writer's garbage maps the graph, which Windows would then not delete
+            release_mapped_files()
         signature = artifact.signature or draft.signature
         return replace(artifact, notes=[*draft.notes, *artifact.notes], signature=signature)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import shutil
 import tempfile
@@ -13,6 +14,13 @@ from remodeler.model.errors import RemodelerError
 
 _PREFIX = ".remodeler-"
 _NEW, _OLD = "new", "old"
+_MAPS_HOLD_FILES = os.name == "nt"
+
+
+def release_mapped_files() -> None:
+    """Garbage may map a file, which Windows would then not move. Collecting it is slow."""
+    if _MAPS_HOLD_FILES:
+        gc.collect()
 
 
 @contextmanager
@@ -63,6 +71,7 @@ def _clear_abandoned(folder: Path) -> None:
 
 
 def put_in_place(staging: Path, folder: Path) -> None:
+    release_mapped_files()
     for file in staging.iterdir():
         target = folder / file.name
         if target.exists() and target.is_dir() != file.is_dir():
