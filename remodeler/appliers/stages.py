@@ -24,7 +24,13 @@ def remodel_signatures(
     """RAW signatures at a later stage. Raises `RegistryError` where the plan does not fit them."""
     if plan is None and Stage(stage) is Stage.RAW:
         return list(signatures)
-    return [signature_at(each, Stage(stage)) for each in resolve(plan, signatures).values()]
+    return signatures_at(resolve(plan, signatures).values(), Stage(stage))
+
+
+def signatures_at(boundaries: Iterable[Resolved], stage: Stage) -> list[SubnetSignature]:
+    """A subnet's variants have one RAW signature."""
+    found = (signature_at(each, stage) for each in boundaries)
+    return list({signature.name: signature for signature in found}.values())
 
 
 def signature_at(resolved: Resolved, stage: Stage) -> SubnetSignature:
@@ -45,7 +51,7 @@ def signature_at(resolved: Resolved, stage: Stage) -> SubnetSignature:
         return tuple(a for a in output.collapsed if output.shape[a] == output.inner.shape[a])
 
     return SubnetSignature(
-        name=plan.raw.name,
+        name=plan.final.name,
         stage=stage,
         inputs=tuple(without(t, scope.collapsed_input_axes(t.name)) for t in inputs),
         outputs=tuple(without(t, collapsed(resolved.output(t.name))) for t in plan.raw.outputs),

@@ -77,20 +77,21 @@ def export(
     job = _Job(load_backend(to), settings, verify, tolerance, samples, Budget(budget, memory))
     folder, suffix = Path(output), FORMATS[to].suffix
     with collected_warnings() as warnings:
-        pending = PendingPlan(config, dynamic_batch=dynamic_batch)
+        pending = PendingPlan(config, only=subnets, dynamic_batch=dynamic_batch)
         loading = ModelOptions(args or {}, flags)
         opened = open_model(model, subnets, inputs, loading, pending.registry_for)
         check_sources(to, opened.subnets, options)
         require_spellable(*(folder / name for name in opened.subnets))
-        delivery = Delivery(folder, opened.files, opened.passed_over, force)
-        delivery.check_room(f"{name}{suffix}" for name in opened.subnets)
+        others = (*opened.passed_over, *pending.other_variants(opened.subnets))
+        delivery = Delivery(folder, opened.files, others, force)
         warn_of_drift(config, opened)
         plans = pending.bind(opened.signatures, opened.passed_over, target.rules_with(settings))
+        delivery.check_room(f"{name}{suffix}" for name in plans)
         if strict:  # before the long part
             refuse_any(warnings)
         with staged(folder) as staging:
             results = [
-                job.export(opened.subnets[name], plan, staging / f"{name}{suffix}")
+                job.export(opened.subnets[plan.raw.name], plan, staging / f"{name}{suffix}")
                 for name, plan in plans.items()
             ]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -39,13 +39,15 @@ def judge(
     from remodeler.verification.verify import verify_artifact
 
     with collected_warnings() as warnings:
-        pending = PendingPlan(config)
+        pending = PendingPlan(config, only=subnets)
         opened = open_model(model, subnets, inputs, loading, pending.registry_for)
-        name = _subnet_for(path, own.name if own else None, opened.subnets)
+        stated = own.name if own else None
+        name = _subnet_for(path, stated, opened.subnets, lambda name: name.partition(".")[0])
         others = (*opened.passed_over, *(each for each in opened.subnets if each != name))
         opened = replace(opened, subnets={name: opened.subnets[name]}, passed_over=others)
         warn_of_drift(config, opened)
-        plan = pending.bind(opened.signatures, others)[name]
+        plans = pending.bind(opened.signatures, others)
+        plan = plans[_subnet_for(path, stated, plans)]
         source = opened.subnets[name]
         study = examine(refined(source, plan), source, budget, tolerance, is_foreign=True)
         _log.info("verifying %s against %s", path, quoted(name))
@@ -63,10 +65,12 @@ def judge(
     return Judgement(path=path, status=found.status, warnings=tuple(warnings), **shown)
 
 
-def _subnet_for(path: Path, stated: str | None, names: Collection[str]) -> str:
+def _subnet_for(
+    path: Path, stated: str | None, names: Collection[str], part: Callable[[str], str] = str
+) -> str:
     format = format_of(path.name)
     stem = path.name[: -len(format.suffix)] if format else None
     for name in (stated, stem, *(names if len(names) == 1 else ())):
-        if name is not None and name in names:
-            return name
+        if name is not None and part(name) in names:
+            return part(name)
     raise RemodelerError(f"which of {listing(names)} is {path}? Name one with `--subnet`")

@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from remodeler.model.errors import RegistryError
+from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.plan import Plan, SubnetPlan
 from remodeler.model.registry import Registry, SubnetRules
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.source import SourceEdits
+from remodeler.model.spelling import Vocabulary, quoted
 from remodeler.resolve.subnet import Resolved
 from remodeler.schema.document import Document, read_document
 from remodeler.schema.source import Source
@@ -27,8 +28,17 @@ _log = logging.getLogger(__name__)
 class PendingPlan:
     """Made before the model is loaded, so that a file which cannot be parsed fails at once."""
 
-    def __init__(self, config: Config, *, dynamic_batch: bool = False) -> None:
-        self._dynamic_batch = dynamic_batch
+    def __init__(
+        self,
+        config: Config,
+        *,
+        only: Collection[str] = (),
+        dynamic_batch: bool = False,
+        static: bool = False,
+    ) -> None:
+        """`only` is what `--subnet` names, of which the variants count here."""
+        self._only = [only] if isinstance(only, str) else only
+        self._dynamic_batch, self._static = dynamic_batch, static
         if isinstance(config, str | os.PathLike):
             self.document = read_document(Source.read(Path(config)))
         elif isinstance(config, Mapping):
@@ -52,6 +62,24 @@ class PendingPlan:
             blocks[name] = rules.model_copy(update={"source": source})
         return document.registry.model_copy(update={"subnets": blocks})
 
+    def other_variants(self, subnets: Collection[str]) -> list[str]:
+        """Those of these subnets that `only` leaves out. Raises for one that is not there."""
+        blocks, others = self.document.registry.subnets, list[str]()
+        for subnet in subnets:
+            asked = [name for name in self._only if name.startswith(f"{subnet}.")]
+            own = [
+                f"{subnet}.{key}" for key in (blocks[subnet].variants if subnet in blocks else ())
+            ]
+            known = Vocabulary(own, "variants")
+            for name in (name for name in asked if name not in known):
+                if self.document.faults:
+                    raise RegistryError(self.document.report())
+                advice = known.advice(known.guess(name)) if own else "a registry declares them"
+                raise RemodelerError(f"there is no variant {quoted(name)}: {advice}")
+            if asked and subnet not in self._only:
+                others += [name for name in own if name not in asked]
+        return others
+
     def resolve(
         self,
         signatures: Sequence[SubnetSignature],
@@ -64,8 +92,9 @@ class PendingPlan:
             registry,
             require_raw(signatures),
             unread=unread,
-            passed_over=passed_over,
+            passed_over=[*passed_over, *self.other_variants([s.name for s in signatures])],
             target_rules=target_rules,
+            static=self._static,
         )
         found = self.document.report(findings)
         if any(diagnostic.is_error for diagnostic in found):

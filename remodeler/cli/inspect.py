@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from remodeler.appliers.stages import signature_at
+from remodeler.appliers.stages import signatures_at
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.inner import as_json, as_text, matching
@@ -55,7 +55,7 @@ def command(
     if diff and config is None:
         raise click.UsageError("--diff shows what a registry changes: name one with -c")
     wanted = Stage(stage) if stage else Stage.FINAL if config else Stage.RAW
-    pending = PendingPlan(config)
+    pending = PendingPlan(config, only=subnets)
     if inner is not None:
         if diff or stage or holds_signatures(model):
             raise click.UsageError("--inner looks into a model, and takes no --diff or --stage")
@@ -74,13 +74,11 @@ def command(
         else:
             signatures, passed_over, sources = signatures_of(model, subnets, loading, pending)
         if config or (stage and any(each.stage is not wanted for each in signatures)):
-            resolved = pending.resolve(signatures, passed_over)
-            signatures = [
-                refined(sources.get(each.plan.raw.name), each.plan).final
-                if wanted is Stage.FINAL
-                else signature_at(each, wanted)
-                for each in resolved.values()
-            ]
+            resolved = pending.resolve(signatures, passed_over).values()
+            if wanted is Stage.FINAL:
+                signatures = [refined(sources.get(r.scope.name), r.plan).final for r in resolved]
+            else:
+                signatures = signatures_at(resolved, wanted)
     if format == "json":
         click.echo(signatures_text(signatures).encode(), nl=False)
         return

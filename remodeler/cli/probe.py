@@ -52,7 +52,7 @@ def command(
 
     With -c, the registry's pins, collapses and constants hold while it runs.
     """
-    pending = PendingPlan(config)
+    pending = PendingPlan(config, only=subnets)
     with progress():
         opened = open_model(
             model, subnets, options.read_inputs(inputs), loading, pending.registry_for
@@ -61,17 +61,18 @@ def command(
         from remodeler.appliers.arrays import made_up_settings
         from remodeler.probing.probe import probe
         from remodeler.probing.runner import Runner
-        from remodeler.probing.suggestion import registry_lines
+        from remodeler.probing.suggestion import registry_lines, under_variant
         from remodeler.verification.subjects import Source
 
         lines, runs = list[str](), 0
         for name, plan in plans.items():
-            if not isinstance(source := opened.subnets[name], Source):
+            if not isinstance(source := opened.subnets[plan.raw.name], Source):
                 raise RemodelerError(f"the provider of {quoted(name)} gives no way to run it")
             runner = Runner(plan, source, Budget(seconds, memory))
             findings, doubts = probe(runner)
             notes = [*made_up_settings(plan, source.examples), *doubts]
-            lines += registry_lines(plan, findings, runner.ties, notes)
+            own = list(registry_lines(plan, findings, runner.ties, notes))
+            lines += under_variant(plan.final.name, own, is_first=own[0] not in lines)
             runs += runner.runs
     click.echo(
         f"# Found in {counted(runs, 'run')}, within {seconds:g} s a subnet and {memory:g} MiB."

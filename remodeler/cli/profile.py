@@ -55,7 +55,7 @@ def command(
     """
     if format == "json" and tool != "tensorrt":
         raise click.UsageError("only --for tensorrt has --format json")
-    pending = PendingPlan(config)
+    pending = PendingPlan(config, only=subnets)
     with progress():
         signatures, passed_over, sources = signatures_of(model, subnets, loading, pending)
         if config is None:

@@ -74,6 +74,8 @@ def _remarks(signature: SubnetSignature) -> Iterator[str]:
             yield f"{tensor.name}: {'; '.join(told)}"
     for name, fill in signature.removed_inputs.items():
         yield f"{name}: filled with {fill}"
+    for input, output in signature.states.items():
+        yield f"{input}: state, fed back from {output}"
     for name, sizes in signature.symbols.items():
         yield f"{name}: {sizes}" + ("" if sizes.default is None else f", default {sizes.default}")
     if signature.enumerated_sizes:

@@ -13,6 +13,7 @@ from remodeler.contracts.tensor_changes import (
     changed,
     matched,
     metadata_changes,
+    state_changes,
     swapped_tensors,
     tensor_changes,
 )
@@ -84,6 +85,7 @@ class _Pair:
         yield from swapped_tensors(self.old, self.new)
         yield from self._fill_changes()
         yield from self._selection_changes()
+        yield from state_changes(self.old, self.new, self.inputs, self.outputs)
         yield from metadata_changes(self.old, self.new)
         for side, pairs in (("input", self.inputs), ("output", self.outputs)):
             for a, b in pairs:

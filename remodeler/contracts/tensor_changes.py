@@ -105,6 +105,22 @@ def metadata_changes(old: SubnetSignature, new: SubnetSignature) -> Iterator[Fou
             yield "metadata-changed", now is None, message
 
 
+def state_changes(
+    old: SubnetSignature, new: SubnetSignature, inputs: Pairs, outputs: Pairs
+) -> Iterator[Found]:
+    """Naming a pair breaks no caller. One who feeds back by the old pairs needs them all."""
+    renamed = {a.name: b.name for a, b in outputs}
+    for a, b in inputs:
+        was, now, name = old.states.get(a.name), new.states.get(b.name), quoted(b.name)
+        if was is None and now is not None:
+            yield "state-added", False, f"input {name} is now a state, fed from {quoted(now)}"
+        elif was is not None and now is None:
+            yield "state-removed", True, f"input {name} is no longer fed from {quoted(was)}"
+        elif was is not None and renamed.get(was) != now:
+            told = f"input {name} was fed from {quoted(was)} and is from {quoted(now)}"
+            yield "state-changed", True, told
+
+
 def swapped_tensors(old: SubnetSignature, new: SubnetSignature) -> Iterator[Found]:
     for name, was in (old.model_names or {}).items():
         if (now := (new.model_names or {}).get(name, was)) != was:

@@ -26,6 +26,7 @@ Constant: TypeAlias = Number | tuple["Constant", ...]
 _WHOLE = r"[0-9][0-9_]*(\.0*)?"
 _SIZE = rf"^\s*\+?{_WHOLE}\s*$"
 _AXIS = rf"^\s*[+-]?{_WHOLE}\s*$"
+_VARIANT = r"[A-Za-z0-9_-]+"
 _SYMBOL = r"^\s*[A-Za-z_][A-Za-z0-9_]*\s*$"
 DIM_CHARACTERS = r"[A-Za-z0-9_\s+*/%(),-]"
 DECIMAL = r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
@@ -74,6 +75,16 @@ def read_subnet_name(value: object) -> str:
     if "." in name or name == "$schema":
         raise ValueError(f"{quoted(name)} cannot name a subnet: it holds a dot, or is `$schema`")
     return name
+
+
+def read_variant_name(value: object) -> str:
+    return read_text(value, "a variant's name (letters, digits, `_` and `-`)", _VARIANT)
+
+
+def read_boundary_name(value: object) -> str:
+    """That of a subnet, or `subnet.variant`."""
+    subnet, _, variant = (name := read_name(value)).partition(".")
+    return name if subnet and re.fullmatch(_VARIANT, variant) else read_subnet_name(name)
 
 
 def read_symbol(value: object) -> str:
@@ -156,6 +167,16 @@ def _write_constant(value: Constant) -> object:
 
 
 Name = Annotated[str, PlainValidator(read_name), _schema([*_AS_TYPED, "null"], minLength=1)]
+VariantName = Annotated[
+    str,
+    PlainValidator(read_variant_name),
+    patterned(["string"], f"^{_VARIANT}$", "Use letters, digits, _ and -."),
+]
+BoundaryName = Annotated[
+    str,
+    PlainValidator(read_boundary_name),
+    patterned(["string"], rf"^[^.]+(\.{_VARIANT})?$", "Write subnet, or subnet.variant."),
+]
 SubnetName = Annotated[
     str,
     PlainValidator(read_subnet_name),

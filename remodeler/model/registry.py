@@ -27,6 +27,7 @@ from remodeler.model.fields import (
     Size,
     SubnetName,
     Symbol,
+    VariantName,
     read_axis,
     read_name,
     read_symbol,
@@ -165,15 +166,9 @@ _Output = Annotated[OutputRules, forms.BlankIsAbsent(OutputRules)]
 _Range = Annotated[SymbolRange, forms.BlankIsAbsent(SymbolRange)]
 
 
-class SubnetRules(Rules):
-    """The boundary of one subnet. What is left out stays as it is."""
+class VariantRules(Rules):
+    """One of a subnet's boundaries. These keys are merged over the subnet's."""
 
-    source: Annotated[SourceEdits, forms.BlankIsAbsent(SourceEdits)] | None = key(
-        "Edits of the model itself, made before any other key. After a change, run "
-        "`remodeler lock`.",
-        {"dynamic_batch": True},
-        snippets={"free the batch": {"dynamic_batch": "^true"}},
-    )
     inputs: Annotated[Map[Name, _Input], _NAMES, forms.Members()] = key(
         "Rules for inputs, by their names in the model or by a pattern with `*`.",
         {"audio": {"collapse_dims": ["BATCH"]}},
@@ -254,6 +249,35 @@ class SubnetRules(Rules):
         "added to the source's, and replace those of the same key.",
         {"sample_rate": "16000"},
         default=EMPTY,
+    )
+    states: Annotated[Map[Name, Name], forms.Keys(read_name)] = key(
+        "`{input: output}`: callers feed that output back on the next call. Both stay at the "
+        "boundary, with one type and rank, and sizes that fit. The `*`s of an output take what "
+        "the input's matched.",
+        {"past_*": "present_*"},
+        default=EMPTY,
+        hint="write `{input: output}`, as in `{h: hn}`",
+    )
+
+
+_Variant = Annotated[VariantRules, forms.BlankIsAbsent(VariantRules)]
+
+
+class SubnetRules(VariantRules):
+    """The boundary of one subnet. What is left out stays as it is."""
+
+    source: Annotated[SourceEdits, forms.BlankIsAbsent(SourceEdits)] | None = key(
+        "Edits of the model itself, made before any other key. After a change, run "
+        "`remodeler lock`.",
+        {"dynamic_batch": True},
+        snippets={"free the batch": {"dynamic_batch": "^true"}},
+    )
+    variants: Annotated[Map[VariantName, _Variant], _NAMES] = key(
+        "Several boundaries of this subnet, each named `subnet.variant`. A variant's keys are "
+        "merged over the subnet's: mappings key by key, while lists and scalars replace.",
+        {"prefill": {"eval_symbols": {"SEQ": 32}}, "decode": {"eval_symbols": {"SEQ": 1}}},
+        default=EMPTY,
+        snippets={"a static size": {"${1:name}": {"eval_symbols": {"${2:SEQ}": "^${3:1}"}}}},
     )
 
 

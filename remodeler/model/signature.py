@@ -16,14 +16,15 @@ from remodeler.model.errors import RemodelerError
 from remodeler.model.fields import (
     AnyText,
     Axis,
+    BoundaryName,
     ConstantField,
     DimField,
     DType,
     Extension,
     Name,
     Size,
-    SubnetName,
     Symbol,
+    read_subnet_name,
 )
 from remodeler.model.frozen import EMPTY, Frozen, Map
 from remodeler.model.sizes import SymbolRange
@@ -168,7 +169,9 @@ class Fill(Frozen):
 class SubnetSignature(Frozen):
     """The inputs and outputs of one subnet, in order."""
 
-    name: SubnetName = Field(description="The subnet's name.", examples=["encoder"])
+    name: BoundaryName = Field(
+        description="The subnet's name; in a contract, also `subnet.variant`.", examples=["encoder"]
+    )
     stage: Stage = Field(
         default=Stage.RAW,
         description="How much of a registry has been applied.",
@@ -203,6 +206,11 @@ class SubnetSignature(Frozen):
         description="What the registry adds to the artifact's own metadata.",
         examples=[{"sample_rate": "16000"}],
     )
+    states: Map[Name, Name] = Field(
+        default=EMPTY,
+        description="In a contract, the output that callers feed back to each of these inputs.",
+        examples=[{"h": "hn"}],
+    )
     model_names: Map[Name, Name] | None = Field(
         default=None,
         description="In a contract, each tensor's name in the model. A contract that lacks this "
@@ -218,8 +226,13 @@ class SubnetSignature(Frozen):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        for side, tensors in (("input", self.inputs), ("output", self.outputs)):
+        if self.stage is Stage.RAW:
+            read_subnet_name(self.name)
+        sides = ("input", self.inputs, self.states), ("output", self.outputs, self.states.values())
+        for side, tensors, fed in sides:
             _refuse_repeats(f"{side}s of {quoted(self.name)}", (t.name for t in tensors))
+            if strays := sorted(set(fed).difference(t.name for t in tensors)):
+                raise ValueError(f"the state {listing(strays)} is no {side} of {quoted(self.name)}")
         assertions = filter(None, map(parse_assertion, self.extensions))
         used = {*symbols_in(t.shape for t in self.outputs), *self.symbols}
         used.update(*self.enumerated_sizes, *(symbols_of(a.margin) for a in assertions))
@@ -249,7 +262,7 @@ class SubnetSignature(Frozen):
         """A contract as the signature of its artifact, with no record of how that was made."""
         sides = {"inputs": self.inputs, "outputs": self.outputs}
         plain = {side: tuple(t.plain() for t in tensors) for side, tensors in sides.items()}
-        unrecorded = _defaults(SubnetSignature, ("stage", "metadata", *_RECORDS))
+        unrecorded = _defaults(SubnetSignature, ("stage", "metadata", "states", *_RECORDS))
         return self.model_copy(update=plain | unrecorded)
 
     def __eq__(self, other: object) -> bool:

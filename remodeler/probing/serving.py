@@ -25,7 +25,9 @@ from remodeler.probing.runner import OverBudget, Runner
 from remodeler.resolve.limits import Limits
 from remodeler.resolve.scope import Scope
 from remodeler.resolve.subnet import Resolved
+from remodeler.resolve.variants import variants_of
 from remodeler.validators.subject import Subject
+from remodeler.validators.variants import told_once
 from remodeler.verification.subjects import Source
 
 _log = logging.getLogger(__name__)
@@ -39,22 +41,26 @@ def unserved(
     """For a valid registry."""
     for raw in signatures:
         rules, source = registry.subnets.get(raw.name) or SubnetRules(), sources[raw.name]
-        resolved = Resolved(raw.name, rules, raw)
-        limits, plan = resolved.limits, resolved.plan
-        if not (limits.ranges or limits.rows or limits.scope.fixed):
-            continue
-        if not isinstance(source, Source):
-            _log.warning(
-                "%s cannot be run from here, so its ranges were not tried", quoted(raw.name)
-            )
-            continue
-        try:
-            runner = Runner(plan, source, Budget())
-        except CannotCompare as refusal:
-            found = [_never_runs(limits.scope, raw, source, str(refusal))]
-        else:
-            found = list(_Promises(plan, limits, runner).broken())
-        yield from Subject(resolved).as_written(found)
+        boundaries = [Resolved(raw.name, rules, raw, variant) for variant in variants_of(rules)]
+        told = {each.final.name: list(_unserved(each, source)) for each in boundaries}
+        yield from told_once(told) if rules.variants else told[raw.name]
+
+
+def _unserved(resolved: Resolved, source: object) -> Iterator[Diagnostic]:
+    limits, plan = resolved.limits, resolved.plan
+    if not (limits.ranges or limits.rows or limits.scope.fixed):
+        return
+    if not isinstance(source, Source):
+        name = quoted(plan.final.name)
+        _log.warning("%s cannot be run from here, so its ranges were not tried", name)
+        return
+    try:
+        runner = Runner(plan, source, Budget())
+    except CannotCompare as refusal:
+        found = [_never_runs(limits.scope, plan.raw, source, str(refusal))]
+    else:
+        found = list(_Promises(plan, limits, runner).broken())
+    yield from Subject(resolved).as_written(found)
 
 
 def _never_runs(scope: Scope, raw: SubnetSignature, source: Source, cause: str) -> Diagnostic:

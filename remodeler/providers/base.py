@@ -52,11 +52,12 @@ class SourceProvider(ABC, Generic[_Result]):
         raw = [source.signature for source in sources.values()]
         if plan is None or Stage(stage) is not Stage.FINAL:
             return remodel_signatures(raw, stage, plan)
-        return [refined(sources[name], bound).final for name, bound in bind(plan, raw).items()]
+        return [refined(sources[own.raw.name], own).final for own in bind(plan, raw).values()]
 
     def apply(self, model: Any, plan: Plan) -> dict[str, _Result]:
         sources = edited(self, self.load(model), plan.registry if isinstance(plan, Plan) else None)
         bound = bind(plan, [source.signature for source in sources.values()])
         return {
-            name: source.remodeled(refined(source, bound[name])) for name, source in sources.items()
+            name: sources[own.raw.name].remodeled(refined(sources[own.raw.name], own))
+            for name, own in bound.items()
         }

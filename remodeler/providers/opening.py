@@ -112,13 +112,18 @@ def _with_inputs(subnets: Mapping[str, object], inputs: Mapping[str, Any]) -> di
 
 
 def chosen(names: Collection[str], only: Collection[str]) -> list[str]:
-    """The subnets that `--subnet` leaves, in the model's order."""
+    """The subnets that `--subnet` leaves, in the model's order.
+
+    A variant's name stands for its subnet, and in a contract, a subnet's for all its variants.
+    """
     known, only = Vocabulary(names, "subnets"), [only] if isinstance(only, str) else only
+    families = {name.partition(".")[0] for name in names}
+    only = [n.partition(".")[0] if n.partition(".")[0] in known else n for n in only]
     for name in only:
-        if name not in known:
+        if name not in known and name not in families:
             advice = split_advice(name, known) or known.advice(known.guess(name))
             raise RemodelerError(f"the model has no subnet {quoted(name)}: {advice}")
-    return [name for name in names if not only or name in only]
+    return [name for name in names if not only or name in only or name.partition(".")[0] in only]
 
 
 def _why_not(model: object) -> str:

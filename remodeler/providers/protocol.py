@@ -40,7 +40,7 @@ class Provider(Protocol):
         """A signature for each subnet. `remodel_signatures` gives the stages after RAW."""
 
     def apply(self, model: Any, plan: Plan) -> Mapping[str, Any]:
-        """Each subnet with its new boundary, and with `input_names` and `output_names`.
+        """Each subnet, or `subnet.variant`, remodeled, with `input_names` and `output_names`.
 
         The model itself stays as it is. Raises `RegistryError` where the plan does not fit.
         """

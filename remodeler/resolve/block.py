@@ -35,6 +35,7 @@ class Block:
                 "inputs": self._merged("inputs", written.inputs, inputs, ()),
                 "outputs": self._merged("outputs", written.outputs, outputs, kept or ()),
                 "outputs_keep": kept,
+                "states": self._paired(written.states, inputs),
                 "inputs_order": self._listed("inputs_order", written.inputs_order, inputs),
             }
         )
@@ -65,6 +66,17 @@ class Block:
                 self._origins[key, len(listed)] = (key, i)
                 listed.append(name)
         return tuple(listed) if listed or written == () else None
+
+    def _paired(self, written: Mapping[str, str], inputs: list[str]) -> Mapping[str, str]:
+        own, pairs = set(inputs), dict(written)
+        for pattern in (name for name in written if "*" in name and name not in own):
+            found = matches(pattern, inputs)
+            if found or not self._is_locked:
+                del pairs[pattern]
+            for name in (name for name in found if name not in written):
+                pairs[name] = filled(written[pattern], found[name])
+                self._origins["states", name] = ("states", pattern)
+        return pairs
 
     def _merged(
         self, side: str, written: Mapping[str, Rules], names: list[str], only: Collection[str]

@@ -17,6 +17,7 @@ from remodeler.model.naming import is_batch_name
 from remodeler.model.registry import InputRules, OutputRules, SubnetRules
 from remodeler.model.signature import Shape, SubnetSignature, symbols_in
 from remodeler.resolve.block import Block
+from remodeler.resolve.variants import Variant
 
 _PLAIN_INPUT, _PLAIN_OUTPUT = InputRules.model_construct(), OutputRules.model_construct()
 
@@ -39,8 +40,12 @@ class Binding(NamedTuple):
 class Scope:
     """With no signature, the inputs' `original_shape` stands in, and the rest is unknown."""
 
-    def __init__(self, name: str, rules: SubnetRules, signature: SubnetSignature | None) -> None:
-        self.name, self.signature, self.block = name, signature, Block(rules, signature)
+    def __init__(
+        self, name: str, shared: SubnetRules, signature: SubnetSignature | None, variant: Variant
+    ) -> None:
+        self.name, self.signature, self.shared, self.variant = name, signature, shared, variant
+        self.full_name = variant.name_under(name)
+        self.block = Block(variant.over(shared), signature)
         self.rules = rules = self.block.rules
         self.inputs = {t.name: t for t in signature.inputs} if signature else {}
         self.outputs = {t.name: t for t in signature.outputs} if signature else {}
@@ -59,11 +64,14 @@ class Scope:
         }
 
     def path(self, *keys: str | int) -> KeyPath:
-        return (self.name, *keys)
+        return (self.full_name, *keys)
 
     def written(self, path: KeyPath) -> KeyPath:
-        """Where the file has a place of `rules`, which may be under a pattern."""
-        return self.path(*self.block.origin(path[1:]))
+        """Where the file has a place of `rules`, which may be under a pattern or a variant."""
+        return (self.name, *self.variant.origin(self.shared, self.block.origin(path[1:])))
+
+    def is_from_pattern(self, path: KeyPath) -> bool:
+        return self.block.origin(path[1:]) != path[1:]
 
     def input_rules(self, name: str) -> InputRules:
         return self.rules.inputs.get(name) or _PLAIN_INPUT

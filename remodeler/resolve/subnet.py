@@ -18,6 +18,7 @@ from remodeler.resolve.limits import Limits
 from remodeler.resolve.lowering import input_steps, output_steps, recorded
 from remodeler.resolve.scope import Scope
 from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput, ResolvedTensor
+from remodeler.resolve.variants import Variant
 
 _plan = TensorPlan.model_construct  # a part that is faulty or unknown would not validate
 
@@ -28,8 +29,14 @@ class Resolved:
     With no signature, a tensor's dtype is "", and its shape is () unless `original_shape` gives it.
     """
 
-    def __init__(self, name: str, rules: SubnetRules, signature: SubnetSignature | None) -> None:
-        self.scope = Scope(name, rules, signature)
+    def __init__(
+        self,
+        name: str,
+        rules: SubnetRules,
+        signature: SubnetSignature | None,
+        variant: Variant | None = None,
+    ) -> None:
+        self.scope = Scope(name, rules, signature, variant or Variant())
         self.limits = Limits(self.scope)
 
     def input(self, name: str) -> ResolvedInput:
@@ -75,7 +82,7 @@ class Resolved:
             for order, plans in ((scope.staying, self.inputs), (scope.kept, self.outputs))
         ]
         final = SubnetSignature.model_construct(
-            name=scope.name,
+            name=scope.full_name,
             stage=Stage.FINAL,
             inputs=tuple(sides[0].values()),
             outputs=tuple(sides[1].values()),
@@ -83,6 +90,11 @@ class Resolved:
             symbols=FrozenDict(self._ranges()),
             enumerated_sizes=tuple(FrozenDict(r) for r in self.limits.remaining_rows() if r),
             metadata=scope.rules.metadata,
+            states=FrozenDict(
+                (sides[0][input].name, sides[1][output].name)
+                for input, output in scope.rules.states.items()
+                if input in sides[0] and output in sides[1]
+            ),
             model_names=FrozenDict((t.name, name) for side in sides for name, t in side.items()),
             removed_inputs=FrozenDict((n, own.fill) for n, own in self.inputs.items() if own.fill),
         )

@@ -15,6 +15,7 @@ from remodeler.model.registry import InputRules, OutputRules, Registry
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.schema.families import families, shortened
+from remodeler.schema.pairing import likely_states
 from remodeler.schema.writing import block_lines, flow_text, key_line
 
 Suggestions: TypeAlias = Mapping[str, Mapping[str, dict[str, Any]]]  # keys, by subnet and input
@@ -96,6 +97,8 @@ def _subnet_lines(
         yield f"  # outputs:  # each takes {', '.join(OutputRules.model_fields)}"
     for key, (tensor, *_) in families(signature.outputs, str).items():
         yield f"  #   {flow_text(key)}: {{}}  # {tensor}"
+    if pairs := likely_states(signature):
+        yield f"  # states: {flow_text(pairs)}  # the outputs that callers feed back"
     batches = [name for name in signature.input_symbols if is_batch_name(name)]
     if len(batches) > 1:
         yield f"  # renamed_symbols: {flow_text({'BATCH': [n for n in batches if n != 'BATCH']})}"

@@ -55,6 +55,6 @@ class Target(NamedTuple):
         boundaries = list(map(Boundary, subjects))
         options.check_model(boundaries)
         if self.format:
-            yield from unfit_file_names([subject.scope.name for subject in subjects])
+            yield from unfit_file_names([subject.scope.full_name for subject in subjects])
         for boundary in boundaries if self.rules else ():
             yield from import_module(f"remodeler.{self.rules}").rules(boundary, options)

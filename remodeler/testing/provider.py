@@ -39,7 +39,7 @@ def check_provider(provider: Provider, model: Any, *, max_examples: int = 25) ->
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    @given(registries(raw))
+    @given(registries(raw, variants=False))
     def honours(registry: Registry) -> None:
         plan = plan_from_registry(registry)
         for stage in Stage:

@@ -34,6 +34,8 @@ FAULTS: dict[type[BaseModel], dict[str, list[Any]]] = {
         "enumerated_sizes": [[{_NONE: 1}], [{}], {"T": 1}],
         "extensions": [[f"tract_assert {_NONE}<4"], ["tract_assert 1 <"], ["a; b"]],
         "metadata": [{"remodeler.contract": "x"}, {"a": ["b"]}],
+        "states": [{_NONE: "y"}, {f"{_NONE}*": "*"}, ["x"]],
+        "variants": [{"a": {"eval_symbols": {_NONE: 1}}}, {"a.b": {}}, {"a": {"source": {}}}],
     },
     InputRules: {
         "original_shape": [[1] * 30, [-1]],
@@ -83,7 +85,7 @@ class Faulty(NamedTuple):
 def faulty_registries(draw: st.DrawFn, signatures: Iterable[SubnetSignature]) -> Faulty:
     """A registry that fits these RAW signatures but for one key, which may be any."""
     listed, dice = list(signatures), Dice(draw)
-    data, subnet = draw(registries(listed)).to_dict(), dice.one(listed)
+    data, subnet = draw(registries(listed, variants=False)).to_dict(), dice.one(listed)
     homes: dict[type[BaseModel], tuple[str, ...]] = {SubnetRules: (), SourceEdits: ("source",)}
     for tensor in subnet.inputs[:1]:
         homes |= {InputRules: ("inputs", tensor.name)}

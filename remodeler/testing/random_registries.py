@@ -12,18 +12,30 @@ from remodeler.dims import Dim, bounds, name_of, substitute, symbol, symbols_of
 from remodeler.dims.assertion import asserted_symbols
 from remodeler.model.dtypes import CASTABLE
 from remodeler.model.registry import Registry
-from remodeler.model.signature import SubnetSignature, TensorSignature
+from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
 from remodeler.testing.drawing import Dice
 from remodeler.testing.random_signatures import names
 from remodeler.testing.random_transforms import input_keys, output_keys
+from remodeler.testing.random_variants import split_into_variants
 
 _COUNTING = set(CASTABLE) - {"bool"}
 
 
 @st.composite
-def registries(draw: st.DrawFn, signatures: Iterable[SubnetSignature]) -> Registry:
-    """A registry that fits these RAW signatures, and may use every key."""
-    return Registry.model_validate({s.name: _Block(draw, s).keys for s in signatures})
+def registries(
+    draw: st.DrawFn, signatures: Iterable[SubnetSignature], *, variants: bool = True
+) -> Registry:
+    """A registry that fits these RAW signatures, and may use every key.
+
+    Without `variants`, each subnet has one boundary, under its own name.
+    """
+    blocks = {signature.name: _Block(draw, signature) for signature in signatures}
+    return Registry.model_validate(
+        {
+            name: split_into_variants(block, block.keys) if variants else block.keys
+            for name, block in blocks.items()
+        }
+    )
 
 
 class _Block(Dice):
@@ -55,6 +67,7 @@ class _Block(Dice):
             )
         if self.chance(4):
             self.keys["metadata"] = draw(st.dictionaries(names, st.text(max_size=8), max_size=2))
+        self._pair()
         self._use_patterns("inputs", [tensor.name for tensor in signature.inputs])
         self._use_patterns("outputs", [tensor.name for tensor in signature.outputs])
 
@@ -139,6 +152,23 @@ class _Block(Dice):
             )
         if kept and len(kept) == len(outputs) and self.chance(2):
             self.keys["outputs_keep"] = [kept[0], "*"]
+
+    def _pair(self) -> None:
+        """Where an output is like an input, take from both the keys that could part them."""
+        outputs = self.keys["outputs"]
+        for taken in filter(self._stays, self.signature.inputs):
+            alike = [
+                given.name
+                for given in self.signature.outputs
+                if given.name in outputs and not given.claimed
+                if (given.dtype, given.shape) == (taken.dtype, taken.shape)
+            ]
+            is_fixed = any(self.target[n] in self.fixed for n in symbols_in([taken.shape]))
+            if alike and None not in taken.shape and not is_fixed and not self.chance(4):
+                self.keys.setdefault("states", {})[taken.name] = name = self.one(alike)
+                for block in (self.inputs[taken.name], outputs[name]):
+                    for key in block.keys() - {"rename", "original_shape"}:
+                        del block[key]
 
     def _use_patterns(self, side: str, tensors: list[str]) -> None:
         """Move some keys to a pattern that fits only their tensor, below one that fits all."""

@@ -80,6 +80,8 @@ def _subnets(draw: st.DrawFn, name: str) -> SubnetSignature:
         else:
             limits["symbols"][each] = dice.one(_RANGES)
     outputs = tensors(_dims(symbols))
+    if dice.chance(3):  # the next value of a state
+        outputs += (dice.one(inputs).model_copy(update={"name": "next"}),)
     source = draw(_sources(inputs, outputs)) if draw(st.integers(0, 3)) == 0 else None
     return SubnetSignature(name=name, source=source, inputs=inputs, outputs=outputs, **limits)
 

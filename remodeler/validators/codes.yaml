@@ -35,6 +35,12 @@ dropped-state:
   text: >-
     An input such as `cache` stays at the boundary, but the output `cache_next`, which is its value
     for the next call, is missing from `outputs_keep`. A caller could only ever make the first call.
+doubtful-state:
+  severity: warning
+  text: >-
+    A pair in `states` may not work. Either the lock does not know a size of the output, or the
+    model would get back other values than it gave: the two have different layouts, or the input is
+    normalised or has its colours swapped.
 duplicate-entry:
   text: >-
     A list names the same output, axis or combination twice. Remove one.
@@ -305,6 +311,14 @@ unknown-axis:
     net:
       outputs:
         features: {collapse_dims: [3]}
+unfit-state:
+  text: >-
+    A pair in `states` says that callers feed an output back as an input. Both must stay at the
+    boundary, with one type and rank. Each dim must be equal, or the input's must be a symbol that
+    may take the output's size. A static cache that grows needs a `select` on its output.
+  example: |
+    net:
+      states: {audio: features}
 unknown-input:
   text: >-
     The subnet has no input of this name. Names are case-sensitive, and always the model's own,

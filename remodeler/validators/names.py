@@ -90,6 +90,7 @@ def dropped_state(subject: Subject) -> Iterator[Diagnostic]:
     if subject.is_unread("outputs_keep") or not kept <= scope.outputs.keys():
         return
     dropped = [n for n in scope.outputs if n not in kept and "_next" in n]
+    staying -= scope.rules.states.keys()  # for those, it is an error
     if lost := [name for name in dropped if name.replace("_next", "") in staying]:
         inputs = listing([name.replace("_next", "") for name in lost])
         message = f"callers must pass {inputs}, but their next values are dropped"
@@ -178,7 +179,7 @@ def no_effect(subject: Subject) -> Iterator[Diagnostic]:
     for side, name, block in gone:
         for key in _AT_THE_BOUNDARY:
             path = scope.path(f"{side}s", name, key)
-            if getattr(block, key, None) and scope.written(path) == path:
+            if getattr(block, key, None) and not scope.is_from_pattern(path):
                 message = f"`{key}` has no effect, since {side} {quoted(name)} leaves the boundary"
                 yield warning("no-effect", path, message, f"remove `{key}`", on_key=True)
     named = set(scope.block.written.inputs_order or ())

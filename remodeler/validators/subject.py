@@ -40,7 +40,9 @@ class Subject:
     def __init__(self, resolved: Resolved, unread: Collection[KeyPath] = ()) -> None:
         self.resolved, self.scope, self.limits = resolved, resolved.scope, resolved.limits
         self.errors: list[Diagnostic] = []  # of the general rules, for a target's rules to go by
-        self.unread = {each for path in unread for each in self.scope.block.reach(path[1:])}
+        self.findings: list[Diagnostic] = []  # of all rules, at their places in the file
+        holes = self.scope.variant.holes(path[1:] for path in unread)
+        self.unread = {each for path in holes for each in self.scope.block.reach(path)}
         self._above_unread = {path[:end] for path in self.unread for end in range(len(path) + 1)}
 
     def inputs_with(self, *keys: str) -> Iterator[ResolvedInput]:
@@ -57,15 +59,16 @@ class Subject:
 
     def as_written(self, findings: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
         """At their places in the file. A pattern's fault is told once, for its first tensor."""
-        written, told = self.scope.written, set()
+        scope, told = self.scope, set()
         for found in findings:
-            path, other = written(found.path), found.clashes_with and written(found.clashes_with)
-            if (path, other) == (found.path, found.clashes_with):
-                yield found
+            clash = found.clashes_with
+            path, other = scope.written(found.path), clash and scope.written(clash)
+            if not (scope.is_from_pattern(found.path) or (clash and scope.is_from_pattern(clash))):
+                yield found.model_copy(update={"path": path, "clashes_with": other})
             elif (found.code, path, other) not in told:
                 told.add((found.code, path, other))
                 # Under a pattern, a word that is wrong for one tensor may be right for another.
-                fix = None if len(path) > 3 else found.fix
+                fix = None if len(found.path) > 3 else found.fix
                 yield found.model_copy(update={"path": path, "clashes_with": other, "fix": fix})
 
     def is_unread(self, *path: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from remodeler.model.diagnostic import Diagnostic, KeyPath, unknown_word
@@ -11,7 +12,9 @@ from remodeler.model.naming import split_advice
 from remodeler.model.registry import Registry, SubnetRules
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import Vocabulary, quoted
+from remodeler.resolve.buckets import buckets
 from remodeler.resolve.subnet import Resolved
+from remodeler.resolve.variants import Variant, variants_of
 from remodeler.validators import (
     assertions,
     claims,
@@ -23,7 +26,9 @@ from remodeler.validators import (
     names,
     outputs,
     ranges,
+    states,
     symbols,
+    variants,
 )
 from remodeler.validators.source import stale_source
 from remodeler.validators.subject import Subject
@@ -67,6 +72,7 @@ RULES: tuple[Rule, ...] = (
     ranges.two_ranges,
     ranges.size_outside_range,
     ranges.beyond_the_model,
+    variants.pin_outside_subnet,
     enumerations.uneven_rows,
     enumerations.row_outside_range,
     enumerations.row_breaks_assertion,
@@ -78,11 +84,14 @@ RULES: tuple[Rule, ...] = (
     names.changed_container,
     assertions.too_many_pairs,
     assertions.no_sizes_left,
+    states.unknown_state,
+    states.state_off_the_boundary,
+    states.unfit_state,
 )
 
 
 class Validated(NamedTuple):
-    subnets: dict[str, Resolved]  # in the model's order
+    subnets: dict[str, Resolved]  # in the model's order; a variant is `subnet.variant`
     findings: list[Diagnostic]
 
 
@@ -93,20 +102,23 @@ def validate(
     unread: Iterable[KeyPath] = (),
     passed_over: Collection[str] = (),
     target_rules: TargetRules | None = None,
+    static: bool = False,
 ) -> Validated:
     """Resolve each subnet and run the rules. With no signatures, `original_shape` stands in.
 
-    `unread` is what the reader had to drop; `passed_over` names subnets that exist, but whose
-    signatures were not asked for; `target_rules` are those of one runtime.
+    `unread` is what the reader had to drop; `passed_over` names subnets and variants that exist,
+    but were not asked for; `target_rules` are those of one runtime. With `static`, each listed
+    combination of sizes is a variant.
     """
     known = {signature.name: signature for signature in signatures or ()}
-    subnets = Vocabulary([*known, *passed_over], "subnets")
+    subnets = Vocabulary([*known, *(n for n in passed_over if "." not in n)], "subnets")
     holes: dict[str | int, list[KeyPath]] = {}
     for path in filter(None, unread):
         holes.setdefault(path[0], []).append(path)
     found: list[Diagnostic] = []
-    subjects = {}
-    for name in dict.fromkeys([*registry.subnets, *known]):
+    subjects: dict[str, list[Subject]] = {}
+    order = {name: i for i, name in enumerate(dict.fromkeys([*registry.subnets, *known]))}
+    for name in order:
         if name in passed_over:
             continue
         if signatures is not None and name not in known:
@@ -122,17 +134,36 @@ def validate(
         if registry.subnets and name in known and (stale := stale_source(rules, known[name])):
             found.append(stale)
             continue
-        subject = Subject(Resolved(name, rules, known.get(name)), holes.get(name, ()))
-        for rule in RULES:
-            own = list(rule(subject))
-            subject.errors += [each for each in own if each.is_error]
-            found += subject.as_written(own)
-        subjects[name] = subject
-    if target_rules:
-        theirs = list(target_rules(list(subjects.values())))
-        for name, subject in subjects.items():
-            found += subject.as_written(each for each in theirs if each.path[0] == name)
-    return Validated({name: subjects[name].resolved for name in known if name in subjects}, found)
+        examine = partial(_examined, name, rules, known.get(name), holes.get(name, ()))
+        own = [examine(v) for v in variants_of(rules) if v.name_under(name) not in passed_over]
+        if static and not any(each.errors or each.unread for each in own):
+            own = [examine(variant) for each in own for variant in buckets(each.resolved)]
+        subjects[name] = own
+    by_name = {each.scope.full_name: each for own in subjects.values() for each in own}
+    theirs = list(target_rules(list(by_name.values()))) if target_rules else []
+    for name, subject in by_name.items():
+        subject.findings += subject.as_written(each for each in theirs if each.path[0] == name)
+    for name, own in subjects.items():
+        told = {subject.scope.full_name: subject.findings for subject in own}
+        found += told[name] if name in told else variants.told_once(told)
+    found.sort(key=lambda each: order[str(each.path[0])])
+    resolved = (subject.resolved for name in known for subject in subjects.get(name, ()))
+    return Validated({each.scope.full_name: each for each in resolved}, found)
+
+
+def _examined(
+    name: str,
+    rules: SubnetRules,
+    signature: SubnetSignature | None,
+    unread: Collection[KeyPath],
+    variant: Variant,
+) -> Subject:
+    subject = Subject(Resolved(name, rules, signature, variant), unread)
+    for rule in RULES:
+        own = list(rule(subject))
+        subject.errors += [each for each in own if each.is_error]
+        subject.findings += subject.as_written(own)
+    return subject
 
 
 def _nesting_advice(name: str, subnets: Vocabulary) -> str | None:

@@ -27,7 +27,7 @@ class Case:
     """Random values for the boundary and for the model's results, and what is due of each."""
 
     def __init__(self, raw, data):
-        registry = data.draw(registries([raw]))
+        registry = data.draw(registries([raw], variants=False))
         self.plan = bind(rm.plan_from_registry(registry), [raw])[raw.name]
         self.sizes = data.draw(sizes(self.plan.final))
         reference = Reference(raw, registry.to_dict()[raw.name], self.sizes)

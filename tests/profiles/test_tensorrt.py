@@ -112,7 +112,7 @@ def test_what_cannot_be_said_is_refused(profile):
 def test_the_profile_holds_every_admitted_shape(data):
     (raw,) = data.draw(signatures(max_subnets=1))
     raw = raw.model_copy(update={"symbols": dict.fromkeys(raw.input_symbols, SymbolRange(max=99))})
-    registry = data.draw(registries([raw]))
+    registry = data.draw(registries([raw], variants=False))
     assume(not any(found.is_error for found in rm.check(registry, [raw], target="tensorrt")))
     (final,) = remodel_signatures([raw], rm.Stage.FINAL, rm.plan_from_registry(registry))
     assume(final.input_symbols)

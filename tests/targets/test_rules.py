@@ -208,7 +208,7 @@ def test_bad_options(options, told):
 @given(st.data())
 def test_the_rules_see_the_sizes_that_the_export_gets(data):
     (raw,) = data.draw(signatures(max_subnets=1))
-    registry = data.draw(registries([raw]))
+    registry = data.draw(registries([raw], variants=False))
     (final,) = remodel_signatures([raw], rm.Stage.FINAL, rm.plan_from_registry(registry))
     rules = registry.subnets.get(raw.name) or SubnetRules()
     boundary = Boundary(Subject(Resolved(raw.name, rules, raw)))

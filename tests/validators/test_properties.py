@@ -13,7 +13,12 @@ from remodeler.schema.writing import block_lines
 from remodeler.testing import registries, signatures
 from tests.support import registry as parsed
 
-models_with_registries = signatures().flatmap(lambda s: st.tuples(st.just(s), registries(s)))
+
+def _pairs(**options):
+    return signatures().flatmap(lambda s: st.tuples(st.just(s), registries(s, **options)))
+
+
+models_with_registries = _pairs()
 
 
 @given(signatures(), st.booleans())
@@ -93,6 +98,7 @@ def arbitrary_blocks(draw, subnet):
         ),
         enumerated_sizes=st.lists(few(symbols, size), max_size=2),
         extensions=st.lists(comparison, max_size=2),
+        states=few(inputs, outputs),
     )
     return {"inputs": draw(few(inputs, input)), **draw(extras)}
 
@@ -130,7 +136,7 @@ FAULTS = {
 }
 
 
-@given(models_with_registries, st.sampled_from(list(FAULTS)))
+@given(_pairs(variants=False), st.sampled_from(list(FAULTS)))
 def test_one_injected_fault_gives_its_diagnostic_on_its_line(pair, code):
     model, registry = pair
     data = registry.to_dict()

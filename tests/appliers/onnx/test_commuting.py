@@ -44,7 +44,7 @@ def subnets(draw):
 @given(subnets(), st.data())
 def test_both_orders_give_the_same_signature_and_values(tmp_path_factory, subnet, data):
     folder, model = tmp_path_factory.mktemp("orders"), rm.TorchProvider().load(subnet)
-    registry = data.draw(registries(rm.TorchProvider().discover_signatures(model)))
+    registry = data.draw(registries(rm.TorchProvider().discover_signatures(model), variants=False))
     (direct,) = rm.export(model, registry, to="onnx", output=folder / "direct")
     (plain,) = rm.export(model, to="onnx", output=folder / "plain", verify=False)
     (edited,) = rm.export(plain.path, registry, to="onnx", output=folder / "edited")

@@ -1,0 +1,169 @@
+"""Rules for `states`: each output can be fed back as its input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
+
+from remodeler.contracts.contract import Contract
+from remodeler.dims import Dim, name_of, never_below, symbol, symbols_of
+from remodeler.dims.conditions import Comparison, all_of
+from remodeler.dims.search import Undecided, find_sizes
+from remodeler.model.diagnostic import Diagnostic, error, warning
+from remodeler.model.signature import TensorSignature, shape_text
+from remodeler.model.spelling import Vocabulary, quoted
+from remodeler.resolve.tensor import ResolvedTensor
+from remodeler.validators.subject import Subject, own_name, unknown_tensor
+
+_NEXT = "next size"  # no symbol has this name
+
+
+def unknown_state(subject: Subject) -> Iterator[Diagnostic]:
+    scope = subject.scope
+    known = Vocabulary(scope.outputs, "outputs")
+    renamed = {block.rename: name for name, block in scope.rules.outputs.items()}
+    for input, output in scope.rules.states.items() if scope.signature else ():
+        path, subnet = scope.path("states", input), quoted(scope.name)
+        message = f"subnet {subnet} has no output {quoted(output)}"
+        if input in scope.inputs and output in known:
+            continue
+        if input in known and output in scope.inputs:
+            message = f"{quoted(input)} is an output, and {quoted(output)} an input"
+            yield error("unknown-input", path, message, "write `input: output`", on_key=True)
+        elif input not in scope.inputs:
+            message = f"subnet {subnet} has no input {quoted(input)}"
+            yield subject.unknown_input(input, path, message, on_key=True)
+        elif renamed.get(output) in known:
+            yield error("unknown-output", path, message, own_name(renamed[output]))
+        else:
+            written = scope.block.written.states[str(scope.block.origin(path[1:])[1])]
+            message = f"subnet {subnet} has no output {quoted(written)}"
+            found = unknown_tensor("unknown-output", path, message, written, known, on_key=False)
+            if written != output:
+                message = f"{quoted(input)} would take {quoted(output)}, which is no output"
+            yield found.model_copy(update={"message": message})
+
+
+def state_off_the_boundary(subject: Subject) -> Iterator[Diagnostic]:
+    scope, kept = subject.scope, set(subject.scope.kept)
+    is_sure = not subject.is_unread("outputs_keep") and kept <= scope.outputs.keys()
+    for input, output in scope.rules.states.items():
+        path = scope.path("states", input)
+        if input in scope.leaving:
+            message = f"input {quoted(input)} leaves the boundary, so nothing can be fed to it"
+            help = "remove the pair, or the key that fills the input"
+            yield error("unfit-state", path, message, help, on_key=True)
+        elif is_sure and output in scope.outputs and output not in kept:
+            message = f"output {quoted(output)} is dropped, so it cannot be fed back"
+            yield error("unfit-state", path, message, "add it to `outputs_keep`")
+
+
+def unfit_state(subject: Subject) -> Iterator[Diagnostic]:
+    scope, resolved = subject.scope, subject.resolved
+    faults = [p[1:] for f in subject.errors for p in (f.path, f.clashes_with) if p]
+    if not scope.rules.states or scope.signature is None or subject.is_in_doubt(()):
+        return
+    # A fault in any other size or key may be why a pair does not fit.
+    if any(p[:1] not in (("states",), ("metadata",)) for p in (*faults, *subject.unread)):
+        return
+    fitting = _Fitting(subject)
+    for input, output in scope.rules.states.items():
+        taken, given = resolved.inputs.get(input), resolved.outputs.get(output)
+        if taken and given and taken.outer and given.outer:
+            found = list(fitting.faults(input, output, taken.outer, given.outer))
+            yield from sorted(found, key=lambda each: not each.is_error)[:1]
+
+
+class _Fitting:
+    def __init__(self, subject: Subject) -> None:
+        self.scope, self.resolved = subject.scope, subject.resolved
+        self.contract = Contract(self.resolved.final)
+        self.next_sizes: dict[str, tuple[Dim, str]] = {}  # each with the output that gives it
+        self.may_differ = cache(partial(_may_differ, self.contract))
+        self.may_take = cache(partial(_may_take, self.contract))
+
+    def faults(
+        self, input: str, output: str, taken: TensorSignature, given: TensorSignature
+    ) -> Iterator[Diagnostic]:
+        path = self.scope.path("states", input)
+        pair = f"output {quoted(output)} cannot be fed back as {quoted(input)}"
+        if taken.dtype != given.dtype:
+            message = f"{pair}: it is {given.dtype}, and the input is {taken.dtype}"
+            yield error("unfit-state", path, message, "give both the same `dtype`")
+        shapes = f"it is {shape_text(given.shape)}, and the input is {shape_text(taken.shape)}"
+        if len(taken.shape) != len(given.shape):
+            help = "drop the same axes from both, with `collapse_dims` or `layout`"
+            yield error("unfit-state", path, f"{pair}: {shapes}", help)
+            return
+        for axis, (due, size) in enumerate(zip(taken.shape, given.shape, strict=True)):
+            if due is None:
+                continue
+            if size is None:
+                message = f"axis {axis} of {quoted(output)} is unknown, so it may not fit its input"
+                yield warning("doubtful-state", path, message, "the export tries it")
+            elif name := name_of(due):
+                if reason := self._symbol_fault(name, size, output):
+                    yield error("unfit-state", path, f"{pair}: {reason}")
+            elif self.may_differ(due, size):
+                help = self._mend(input, output, axis, due, size)
+                yield error("unfit-state", path, f"{pair}: {shapes}", help)
+        if key := self._one_sided_key(input, output):
+            message = f"{quoted(output)} is fed back as {quoted(input)}, but their `{key}` differs"
+            help = "the model will not get back the values that it gave"
+            yield warning("doubtful-state", path, message, help)
+
+    def _symbol_fault(self, name: str, size: Dim, output: str) -> str | None:
+        other, giver = self.next_sizes.setdefault(name, (size, output))
+        if self.may_differ(size, other):
+            return f"it makes {name} {quoted(size)}, and {quoted(giver)} makes it {quoted(other)}"
+        if not self.may_take(name, size):
+            return f"it makes {name} {quoted(size)}, but that must be {self.contract.ranges[name]}"
+        return None
+
+    def _mend(self, input: str, output: str, axis: int, due: Dim, size: Dim) -> str | None:
+        """The `select` that lets a cache slide, where it has grown."""
+        scope = self.scope
+        axes = self.resolved.input(input).order[axis], self.resolved.output(output).order[axis]
+        if axes[0] is None or axes[1] is None:
+            return None
+        before, after = scope.inputs[input].shape[axes[0]], scope.outputs[output].shape[axes[1]]
+        planned = self.resolved.limits.simplified(after)
+        if before is None or after is None or planned is None:
+            return None
+        if not never_below(planned, due, self.resolved.limits.intervals):
+            return None
+        growth = after - before
+        start = growth if symbols_of(growth).isdisjoint(symbols_of(before)) else -before
+        written = scope.block.written.states[str(scope.block.origin(("states", input))[1])]
+        key = f'"{written}"' if written.startswith("*") else written
+        line = f'{key}: {{select: {{{axes[1]}: "{start}:"}}}}'
+        return f"to keep the newest {due}, write `{line}` under `outputs`"
+
+    def _one_sided_key(self, input: str, output: str) -> str | None:
+        taken, given = self.resolved.input(input), self.resolved.output(output)
+        if taken.inner.shape == given.shape and _moved(taken) != _moved(given):
+            return "layout"
+        if taken.rules.normalize:
+            return "normalize"
+        return "color" if (c := taken.rules.color) and c.model != c.boundary else None
+
+
+def _moved(tensor: ResolvedTensor) -> list[int]:
+    return [axis for axis in tensor.order if axis is not None and tensor.shape[axis] != 1]
+
+
+def _may_differ(contract: Contract, a: Dim, b: Dim) -> bool:
+    if a == b:
+        return False
+    with suppress(Undecided):
+        asked = all_of([contract.condition, Comparison(a - b, "!=")])
+        return find_sizes(asked, contract.ranges, {}) is not None
+    return True
+
+
+def _may_take(contract: Contract, name: str, size: Dim) -> bool:
+    with suppress(Undecided):
+        asked = all_of([contract.condition, Comparison(size - symbol(_NEXT), "==")])
+        return find_sizes(asked, {**contract.ranges, _NEXT: contract.ranges[name]}, {}) is not None
+    return True
