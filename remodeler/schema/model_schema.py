@@ -30,9 +30,11 @@ _ABOUT_NAMES = {
 
 def specialise(schema: Schema, signatures: Sequence[SubnetSignature]) -> Schema:
     definitions = schema["definitions"]
-    subnets = {s.name: _Subnet(definitions, s).schema() for s in signatures}
+    parts = {signature.name: _Subnet(definitions, signature) for signature in signatures}
+    subnets = {name: part.names() for name, part in parts.items()}
+    rules = {name: part.rules() for name, part in parts.items()}
     named = {key for subnet in subnets.values() for key in subnet["properties"]}
-    for name, keys in {**_ABOUT_NAMES, "SubnetRules": named}.items():
+    for name, keys in {**_ABOUT_NAMES, "SubnetRules": named, "VariantRules": named}.items():
         for key, value in definitions[name]["properties"].items():
             if key in keys or key == "rename":
                 value.pop("examples", None)
@@ -47,6 +49,7 @@ def specialise(schema: Schema, signatures: Sequence[SubnetSignature]) -> Schema:
         "properties": schema["properties"] | subnets,
         "patternProperties": schema["patternProperties"] | retyped,
         "additionalProperties": False,
+        "allOf": [{"properties": rules}],
     }
 
 
@@ -76,7 +79,8 @@ class _Subnet:
         axes = [(t.name, name) for t in signature.inputs for name in _axis_names(t)]
         self.targets = axes[:_MOST_TARGETS]
 
-    def schema(self) -> Schema:
+    def names(self) -> Schema:
+        """What holds of the subnet's block, and of each of its variants too."""
         signature, symbols = self.signature, self.signature.input_symbols
         inputs = {t.name: self._input(t) for t in signature.inputs}
         outputs = {t.name: {"description": _described(t)} for t in signature.outputs}
@@ -92,16 +96,23 @@ class _Subnet:
             "renamed_symbols": {"additionalProperties": self._list_of(symbols)},
             "symbols": self._keyed_by(symbols),
             "enumerated_sizes": {"items": self._keyed_by(symbols)},
+            "states": {
+                "properties": {name: {} for name in inputs},
+                "patternProperties": {"^": {"examples": list(outputs)}},
+            },
         }
         told = [
             f"{side}: {', '.join(f'{t.name} {t}' for t in tensors[:8])}"
             for side, tensors in (("inputs", signature.inputs), ("outputs", signature.outputs))
         ]
-        own_axes = {t.name: self._own_axes_only(t) for t in signature.inputs}
+        return {"description": "\n\n".join(told), "properties": keys}
+
+    def rules(self) -> Schema:
+        own_axes = {t.name: self._own_axes_only(t) for t in self.signature.inputs}
+        step = quote(self.signature.name.replace("~", "~0").replace("/", "~1"), safe="")
         return {
-            "description": "\n\n".join(told),
             "allOf": [_reference("SubnetRules")],
-            "properties": keys,
+            "properties": {"variants": {"additionalProperties": {"$ref": f"#/properties/{step}"}}},
             "if": {"propertyNames": {"not": {"enum": ["renamed_symbols", "variants"]}}},
             "then": {"properties": {"inputs": {"properties": own_axes}}},
         }

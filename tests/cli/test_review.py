@@ -60,6 +60,14 @@ def test_a_change_to_either_file_is_seen_from_any_folder(monkeypatch):
     assert {name for name, _ in changes(status=1)} == {"net.yaml"}
 
 
+def test_each_variant_is_a_boundary():
+    text = "net: {variants: {one: {eval_symbols: {B: 1}}, many: {eval_symbols: {B: 8}}}}"
+    commit({"é m/net.yaml": text})
+    write({"é m/net.yaml": text.replace("8", "4")})
+    told = cli("diff", "--against", "HEAD").stdout
+    assert ("net.many" in told, "net.one" in told) == (True, False)
+
+
 def test_a_deleted_registry_breaks_and_a_moved_one_does_not():
     shutil.move("é m", "moved")
     assert changes() == []

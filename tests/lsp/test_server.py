@@ -15,7 +15,7 @@ from remodeler.lsp.completion import completions
 from remodeler.lsp.fixes import code_actions, diagnostic
 from remodeler.lsp.hover import hover, inlay_hints
 from remodeler.lsp.positions import Positions
-from remodeler.model.registry import InputRules, SubnetRules
+from remodeler.model.registry import InputRules, SubnetRules, VariantRules
 from remodeler.schema.signature_file import signatures_text
 from tests.cli.test_cases import CASES
 from tests.support import FIXTURES, signature
@@ -89,6 +89,10 @@ def test_a_damaged_lock_is_shown_on_its_registry(tmp_path):
         ("net:\n  inputs:\n    past_0:\n      eval_symbols: {B: 1, |", ["B", "P"]),
         ("net:\n  enumerated_sizes:\n    - B: 1\n      |", ["T", "P"]),
         ("net:\n  renamed_symbols: {SEQ: [T]}\n  symbols:\n    |", ["B", "T", "P", "SEQ"]),
+        ("net:\n  variants:\n    one:\n      |", list(VariantRules.model_fields)),
+        ("net:\n  variants:\n    one: {eval_symbols: {|", ["B", "T", "P"]),
+        ("net:\n  states:\n    |", INPUTS),
+        ("net:\n  states:\n    past_0: |", OUTPUTS),
         ("net:\n  inputs:\n    ids:\n      rename: |", []),
         ("net:\n  outputs_keep: [] # |", []),
         ("net:|", []),
@@ -135,6 +139,8 @@ def test_what_is_inserted(opened, text, label, due):
         ("net: {outputs_keep: [ne|xt_*]}", "`next_*` matches 2 outputs."),
         ("net: {outputs: {ne|xt_*: {rename: p*}}}", "| `p1: float32 [B, P + T]` |"),
         ("net: {inputs_order: [|n]}", "| `n` | `int64 [B]` | `int64 [B]` |"),
+        ("net: {states: {pa|st_*: next_*}}", "matches 2 inputs"),
+        ("net: {states: {past_*: ne|xt_*}}", "matches 2 outputs"),
         ("net.i|ds: [B, T]", "| `ids` |"),
         ("net: {inputs: {i|ds: {collapse_dims: [X]}}}", "not known while"),
         ("net: {symbols: {|T: {max: 9}}}", "`T` is `T`, "),
@@ -145,6 +151,21 @@ def test_what_is_inserted(opened, text, label, due):
 )
 def test_hover(opened, text, shown):
     assert shown in hover(*opened(text)).contents.value
+
+
+def test_each_variant_is_shown(opened):
+    text = """net:
+  inputs: {i|ds: }
+  variants: {long: {eval_symbols: {T: 8}}, short: {eval_symbols: {T: 1}, inputs: {ids: }}}"""
+    analysis, at, offset = opened(text)
+    shared = hover(analysis, at, offset).contents.value
+    assert "| `long` | `short` |" in shared
+    assert "| `int64 [B, 8]` | `int64 [B, 1]` |" in shared
+    assert "`long`" not in hover(analysis, at, at.text.rindex("ids")).contents.value
+    assert [hint.label for hint in inlay_hints(analysis, at, at.range(0, len(at.text)))] == [
+        "→ long: int64 [B, 8]; short: int64 [B, 1]",
+        "→ int64 [B, 1]",
+    ]
 
 
 def test_inlay_hints_show_the_final_shapes(opened):

@@ -54,6 +54,7 @@ def completions(server, text, schema="asr"):
         ("decoder:\n  inputs:\n    |", {"states_0", "states_1"}, {"states"}),
         ("encoder:\n  outputs:\n    |", {"outputs", "encoded_lengths"}, {"prednet_lengths"}),
         ("encoder:\n  outputs_keep:\n    - |", {"outputs", "encoded_lengths"}, {"prednet_lengths"}),
+        ("encoder:\n  variants:\n    a:\n      inputs:\n        |", {"length"}, {"targets"}),
         (f"{AUDIO}      |", {"collapse_dims", "eval_symbols", "rename"}, {"symbols"}),
         (
             f"{AUDIO}      collapse_dims:\n        - |",
@@ -114,6 +115,15 @@ def test_hover(server, text, shown):
 def test_a_misspelt_name_is_marked(server, text, line, said):
     _, (mark,) = server.open(pointed(text))
     assert (mark["range"]["start"]["line"], said in mark["message"]) == (line, True)
+
+
+def test_a_subnet_of_any_name_has_variants(server):
+    name = "é 1/~%"
+    model = [LOCKS["asr"][1].model_copy(update={"name": name})]
+    (server.folder / "odd.schema.json").write_text(schema_text(rm.json_schema(model)))
+    text = f"{name}:\n  variants:\n    a:\n      outputs_keep: [%s]"
+    for output, marks in (("outputs", 0), ("wrong", 1)):
+        assert len(server.open(pointed(text.replace("%s", output), "odd"))[1]) == marks
 
 
 def test_nothing_that_check_accepts_is_marked(server):
