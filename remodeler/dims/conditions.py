@@ -96,7 +96,7 @@ def rewritten(
         return False
     if ranges and isinstance(dim, Expr) and dim.terms[0][0]:
         for factor in dim.terms[0][0]:  # `B*T == 4*B` says nothing of a `B` that is never 0
-            if ranges.get(factor, (0, 0))[0] > 0 and all(factor in m for m, _ in terms_of(dim)):
+            if all(factor in m for m, _ in terms_of(dim)) and bounds(symbol(factor), ranges)[0] > 0:
                 dim //= symbol(factor)
     truth = _decided(condition.relation, *bounds(dim, ranges))
     return Comparison(dim, condition.relation) if truth is None else truth

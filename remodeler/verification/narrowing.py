@@ -28,6 +28,7 @@ from remodeler.verification.regions import Need
 from remodeler.verification.sampling import LARGEST_SIZE, Sampler
 
 _LARGEST_STEP = 2**16
+_UNREAL = 10**9  # exporters write such a size for "to the end"
 
 _log = logging.getLogger(__name__)
 
@@ -38,11 +39,12 @@ class Narrowing:
     def __init__(self, sampler: Sampler) -> None:
         self._sampler, self._before = sampler, sampler.contract
         self._needs: list[Need] = []
+        self._unsure: list[Need] = []
         self._reasons: dict[str, None] = {}
 
     def add(self, needs: Iterable[Need], *, reason: str | None = None) -> None:
         sampler, fresh = self._sampler, list(needs)
-        self._needs += fresh
+        self._needs += (n for n in fresh if reason or max(n.refused.values(), default=0) < _UNREAL)
         sampler.servable = all_of([sampler.servable, *(need.condition for need in fresh)])
         for name in list(sampler.dynamic):
             own = [n for n in self._needs if symbols_in_condition(n.condition) == {name}]
@@ -56,6 +58,10 @@ class Narrowing:
                     )
                 if self._use(name, sizes):
                     self._reasons[reason or told] = None
+
+    def mention(self, needs: Iterable[Need]) -> None:
+        """For refusals that may be those of a made-up setting, and not of the sizes."""
+        self._unsure += needs
 
     def _is_open(self, need: Need) -> bool:
         try:
@@ -100,6 +106,11 @@ class Narrowing:
             told = f"the contract is narrowed, since {', and '.join(self._reasons)}"
             name = final.name if final.name.isidentifier() else json.dumps(final.name)
             yield "\n".join([f"{told}. To state that in the registry:", f"{name}:", *lines])
+        for need in self._unsure[:1]:
+            yield (
+                f"with made-up settings, the source refuses {sizes_text(need.refused)} "
+                f"({need.cause}); `--input` or `constant` gives it real ones"
+            )
         if left := [need for need in self._needs if self._is_open(need)]:
             refused, cause = sizes_text(left[0].refused), left[0].cause
             told = f"the contract allows {refused}, which the source refuses ({cause})"

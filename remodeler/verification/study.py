@@ -110,7 +110,8 @@ def _settle_contract(sampler: Sampler, is_foreign: bool = False) -> tuple[Cover,
     goals, values = Goals(sampler), Values(sampler, is_traced=cover.obstacle is None)
     if is_foreign or not cover.is_whole or values.may_depend_on_sizes():
         goals.climb()
-    narrowing.add(goals.needs)
+    is_guess = made_up_settings(sampler.plan, sampler.source.examples)
+    (narrowing.mention if is_guess else narrowing.add)(goals.needs)
     _require_two_sizes(sampler, goals)
     narrowing.warn()
     return cover, values, Study(sampler, doubts=doubts, notes=goals.notes)
