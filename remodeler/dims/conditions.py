@@ -91,7 +91,7 @@ def rewritten(
     if not isinstance(condition, Comparison):
         return _joined(type(condition), (rewritten(p, values, ranges) for p in condition.parts))
     try:
-        dim = substitute(condition.dim, values)
+        dim = substitute(condition.dim, values, ranges if _has_extreme(condition.dim) else None)
     except ZeroDivisionError:
         return False
     if ranges and isinstance(dim, Expr) and dim.terms[0][0]:
@@ -100,6 +100,11 @@ def rewritten(
                 dim //= symbol(factor)
     truth = _decided(condition.relation, *bounds(dim, ranges))
     return Comparison(dim, condition.relation) if truth is None else truth
+
+
+def _has_extreme(dim: Dim) -> bool:
+    factors = (factor for monomial, _ in terms_of(dim) for factor in monomial)
+    return any("min(" in factor or "max(" in factor for factor in factors)
 
 
 def _decided(relation: str, low: float, high: float) -> bool | None:

@@ -39,6 +39,7 @@ class Guard(NamedTuple):
     condition: Condition
     where: str | None
     effect_at: Callable[[Sizes], Effect] = changes
+    is_relied_on: bool = False  # by the rest of the trace, whatever the op itself does
 
 
 class Work(NamedTuple):

@@ -12,7 +12,7 @@ from remodeler.providers.assumptions import Work
 
 # One core of a plain machine. Fixed figures choose the same sizes everywhere.
 _MULTIPLICATIONS_A_SECOND = 2e10
-_VALUES_A_SECOND = 5e8
+_VALUES_A_SECOND = 2.5e8
 _COMPARED_A_SECOND = 3e7
 _BYTES_A_VALUE = 16  # of the largest tensor, since a few such are alive at once
 _BYTES_A_COMPARED = 40

@@ -36,6 +36,7 @@ class Cover:
     def __init__(self, sampler: Sampler, *, may_run: bool = True) -> None:
         self._sampler, self._may_run = sampler, may_run
         self.regions = [region_of(path, sampler, may_run=may_run) for path in sampler.paths]
+        self._compared: set[str] = set()  # the graphs that are the artifact's, or were run
         self.obstacle: Untraceable | None = None
         try:
             self._extend()
@@ -109,6 +110,7 @@ class Cover:
         sampler = self._sampler
         home = next((r for r in self.regions if holds(r.condition, sampler.base)), None)
         doubts = []
+        self._compared = {home.path.graph} if home else set()
         for region in self.regions if home else ():
             assert home is not None
             if region is not home and (doubt := self._visit(region, home)):
@@ -124,7 +126,7 @@ class Cover:
         if not self._exists(all_of([region.served, sampler.servable])):
             return None
         near = sampler.nearest(region.served)
-        if region.path.graph == home.path.graph:
+        if region.path.graph in self._compared:
             if near is not None and sampler.can_afford(near, SPARE):
                 sampler.attempt(near)
             return None
@@ -134,6 +136,7 @@ class Cover:
             at = f"at {sizes_text(near)}, which is too large to run" if near else "at some sizes"
             message = f"the model takes another path {at}; {advice}, or raise `--budget`"
             return Doubt(code="size-branch", message=message, where=guard.where)
+        self._compared.add(region.path.graph)
         # Just past a threshold, two paths can still agree, as a crop of one sample does.
         moved = [name for name in symbols_in_condition(guard.condition) if near[name] > 1]
         far = sampler.towards(near | {n: 2 * near[n] + 1 for n in moved}, within=region.served)

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import inf
 
-from remodeler.contracts.contract import sizes_text
 from remodeler.contracts.trials import spread
 from remodeler.dims import Sizes
 from remodeler.dims.conditions import all_of, holds
@@ -32,6 +31,15 @@ class Goals:
         self._batches = likely_batches(shapes, sampler.base)
         for goal, share in self._goals():
             self._run(goal, share)
+        for name in sampler.dynamic:
+            top, seen = (
+                sampler.contract.ranges[name].greatest,
+                max(s.sizes[name] for s in sampler.allowed()),
+            )
+            if seen < top < inf and not sampler.can_afford(sampler.base | {name: int(top)}):
+                self.notes.append(
+                    f"{name}={top} is too large to run within `--budget`, so {name}={seen} was"
+                )
 
     def climb(self) -> None:
         """Ever larger sizes, for a threshold that no trace shows, and that may lie anywhere."""
@@ -82,7 +90,3 @@ class Goals:
             found = limits_behind(sampler, sizes, cause)
             self.needs += found
             sampler.servable = all_of([sampler.servable, *(need.condition for need in found)])
-        tops = {n: size for n, size in goal.items() if sampler.base[n] < size == ranges[n].greatest}
-        if tops and not sampler.can_afford(goal, 2 * share):
-            instead = f", so {sizes_text({n: sizes[n] for n in tops})} was" if sizes else ""
-            self.notes.append(f"{sizes_text(tops)} is too large to run within `--budget`{instead}")

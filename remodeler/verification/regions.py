@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, product
 from typing import NamedTuple
 
 from remodeler.appliers.arrays import raw_sizes
-from remodeler.dims import Sizes
-from remodeler.dims.conditions import Comparison, Condition, all_of, holds, negated
+from remodeler.dims import Sizes, symbol
+from remodeler.dims.conditions import (
+    Comparison,
+    Condition,
+    all_of,
+    holds,
+    negated,
+    symbols_in_condition,
+)
+from remodeler.dims.expr import terms_of
 from remodeler.dims.search import Undecided
 from remodeler.providers.assumptions import Effect, Guard, Path, changes, refuses
 from remodeler.verification.sampling import Sampler
@@ -76,7 +84,7 @@ def region_of(path: Path, sampler: Sampler, *, may_run: bool) -> Region:
             cause = sampler.attempt(found[0])
             if cause is None:
                 effect = Effect.NONE if guard.effect_at is refuses else Effect.CHANGES
-        if effect is Effect.NONE:
+        if effect is Effect.NONE and not guard.is_relied_on:
             region.corners.append(guard._replace(condition=negated(guard.condition)))
             continue
         settled.add(guard.condition)
@@ -109,11 +117,34 @@ def _relation(guard: Guard) -> str:
     return guard.condition.relation if isinstance(guard.condition, Comparison) else ">="
 
 
+def _compares_products(condition: Condition) -> bool:
+    """As strides are compared. With no threshold in it, it breaks at small sizes or not at all."""
+    terms = dict(terms_of(condition.dim)) if isinstance(condition, Comparison) else {}
+    has_product = any(len(term) > 1 or "%(" in "".join(term) for term in terms)
+    return has_product and abs(terms.get((), 0)) <= 2
+
+
+def _small_witnesses(broken: Condition, asked: Condition, sampler: Sampler) -> list[Sizes]:
+    names, base = sorted(symbols_in_condition(asked))[:4], sampler.base
+    steps = [(base[n], base[n] + 1, 2 * base[n] + 1, 1, 0) for n in names]
+    for sizes in (dict(zip(names, each, strict=True)) for each in product(*steps)):
+        there = base | {name: sampler.ranges[name].nearest(size) for name, size in sizes.items()}
+        if not holds(asked, there):
+            fixed = (Comparison(symbol(name) - there[name], "==") for name in names)
+            if found := sampler.find(all_of([*fixed, broken])):
+                return [found]
+    return []
+
+
 def _witnesses(
     guard: Guard, siblings: Condition, before: Condition, sampler: Sampler
 ) -> list[Sizes]:
     """Sizes that break the guard: the nearest, and far ones, since a formula may agree at first."""
     broken = all_of([negated(guard.condition), before])
+    if not (guard.effect_at is refuses or guard.is_relied_on) and _compares_products(
+        guard.condition
+    ):
+        return _small_witnesses(all_of([broken, siblings]), guard.condition, sampler)
     near = sampler.find(broken)
     if near is None or guard.effect_at is refuses:
         return [] if near is None else [near]

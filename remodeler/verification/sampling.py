@@ -218,7 +218,8 @@ class Sampler:
     def can_afford(self, sizes: Sizes, share: float = NEEDED) -> bool:
         """A run of about the size of the first can always be had."""
         cost, first = self.cost(sizes), self.cost(self.base)
-        has_time = cost.seconds <= max(self.budget.seconds * share, 4 * first.seconds)
+        times = 4 if share >= NEEDED else 1
+        has_time = cost.seconds <= max(self.budget.seconds * share, times * first.seconds)
         return has_time and cost.mebibytes <= max(self.budget.mebibytes, first.mebibytes)
 
     def towards(self, goal: Sizes, share: float = NEEDED, within: Condition = True) -> Sizes | None:

@@ -7,9 +7,10 @@ import numpy as np
 from remodeler.model.errors import VerificationError
 from remodeler.model.spelling import listing, quoted
 from remodeler.verification.comparison import agree, is_float
-from remodeler.verification.sampling import SPARE, Sampler
+from remodeler.verification.sampling import SPARE, Sample, Sampler
 
 _OTHER_SIZES = 3
+_DEAR = 0.1  # seconds
 
 
 def refuse_state(sampler: Sampler) -> None:
@@ -17,7 +18,7 @@ def refuse_state(sampler: Sampler) -> None:
     first, source = samples[0], sampler.source
     if writers := [sample for sample in samples if sample.seen.changed]:
         cheap = [each for each in samples[1:] if sampler.can_afford(each.sizes, SPARE)]
-        cheap.sort(key=lambda sample: -sum(array.size for array in sample.inputs))
+        cheap.sort(key=_input_values, reverse=True)
         calls = [each.inputs for each in (writers[0], first, *cheap[:_OTHER_SIZES], *cheap[-1:])]
         # A running peak moves only for a louder input.
         calls.append([np.array(a * 10, a.dtype) if is_float(a) else a for a in writers[0].inputs])
@@ -26,11 +27,16 @@ def refuse_state(sampler: Sampler) -> None:
                 f"`forward` changes {listing(names)}, which a later call reads, and an export "
                 f"would freeze it; {_remedy(names, sampler)}"
             )
-    if first.seen.noise is None and not agree(source.run(first.inputs), first.seen.outputs):
+    again = first if sampler.cost(first.sizes).seconds < _DEAR else min(samples, key=_input_values)
+    if again.seen.noise is None and not agree(source.run(again.inputs), sampler.outputs_of(again)):
         raise VerificationError(
             "a second call on the same inputs gives other results, so the model keeps state "
             "outside its buffers and attributes; pass that state in and out"
         )
+
+
+def _input_values(sample: Sample) -> int:
+    return sum(array.size for array in sample.inputs)
 
 
 def _remedy(names: list[str], sampler: Sampler) -> str:

@@ -17,7 +17,8 @@ def build():
     return {"a": one, "b": one}
 
 def baked():
-    return rm.Subnet(Lambda(lambda x: x * len(x)), torch.randn(2, 3), {"x": {0: "BATCH"}})
+    module = Lambda(lambda x: x if len(x) > 1 else -x)
+    return rm.Subnet(module, torch.randn(2, 3), {"x": {0: "BATCH"}})
 
 def broken():
     return {}["key"]
@@ -105,7 +106,7 @@ def test_findings_exit_1_and_write_nothing():
     ("arguments", "cause"),
     [
         ("inspect net.py:biuld", "did you mean `build`"),
-        ("inspect net.py:broken", "failed at net.py:14: KeyError: 'key'"),
+        ("inspect net.py:broken", "failed at net.py:15: KeyError: 'key'"),
         ("inspect net.py:number", "no provider knows a int"),
         ("inspect net.py", "as in net.py:build"),
         ("inspect other.py:build", "there is no file other.py"),

@@ -97,7 +97,7 @@ def test_a_long_signal_is_run_and_a_dear_one_as_far_as_the_budget_goes(export):
     [
         (lambda net, x: x if length(x) < 10**9 else -x, "size-branch"),
         (lambda net, x: x if np.log(length(x)) < 40 else -x, "untraced"),
-        (lambda net, x: x if np.array(x.shape).sum() > 0 else -x, "uncovered-sizes"),
+        (lambda net, x: x if np.zeros(x.shape).size else -x, "uncovered-sizes"),
     ],
 )
 def test_what_cannot_be_shown_is_a_doubt_with_its_line(export, body, code):

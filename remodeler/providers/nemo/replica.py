@@ -54,6 +54,8 @@ def _set_up(module: Any) -> None:
         ).eval()
     elif isinstance(module, ConvSubsampling):
         module.subsampling_conv_chunking_factor = 1  # more splits every batch, in a Python loop
+        # So does a batch too large for CUDA's indices. This count only sets that limit.
+        module._conv_channels = 2.0**-64
     elif isinstance(module, RelPositionMultiHeadAttentionLongformer):
         module.sliding_chunks_matmul_qk = band_of_scores
         module.sliding_chunks_matmul_pv = weighted_by_band

@@ -18,6 +18,7 @@ from unittest.mock import patch
 import torch
 from torch.overrides import TorchFunctionMode
 
+from remodeler.appliers.pytorch.tensors import META
 from remodeler.dims import Dim, Sizes, evaluate, symbol
 from remodeler.dims.conditions import Comparison
 from remodeler.providers.assumptions import Effect, Guard, Reads, changes, refuses
@@ -128,12 +129,14 @@ class Recording(TorchFunctionMode):
         try:
             with self.torch.tracing():
                 result = op.func(*op.args, **op.named)
-            effect = partial(self._effect, op, result, self.torch.replacements > replacements)
+            effect = partial(self._effect, op, result)
         finally:
             self._op = None
             shapes = str([each.shape for each in tensors_within(op.args)]) if op.questions else ""
             for question, answer in op.questions.items():
-                self._assume(question, answer, (name, shapes), effect)
+                # Once torch takes one symbol for another, later questions about it are not heard.
+                is_lost = self.torch.replacements > replacements and _is_equality(question, answer)
+                self._assume(question, answer, (name, shapes), effect, is_lost)
         last = self.ledger.greatest(op.args[0]) if name == "embedding" else None
         if last is not None and (index := to_dim(last, self.symbols)) is not None:
             fits = Comparison(op.args[1].shape[0] - 1 - index)
@@ -157,24 +160,29 @@ class Recording(TorchFunctionMode):
         return True
 
     def _assume(
-        self, question: Any, answer: Any, asker: Any, effect: Callable[[Sizes], Effect]
+        self,
+        question: Any,
+        answer: Any,
+        asker: Any,
+        effect: Callable[[Sizes], Effect],
+        is_lost: bool = False,
     ) -> None:
         if (question, asker) not in self._known:
             self._known.add((question, asker))
             condition = to_condition(question, answer, self.symbols, self.at)
-            self.guards.append(Guard(condition, place_of(model_frame()), effect))
+            self.guards.append(Guard(condition, place_of(model_frame()), effect, is_lost))
 
-    def _effect(self, op: _Op, result: Any, has_replaced: bool, sizes: Sizes) -> Effect:
+    def _effect(self, op: _Op, result: Any, sizes: Sizes) -> Effect:
         """Runs the one op on the meta device, to see whether its traced shapes still hold."""
         values = {each: sizes[str(dim)] for each, dim in self.symbols.items()}
 
         def there(part: Any) -> Any:
             if isinstance(part, torch.Tensor):
-                return torch.empty(mapped(part.shape, there), dtype=part.dtype, device="meta")
+                return torch.empty(mapped(part.shape, there), dtype=part.dtype, device=META)
             if isinstance(part, SYMBOLIC):
                 value = expression_of(part).xreplace(values)
                 return type(example_of(part))(value)
-            return part
+            return META if isinstance(part, torch.device | str) and str(part) == "cpu" else part
 
         def shapes(tensors: Any) -> list[Any]:
             return [mapped(each.shape, there) for each in tensors_within(tensors)]
@@ -182,14 +190,14 @@ class Recording(TorchFunctionMode):
         if any(example_of(n) is None for n in _sizes_within((op.args, op.named, result))):
             return Effect.NONE  # the data decides its shapes, which the graph then follows
         try:
-            with torch.device("meta"), torch.no_grad():
+            with META, torch.no_grad():
                 args, named = mapped((op.args, op.named), there)
                 is_same = shapes(op.func(*args, **named)) == shapes(result)
         except NotImplementedError:
             return Effect.CHANGES
         except Exception:
             return Effect.REFUSES
-        return Effect.NONE if is_same and not has_replaced else Effect.CHANGES
+        return Effect.NONE if is_same else Effect.CHANGES
 
     def _read(self, name: str) -> Any:
         site, self.is_like_export = self._sites.here(), False
@@ -224,6 +232,10 @@ class Recording(TorchFunctionMode):
             return part.tobytes() if hasattr(part, "tobytes") else part
 
         self._graph.update(repr((name, mapped(parts, told))).encode())
+
+
+def _is_equality(question: Any, answer: Any) -> bool:
+    return bool(getattr(question, "rel_op", None) == ("==" if answer else "!="))
 
 
 def _sizes_within(parts: Any) -> list[Any]:
