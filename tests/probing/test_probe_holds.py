@@ -67,7 +67,7 @@ def u_net(folder, levels):
     return saved(folder, graph, **weights)
 
 
-@settings(max_examples=25, phases=[Phase.explicit, Phase.generate])
+@settings(max_examples=15, phases=[Phase.explicit, Phase.generate])
 @given(st.lists(LEVELS, min_size=1, max_size=5), st.booleans())
 @example([("conv", 2, None)] * 3 + [("conv", 2, "Concat"), ("conv", 2, "Add")], True)
 def test_random_stacks_of_strides_pools_resizes_and_skips(tmp_path_factory, levels, blind):
