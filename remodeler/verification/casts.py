@@ -10,7 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from remodeler.appliers.arrays import at_boundary, at_model, expected_outputs, raw_sizes
+from remodeler.appliers.arrays import (
+    at_boundary,
+    at_model,
+    expected_outputs,
+    raw_sizes,
+    trial_inputs,
+)
+from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import sizes_text
 from remodeler.dims import Dim, Sizes, evaluate, substitute, symbol, symbols_of
 from remodeler.dims.conditions import Comparison, negated
@@ -31,16 +38,22 @@ class _Cast(NamedTuple):
     what: str
     dtype: str
     greatest: Dim | None
+    is_whole: bool = True  # a float may be rounded, but must not overflow
+
+    @property
+    def limit(self) -> int:
+        is_rounded = not self.is_whole and self.dtype in FLOATS
+        return int(FLOATS[self.dtype][1]) if is_rounded else _exact_up_to(self.dtype)
 
 
 def hold_casts(sampler: Sampler, narrowing: Narrowing) -> list[Doubt]:
     """Refuses a cast that loses values, or bounds the symbol that would lead it to."""
     doubts = []
     for cast in (*_of_inputs(sampler), *_of_outputs(sampler)):
-        limit = _exact_up_to(cast.dtype)
+        limit = cast.limit
         if cast.greatest is not None:
             _hold(cast, Comparison(limit - cast.greatest), sampler, narrowing)
-        elif limit < _PLENTY:
+        elif limit < _PLENTY and cast.is_whole:
             message = (
                 f"{cast.what} is cast to {cast.dtype}, which is exact up to {limit}, and nothing "
                 "shows that its values stay below that; give it a wider `dtype`"
@@ -60,7 +73,7 @@ def _narrows(inner: str, outer: str) -> bool:
 
 
 def _hold(cast: _Cast, fits: Comparison, sampler: Sampler, narrowing: Narrowing) -> None:
-    names, limit = sorted(symbols_of(fits.dim)), _exact_up_to(cast.dtype)
+    names, limit = sorted(symbols_of(fits.dim)), cast.limit
     with suppress(Undecided):
         if sampler.find(negated(fits)) is None:
             return
@@ -68,7 +81,8 @@ def _hold(cast: _Cast, fits: Comparison, sampler: Sampler, narrowing: Narrowing)
     if sizes is None:
         return
     assert cast.greatest is not None
-    told = f"{cast.what} is {cast.dtype}, which is exact up to {limit}"
+    verb = "is exact" if cast.is_whole else "goes"
+    told = f"{cast.what} is {cast.dtype}, which {verb} up to {limit}"
     open_ended = [name for name in names if sampler.contract.ranges[name].greatest == inf]
     if len(names) == 1 and open_ended and evaluate(fits.dim, sampler.base) >= 0:
         narrowing.add([Need(fits, sizes, told)], reason=told)
@@ -97,7 +111,8 @@ def _of_outputs(sampler: Sampler) -> Iterator[_Cast]:
     runs: list[tuple[Sizes, list[int]]] = []
     for slot, (i, own) in enumerate(plan.kept):
         outer = plan.final.outputs[slot]
-        if not _narrows(own.inner.dtype, outer.dtype):
+        is_whole = _narrows(own.inner.dtype, outer.dtype)
+        if not (is_whole or _is_measure(sampler, i, own.inner.dtype, outer.dtype)):
             continue
         what = f"output {quoted(outer.name)}"
         if paths and all(i in path.greatest for path in paths):
@@ -106,7 +121,24 @@ def _of_outputs(sampler: Sampler) -> Iterator[_Cast]:
         else:
             runs = runs or list(_full_runs(sampler))
             seen = [(sizes, greatest[slot]) for sizes, greatest in runs]
-            yield _Cast(what, outer.dtype, _formula(seen, sampler))
+            yield _Cast(what, outer.dtype, _formula(seen, sampler), is_whole)
+
+
+def _is_measure(sampler: Sampler, position: int, inner: str, outer: str) -> bool:
+    """Whether a float that could overflow its cast is the same for any values, as a duration is."""
+    if inner not in FLOATS or outer not in ("float16", "int8", "uint8", "int16", "uint16"):
+        return False
+    plan, first = sampler.plan, sampler.samples[0]
+    boundary, inputs = next(trial_inputs(plan, sampler.source.examples, first.sizes, seed=1))
+    other = sampler.run(first.sizes, boundary, inputs)
+    return not isinstance(other, str) and np.array_equal(
+        other.seen.outputs[position], first.seen.outputs[position]
+    )
+
+
+def _greatest(array: Array) -> int:
+    finite = array[np.isfinite(array)] if array.dtype.kind in "iuf" else np.zeros(0)
+    return int(np.abs(finite).max(initial=0))
 
 
 def _full_runs(sampler: Sampler) -> Iterator[tuple[Sizes, list[int]]]:
@@ -121,8 +153,7 @@ def _full_runs(sampler: Sampler) -> Iterator[tuple[Sizes, list[int]]]:
             sample = sampler.run(sizes, boundary, at_model(plan, boundary, sizes))
             if not isinstance(sample, str):
                 arrays = expected_outputs(plan, sample.seen.outputs, sizes)
-                whole = (a if a.dtype.kind in "iu" else np.zeros(0, int) for a in arrays)
-                yield sizes, [int(np.abs(array).max(initial=0)) for array in whole]
+                yield sizes, list(map(_greatest, arrays))
 
 
 def _formula(seen: Sequence[tuple[Sizes, int]], sampler: Sampler) -> Dim | None:

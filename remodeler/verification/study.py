@@ -107,7 +107,7 @@ def _settle_contract(sampler: Sampler, is_foreign: bool = False) -> tuple[Cover,
     narrowing.add(cover.needs())
     _start_within(sampler)
     doubts = hold_casts(sampler, narrowing)
-    goals, values = Goals(sampler), Values(sampler, is_traced=cover.obstacle is None)
+    goals, values = Goals(sampler), Values(sampler, cover)
     if is_foreign or not cover.is_whole or values.may_depend_on_sizes():
         goals.climb()
     is_guess = made_up_settings(sampler.plan, sampler.source.examples)

@@ -14,11 +14,13 @@ from remodeler.model.report import Doubt
 from remodeler.model.spelling import quoted
 from remodeler.providers.assumptions import Observation, Raised, Site
 from remodeler.verification.comparison import agree
+from remodeler.verification.cover import Cover
 from remodeler.verification.sampling import Sample, Sampler
 from remodeler.verification.variations import variations
 
 _SEARCH_SHARE = 1 / 3
 _SAMPLES_OF_A_WAY = 3
+_LOUD = 1000
 # Ways that differ by these ops alone, and agree on random inputs, agree on all.
 _SMOOTH = frozenset(
     """add sub mul div neg rsub __rsub__ __rdiv__ matmul linear sum mean clone contiguous view
@@ -28,8 +30,8 @@ _ADVICE = "write it with `torch.where` or `torch.cond`, or fix the input with `c
 
 
 class Values:
-    def __init__(self, sampler: Sampler, *, is_traced: bool) -> None:
-        self._sampler, self._is_traced = sampler, is_traced
+    def __init__(self, sampler: Sampler, cover: Cover) -> None:
+        self._sampler, self._regions, self._is_traced = sampler, cover.regions, not cover.obstacle
         self._symbolic = {where for path in sampler.paths for where in path.read_at}
         self._harmless: dict[tuple[Site, object], bool] = {}
         self._deadline = inf
@@ -41,10 +43,44 @@ class Values:
     def settle(self) -> list[Doubt]:
         self._deadline = time.process_time() + self._sampler.budget.seconds * _SEARCH_SHARE
         self._steer()
+        self._amplify()
         if not self._is_traced or any(self._open()):
             self._search()
         found = {site.where: is_test for site, is_test in self._open()}
+        visited = {site.where for each in self._sampler.allowed() for site in each.seen.reads}
+        found |= dict.fromkeys(sorted(self._unvisited(visited)), True)
         return [_doubt(where, is_test) for where, is_test in found.items()]
+
+    def _unvisited(self, visited: set[str]) -> Iterator[str]:
+        """Reads on paths that the contract allows, at sizes that no run has had."""
+        for region in self._regions:
+            if (places := set(region.path.read_at) - visited) and self._sampler.served_near(
+                {}, region.served
+            ):
+                yield from places
+
+    def _amplify(self) -> None:
+        """Two ways that both ran may agree on quiet inputs only, as with a clamp."""
+        sampler = self._sampler
+        firsts = {self._way(each.seen)[0]: each for each in list(sampler.allowed())[::-1]}
+        for start in list(firsts.values())[:_SAMPLES_OF_A_WAY] if len(firsts) > 1 else ():
+            if all(array.dtype == "float32" for array in start.boundary) and self._free():
+                boundary = [array * _LOUD for array in start.boundary]
+                sample = sampler.run(
+                    start.sizes, boundary, at_model(sampler.plan, boundary, start.sizes)
+                )
+                if isinstance(sample, Sample):
+                    sample.label = f"inputs {_LOUD} times as large"
+                    sample.advice = self._advice(sample, sampler.samples[0])
+                    sampler.keep(sample)
+
+    def _free(self) -> list[int]:
+        """The slots that may be varied. Values that the user supplied are the only valid ones."""
+        examples = self._sampler.source.examples
+        names = [own.inner.name for _, own in self._sampler.plan.passed]
+        return (
+            [] if examples.maker else [i for i, n in enumerate(names) if n not in examples.verbatim]
+        )
 
     def _steer(self) -> None:
         """A length short of its axis, and a setting at another value, whatever the code does."""
@@ -122,15 +158,7 @@ class Values:
 
     def _search(self) -> None:
         sampler = self._sampler
-        plan, examples = sampler.plan, sampler.source.examples
-        # Values that the user supplied are the only ones known to be valid.
-        free = [
-            own.slot
-            for own in plan.inputs
-            if own.slot is not None
-            and not examples.maker
-            and own.inner.name not in examples.verbatim
-        ]
+        plan, free = sampler.plan, self._free()
         names, samples = [tensor.name for tensor in plan.final.inputs], list(sampler.allowed())
         ways = Counter({self._way(sample.seen): _SAMPLES_OF_A_WAY for sample in samples})
         # The first sample, and the first for each read that it does not have.
@@ -148,7 +176,7 @@ class Values:
                     sample.label, sample.advice = label, self._advice(sample, start)
                     sampler.keep(sample)
 
-    def _way(self, seen: Observation) -> object:
+    def _way(self, seen: Observation) -> tuple[object, ...]:
         tests = tuple(item for item in self._reads(seen).items() if isinstance(item[1], bool))
         return tests, tuple(seen.ops), tuple(seen.numbers)
 

@@ -42,6 +42,7 @@ def count(net, x):
         ),
         (subnet(with_a_skip), "", {"min": 4, "multiple_of": 4}),
         (subnet(untraceable), "", {"min": 3, "max": 100}),
+        (subnet(lambda net, x: count(net, x) / 4), "outputs: {y: {dtype: uint8}}", {"max": 1023}),
         (subnet(count), "outputs: {y: {dtype: int16}}", {"max": 32767}),
         (
             subnet(lambda net, x: (count(net, x) + 3) // 4),

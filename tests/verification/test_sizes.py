@@ -35,6 +35,7 @@ def test_a_second_threshold_is_refused_with_its_line_and_the_edit_that_passes(ex
     [
         (lambda net, x: x - (x.mean(0) if len(x) >= 12 else 0), "BATCH=12, T=24"),
         (lambda net, x: -x if len(x) == 1 and length(x) > 500 else x, "BATCH=1, T=501"),
+        (lambda net, x: x + torch.tensor([length(x) // 5000]), "T=5[01]"),
         (lambda net, x: -x if length(x) % 97 == 5 else x, "T=(5|102),"),
         (lambda net, x: -x if length(x) in {777, 1001} else x, "T=777"),
         (lambda net, x: x if math.sqrt(length(x)) < 90 else -x, "T=8100"),

@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 import remodeler as rm
+from tests.modules import Lambda, randn
 from tests.verification import nets
 from tests.verification.nets import subnet
 
@@ -31,6 +32,23 @@ def test_a_special_id_is_taken_from_the_model(export):
     ids = torch.arange(3, 51).reshape(2, 24)
     with pytest.raises(rm.VerificationError, match=r"with `x` all 101, .* test_values.py:\d+"):
         export(subnet(body, ids, table=nn.Embedding(200, 2)))
+
+
+def test_two_ways_that_both_ran_are_also_compared_on_loud_inputs(export):
+    with pytest.raises(rm.VerificationError, match="1000 times as large"):
+        export(lambda net, x: x.clamp(-9, 9) if x[0, 0, 0] > 0 else x)
+
+
+def test_a_length_that_stays_within_ops_is_no_doubt(export):
+    def body(x, lengths):
+        longest = lengths.max()
+        return x[:, :longest] * (torch.arange(longest) < lengths[:, None])
+
+    example, axes = (
+        (randn(2, 9), torch.tensor([9, 5])),
+        {"x": {0: "B", 1: "T"}, "lengths": {0: "B"}},
+    )
+    assert export(rm.Subnet(Lambda(body), example, axes)).verification.status == "verified"
 
 
 def only_raises(net, x):

@@ -48,7 +48,8 @@ class Sites:
     def __init__(self) -> None:
         self._turns: Counter[str] = Counter()
 
-    def here(self) -> Site:
+    def here(self, kind: str = "") -> Site:
         where = place_of(model_frame()) or "torch"
+        where += f" {kind}" * bool(kind)
         self._turns[where] += 1
         return Site(where, self._turns[where] - 1)

@@ -12,6 +12,8 @@ TESTS = frozenset(["__bool__", "is_nonzero", "equal", "allclose", "__contains__"
 NUMBERS = frozenset(["item", "__int__", "__float__", "__index__"])
 READS = TESTS | NUMBERS | {"tolist", "numpy", "__array__"}
 
+_FROM_SIZES = frozenset(["arange", "zeros", "ones", "empty"])
+_TO_SIZES = frozenset(["view", "reshape", "expand", "repeat", "narrow", "new_zeros", "new_ones"])
 _FACTS = frozenset(
     """__get__ __len__ size dim ndimension numel nelement is_floating_point is_complex element_size
     is_contiguous stride __hash__ __repr__ __format__ get_device data_ptr""".split()  # noqa: SIM905
@@ -56,6 +58,28 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, slice):
         return slice(*map(change, (value.start, value.stop, value.step)))
     return change(value)
+
+
+def with_sizes_read(name: str, args: Any, read: Callable[[torch.Tensor], Any]) -> Any:
+    """The arguments, with each tensor that stands for a size read, as in `x[: lengths.max()]`."""
+
+    def size(part: Any) -> Any:
+        is_size = isinstance(part, torch.Tensor) and part.dtype in (torch.int32, torch.int64)
+        return read(part) if is_size and part.ndim == 0 else part
+
+    if name in ("__getitem__", "__setitem__"):
+        keys = args[1] if isinstance(args[1], tuple) else (args[1],)
+        if any(isinstance(key, slice) and tensors_within(key) for key in keys):
+            return (
+                args[0],
+                tuple(mapped(k, size) if isinstance(k, slice) else k for k in keys),
+                *args[2:],
+            )
+    elif name in _FROM_SIZES:
+        return mapped(args, size)
+    elif name in _TO_SIZES and args:
+        return args[0], *mapped(args[1:], size)
+    return args
 
 
 def plain_cond(test: Any, if_true: Any, if_false: Any, operands: Any = ()) -> Any:

@@ -95,11 +95,12 @@ class Paths:
             recording.guards,
             recording.graph(outputs),
             shapes=[tuple(to_dim(expression_of(n), symbols) for n in t.shape) for t in outputs],
+            corners=recording.corners(),
             work=known,
             has_unknown_work=len(known) < len(tensors),
             read_at=recording.read_at,
             greatest={i: dim for i, dim in dims.items() if dim is not None},
         )
-        if not recording.read_at:
+        if not recording.needed_values:
             self.known.append(path)
         return path

@@ -20,7 +20,7 @@ from torch.overrides import TorchFunctionMode
 
 from remodeler.appliers.pytorch.tensors import META
 from remodeler.dims import Dim, Sizes, evaluate, symbol
-from remodeler.dims.conditions import Comparison
+from remodeler.dims.conditions import Comparison, Condition, negated
 from remodeler.providers.assumptions import Effect, Guard, Reads, changes, refuses
 from remodeler.providers.pytorch.following import SYMBOLIC, Namespace
 from remodeler.providers.pytorch.frames import Sites, model_frame, place_of
@@ -36,6 +36,7 @@ from remodeler.providers.pytorch.ops import (
     name_of_op,
     plain_cond,
     tensors_within,
+    with_sizes_read,
 )
 from remodeler.providers.pytorch.stand_ins import with_symbolic_sizes
 from remodeler.providers.pytorch.symbolic import to_dim
@@ -69,8 +70,10 @@ class Recording(TorchFunctionMode):
         self.ledger = Ledger()
         self.losses: dict[int, Namespace] = {}  # where a size was turned into a number
         self.read_at: set[str] = set()
+        self.needed_values = False
         self.is_like_export = True  # whether `torch.export` would have found the same shapes
         self._op: _Op | None = None
+        self._given: dict[Any, Any] = {}  # the sizes that ops were given, with their values
         self._known: set[Any] = set()
         self._graph = hashlib.sha256()
         self._tensors: dict[int, tuple[int, torch.Tensor]] = {}
@@ -94,6 +97,12 @@ class Recording(TorchFunctionMode):
         names = {str(own): str(dim) for own, dim in self.symbols.items()}
         return re.sub(r"\bs\d+\b", lambda word: names.get(word[0], word[0]), message)
 
+    def corners(self) -> list[Condition]:
+        """Where a size that an op was given has another value, in case an exporter froze it."""
+        ours = {e: v for e, v in self._given.items() if e.free_symbols <= self.symbols.keys()}
+        steps = (e for e in ours if e.free_symbols and not e.is_Symbol)
+        return [negated(to_condition(e, ours[e], self.symbols, self.at)) for e in steps]
+
     @contextmanager
     def listening(self) -> Iterator[None]:
         hashing = partial(self._hash, torch.SymInt.__hash__)
@@ -106,7 +115,11 @@ class Recording(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, named = name_of_op(func), kwargs or {}
-        parts = flattened((args, named))
+        args = with_sizes_read(name, args, self._size_in)
+        parts = list(flattened((args, named)))
+        for part in parts:
+            if isinstance(part, SYMBOLIC):
+                self._given.setdefault(expression_of(part), example_of(part))
         if not any(isinstance(each, SYMBOLIC) or is_fake(each) for each in parts):
             if name in READS:
                 self._sites.here()  # a real run counts it too
@@ -200,16 +213,25 @@ class Recording(TorchFunctionMode):
         return Effect.NONE if is_same else Effect.CHANGES
 
     def _read(self, name: str) -> Any:
-        site, self.is_like_export = self._sites.here(), False
+        site, self.is_like_export, self.needed_values = self._sites.here(), False, True
         self.read_at.add(site.where)
         value = self._reads.get(site, False if name in TESTS else None)
         if value is None:
             raise NotImplementedError(f"`{name.strip('_')}` needs the values of a tensor")
         if name in NUMBERS - {"item"}:
             self._lost_in(model_frame())
-        # The longest of a batch's lengths is the size of its axis.
-        same = (self.sizes[each] for each, size in self.at.items() if size == value and size > 2)
-        return next(same, value) if name == "item" and isinstance(value, int) else value
+        return self._as_size(value) if name == "item" and isinstance(value, int) else value
+
+    def _size_in(self, tensor: torch.Tensor) -> Any:
+        value = self._reads.get(self._sites.here("size"))
+        if not is_fake(tensor):
+            return tensor
+        self.is_like_export, self.needed_values = False, True
+        return tensor if value is None else self._as_size(value)
+
+    def _as_size(self, value: int) -> Any:
+        """The longest of a batch's lengths is the size of its axis."""
+        return next((self.sizes[n] for n, size in self.at.items() if size == value > 2), value)
 
     def _lost_in(self, frame: FrameType | None) -> None:
         self.is_like_export = False

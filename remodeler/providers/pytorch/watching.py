@@ -19,6 +19,7 @@ from remodeler.providers.pytorch.ops import (
     mapped,
     name_of_op,
     tensors_within,
+    with_sizes_read,
 )
 from remodeler.torch_internals import viewed_tensor
 
@@ -60,6 +61,7 @@ class Watcher(TorchFunctionMode):
             return self._last_forced[1]
         if name in READS:
             return self._read(name, func(*args, **named), varies, args[0])
+        with_sizes_read(name, args, self._note_size)
         if self._sign and name in _RANKINGS and len(given) == 1:
             args, named = mapped((args, named), self._untied)
         self.failed_in_op = True
@@ -96,6 +98,10 @@ class Watcher(TorchFunctionMode):
         if site in self._forced and name == "__bool__":
             self._last_forced = tensor, self.reads[site]
         return self.reads[site]
+
+    def _note_size(self, tensor: torch.Tensor) -> None:
+        """For the tracer alone: exporters follow a size that stays within an op."""
+        self.reads[self._sites.here("size")] = int(tensor)
 
     def _shake(self, tensor: torch.Tensor, units: int) -> torch.Tensor:
         shake = torch.randn(tensor.shape, generator=self._random).to(tensor.device, tensor.dtype)

@@ -7,6 +7,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import remodeler as rm
+from remodeler.contracts.contract import Contract
 from remodeler.dims import evaluate
 from remodeler.testing import registries, sizes
 from tests.modules import Lambda, randn
@@ -48,7 +49,13 @@ def test_both_orders_give_the_same_signature_and_values(tmp_path_factory, subnet
     (direct,) = rm.export(model, registry, to="onnx", output=folder / "direct")
     (plain,) = rm.export(model, to="onnx", output=folder / "plain", verify=False)
     (edited,) = rm.export(plain.path, registry, to="onnx", output=folder / "edited")
-    assert edited.signature == direct.signature
+    # Only the module's example shows that `n` is a length, whose narrow type bounds its axis.
+    unbounded = {"symbols": {}, "enumerated_sizes": ()}
+    assert edited.signature.model_copy(update=unbounded) == direct.signature.model_copy(
+        update=unbounded
+    )
+    ranges = Contract(edited.signature).ranges
+    assert all(ranges[n].covers(own) for n, own in Contract(direct.signature).ranges.items())
 
     chosen, random = data.draw(sizes(direct.signature)), np.random.default_rng(0)
     inputs = [
