@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import remodeler as rm
 from remodeler.contracts.contract import Contract
 from remodeler.dims import evaluate
+from remodeler.providers.onnx.session import Session
 from remodeler.testing import registries, sizes
 from tests.modules import Lambda, randn
-from tests.providers.onnx.graphs import run
 
 KERNEL = randn(3, 3, 3)
 STEPS = {
@@ -62,5 +62,8 @@ def test_both_orders_give_the_same_signature_and_values(tmp_path_factory, subnet
         np.array(random.integers(1, 5, [evaluate(dim, chosen) for dim in t.shape]), t.dtype)
         for t in direct.signature.inputs
     ]
-    for a, b in zip(run(direct.path, *inputs), run(edited.path, *inputs), strict=True):
-        np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5, strict=True)
+    for a, b in zip(*(Session(each.path).run(inputs) for each in (direct, edited)), strict=True):
+        assert a.dtype == b.dtype
+        np.testing.assert_allclose(
+            a.astype(float), b.astype(float), rtol=1e-5, atol=1e-5, strict=True
+        )
