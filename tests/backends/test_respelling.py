@@ -21,6 +21,10 @@ def to_skip(**options):
     return forward
 
 
+def to_a_third(pool):
+    return lambda x: pool(x, (x.shape[2] // 3, 2))
+
+
 def masks(x):
     a, b = x > 0, x < -1
     either = (a | b) & x.new_ones((), dtype=torch.bool)
@@ -42,6 +46,8 @@ def export(forward, target, folder):
         ("coreml", to_skip(mode="bilinear")),
         ("onnx", lambda x: functional.adaptive_avg_pool2d(x, (5, 2))),
         pytest.param("onnx", lambda x: functional.adaptive_max_pool2d(x, (None, 3)), marks=slow),
+        pytest.param("onnx", to_a_third(functional.adaptive_avg_pool2d), marks=slow),
+        pytest.param("coreml", to_a_third(functional.adaptive_max_pool2d), marks=slow),
         pytest.param("coreml", lambda x: functional.adaptive_avg_pool2d(x, 5), marks=slow),
         pytest.param("coreml", lambda x: functional.adaptive_max_pool1d(x[0], 3), marks=slow),
         pytest.param("coreml", to_skip(mode="bilinear", align_corners=True), marks=slow),

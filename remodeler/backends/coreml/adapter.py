@@ -12,7 +12,7 @@ from remodeler.appliers.pytorch.tensors import torch_dtype
 from remodeler.backends.coreml.images import from_planes, to_planes
 from remodeler.backends.respelling.masks import MASKS
 from remodeler.backends.respelling.mode import Respelling
-from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING
+from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
 from remodeler.backends.respelling.resizing import RESIZING
 from remodeler.model.dtypes import FLOATS
 from remodeler.model.plan import SubnetPlan
@@ -33,7 +33,7 @@ class Adapter(torch.nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         inner, outer = self.remodeled.signature, self.outer
-        with Respelling(MASKS, ADAPTIVE_POOLING, RESIZING):
+        with Respelling(MASKS, ADAPTIVE_POOLING, MAX_POOLING, RESIZING):
             results = self.remodeled(
                 *map(_given, inputs, outer.inputs, inner.inputs, self._takes_floats)
             )

@@ -69,7 +69,9 @@ class Conversion:
             with blaming("Core ML", self.signature, program.graph):
                 convert(program, self.signature, self.where, self.precision, path)
             # The package has none of the guards, so they must not hide how it behaves past them.
-            return self._artifact(path, program.module(check_guards=False), [])
+            traced: Any = program.module(check_guards=False)
+            traced.validate_inputs = False
+            return self._artifact(path, traced, [])
 
     def _artifact(self, path: Path, traced: Callable[..., Any], notes: list[str]) -> Artifact:
         notes = [*forced_changes(self.plan.final, self.signature), *self._listed_ranges(), *notes]

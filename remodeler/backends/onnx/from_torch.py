@@ -17,7 +17,7 @@ from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
 from remodeler.backends.onnx.opsets import hold_to_opset, naming_newer_ops
 from remodeler.backends.onnx.runtime import RUNTIME, load
 from remodeler.backends.respelling.mode import Respelling
-from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING
+from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
 from remodeler.backends.tracing import copies, tracing_example, varying_axes
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
@@ -54,7 +54,7 @@ class _Job:
         with (
             restored(self.module),
             silenced(),
-            Respelling(ADAPTIVE_POOLING),
+            Respelling(ADAPTIVE_POOLING, MAX_POOLING),
             blaming("ONNX", self.plan.final),
         ):
             program = torch.onnx.export(

@@ -13,6 +13,8 @@ from torch.export import ExportedProgram
 from remodeler.backends.backend import Route
 from remodeler.backends.pt2.reading import open_artifact
 from remodeler.backends.pt2.sizes import state_sizes
+from remodeler.backends.respelling.mode import Respelling
+from remodeler.backends.respelling.pooling import MAX_POOLING
 from remodeler.backends.tracing import copies, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract
 from remodeler.model.plan import SubnetPlan
@@ -39,6 +41,7 @@ def _write(
         restored(module),
         silenced(),
         recurrence_as_loops(),
+        Respelling(MAX_POOLING),
     ):
         program = torch.export.export(
             module, copies(example), dynamic_shapes=shapes if any(shapes) else None

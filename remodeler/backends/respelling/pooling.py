@@ -1,4 +1,4 @@
-"""Adaptive pooling of a dynamic size, which neither ONNX nor Core ML has an op for."""
+"""Pooling at dynamic sizes, where a format has no such op or torch.export would freeze them."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from torch import SymInt, Tensor
 from torch.nn import functional
 
 from remodeler.backends.respelling.mode import Spellings
+from remodeler.providers.pytorch.stand_ins import max_pool1d_as_2d
 
-_MOST_WINDOWS = 64  # on one axis; each is a few nodes
+_MOST_SLICES = 64  # on one axis; each is a few nodes
 
 
 def _adaptive(
@@ -26,22 +27,48 @@ def _adaptive(
     counts = output_size if isinstance(output_size, Sequence) else [output_size] * rank
     if (
         return_indices
-        or not any(isinstance(size, SymInt) for size in input.shape[-rank:])
-        or not all(n is None or (isinstance(n, int) and n <= _MOST_WINDOWS) for n in counts)
-        or (reduce is torch.mean and all(n == 1 for n in counts))  # every exporter has this one
+        or not any(isinstance(size, SymInt) for size in (*input.shape[-rank:], *counts))
+        # Every exporter has the mean of all.
+        or (reduce is torch.mean and all(isinstance(n, int) and n == 1 for n in counts))
     ):
         return None
     for axis, count in enumerate(counts, input.ndim - rank):
         if count is not None:
-            size, before = input.shape[axis], (slice(None),) * axis
-            ends = [
-                (i * size // count, ((i + 1) * size + count - 1) // count) for i in range(count)
-            ]
-            windows = [input[(*before, slice(start, stop))] for start, stop in ends]
-            input = torch.cat([reduce(each, axis, keepdim=True) for each in windows], axis)
+            is_few = isinstance(count, int) and count <= _MOST_SLICES
+            input = (_by_slices if is_few else _by_masks)(reduce, input, axis, count)
     return input
 
 
+def _window(index: Any, size: Any, count: Any) -> tuple[Any, Any]:
+    return index * size // count, ((index + 1) * size + count - 1) // count
+
+
+def _by_slices(reduce: Callable[..., Tensor], input: Tensor, axis: int, count: int) -> Tensor:
+    spans = (slice(*_window(i, input.shape[axis], count)) for i in range(count))
+    windows = (input[(*[slice(None)] * axis, span)] for span in spans)
+    return torch.cat([reduce(each, axis, keepdim=True) for each in windows], axis)
+
+
+def _by_masks(reduce: Callable[..., Tensor], input: Tensor, axis: int, count: int) -> Tensor:
+    """For any number of windows, at the cost of a copy of the input for each."""
+    places = torch.arange(input.shape[axis], device=input.device)
+    start, stop = _window(torch.arange(count, device=input.device), input.shape[axis], count)
+    inside = torch.logical_and(places >= start[:, None], places < stop[:, None])
+    rows = input.transpose(axis, -1).unsqueeze(-2)
+    if reduce is torch.mean:
+        pooled = torch.where(inside, rows, 0.0).sum(-1) / (stop - start)
+    else:
+        pooled = torch.where(inside, rows, -torch.inf).amax(-1)
+    return pooled.transpose(axis, -1)
+
+
+def _max_pool1d(input: Tensor, *window: Any, return_indices: bool = False, **named: Any) -> Any:
+    if return_indices or not isinstance(input.shape[-1], SymInt):
+        return None
+    return max_pool1d_as_2d(torch.max_pool1d, input, *window, **named)
+
+
+MAX_POOLING: Spellings = dict.fromkeys([functional.max_pool1d, torch.max_pool1d], _max_pool1d)
 ADAPTIVE_POOLING: Spellings = {
     getattr(functional, f"adaptive_{kind}_pool{rank}d"): partial(_adaptive, reduce, rank)
     for kind, reduce in (("avg", torch.mean), ("max", torch.amax))

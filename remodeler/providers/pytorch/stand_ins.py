@@ -20,7 +20,7 @@ def _recurrent(op: Callable[..., Any], input: Any, state: Any, *rest: Any) -> An
     return output, *(each.clone() for each in states)
 
 
-def _max_pool1d(
+def max_pool1d_as_2d(
     op: Callable[..., Any],
     input: torch.Tensor,
     kernel_size: Any,
@@ -39,7 +39,7 @@ def _max_pool1d(
 
 _STAND_INS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu], _recurrent),
-    **dict.fromkeys([functional.max_pool1d, torch.max_pool1d], _max_pool1d),
+    **dict.fromkeys([functional.max_pool1d, torch.max_pool1d], max_pool1d_as_2d),
 }
 
 

@@ -86,6 +86,14 @@ def test_a_recurrent_net_keeps_its_length(kind, tmp_path):
         torch.testing.assert_close(program.module()(randn(*shape))[0], module(randn(*shape)))
 
 
+def test_max_pooling_keeps_its_length(tmp_path):
+    module = nn.MaxPool1d(3, 2, padding=1, ceil_mode=True)
+    program = export(
+        module, randn(1, 2, 8), {"input": {2: "T"}}, "symbols: {T: {max: 9}}", tmp_path
+    )
+    torch.testing.assert_close(program.module()(randn(1, 2, 5))[0], module(randn(1, 2, 5)))
+
+
 @pytest.mark.parametrize(
     ("forward", "told"),
     [(lambda x: x / len(x), "frozen|T=3"), (lambda x: x if x.shape[0] < 20 else -x, "T=")],
