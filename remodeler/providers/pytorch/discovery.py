@@ -141,6 +141,11 @@ def _output_shapes(
 
     def attempt(sizes: Sizes, choices: Sequence[list[Array]] = ()) -> str | None:
         cause = None
+        # Large runs are slow, and a module that was traced whole gives shapes with no values.
+        if is_traced and trials.elements(sizes) > trials.elements(start or sizes):
+            with suppress(Exception):
+                runs.append(Run(sizes, source.shapes_on_meta(examples.shapes(sizes))))
+                return None
         for arrays in choices or examples.candidates(sizes):
             try:
                 runs.append(Run(sizes, [tuple(t.shape) for _, t in source.results(arrays)]))
@@ -151,8 +156,10 @@ def _output_shapes(
         return cause
 
     trials = Trials(contract, examples.sizes, attempt)
+    is_traced = False
     start = trials.start(floor=2)
     proposal = _propose(source, examples, paths, start or examples.sizes, results)
+    is_traced = bool(paths.known)
     if start is not None or trials.start() is not None:
         # Just past a threshold, a formula can still agree by chance. Far past it, it cannot.
         above = [s for s in proposal.suspects if all(s[n] > examples.sizes[n] for n in s)]
