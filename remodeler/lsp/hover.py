@@ -63,7 +63,8 @@ def _about_symbol(analysis: Analysis, word: Word) -> str | None:
             size = scope.size_of(name)
             told = code(size)
             if final := name_of(size):
-                told += f", {resolved.limits.ranges.get(final, '1 or more')}"
+                sizes = str(resolved.limits.ranges.get(final, "1 or more"))
+                told = sizes if final == name else f"{told}, which is {sizes}"
             lines.append(f"{code(name)} {f'in {code(variant)} ' * bool(variant)}is {told}.")
     return "\n\n".join(lines)
 

@@ -143,7 +143,7 @@ def test_what_is_inserted(opened, text, label, due):
         ("net: {states: {past_*: ne|xt_*}}", "matches 2 outputs"),
         ("net.i|ds: [B, T]", "| `ids` |"),
         ("net: {inputs: {i|ds: {collapse_dims: [X]}}}", "not known while"),
-        ("net: {symbols: {|T: {max: 9}}}", "`T` is `T`, "),
+        ("net: {symbols: {|T: {max: 9}}}", "`T` is 1 to 9."),
         ("net: {collapse_dims: [|b]}", "`B` is `1`."),
         ("net: {inputs: {ids: {ren|ame: x}}}", "name at the boundary"),
         ("n|et: {outputs_keep: [logits]}", "| output | `logits` | `float32 [B, T, 9]` |"),
