@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import assert_never
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -103,6 +103,23 @@ def at_boundary(plan: SubnetPlan, raw: Sequence[Array], exact: Collection[str] =
                 array = _through([inverse(step)], array, {})
         arrays.append(array.astype(outer.dtype, order="C") if own.steps else array.copy())
     return arrays
+
+
+def first_states(plan: SubnetPlan, source: Any) -> dict[str, Array]:
+    """The values that the buffers of `source.state` start with, as the boundary takes them."""
+    if not plan.final.stored_states:
+        return {}
+    first, given = source.first_states, plan.final.stored_states
+    raw = [
+        first.get(t.name, array)
+        for t, array in zip(plan.raw.inputs, source.examples.arrays, strict=True)
+    ]
+    lifted = tuple(
+        own if own.inner.name in first else own.model_copy(update={"steps": ()})
+        for own in plan.inputs
+    )
+    arrays = at_boundary(plan.model_copy(update={"inputs": lifted}), raw, first)
+    return {t.name: a for t, a in zip(plan.final.inputs, arrays, strict=True) if t.name in given}
 
 
 def _stretched(array: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -11,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from remodeler.backends.attempts import first_that_holds
 from remodeler.backends.backend import Backend, Route, check_sources, load_backend
+from remodeler.backends.folder.contents import Contents
 from remodeler.backends.folder.delivery import Delivery
-from remodeler.backends.folder.records import SAMPLES, record_of
+from remodeler.backends.folder.records import SAMPLES, STATES, companions_of, records_of
 from remodeler.backends.folder.staging import staged
+from remodeler.backends.sharing import Family, Sharing
 from remodeler.backends.strictness import collected_warnings, refuse_any, warn_of_drift
 from remodeler.checking.plans import Config, PendingPlan
 from remodeler.model.budget import MEBIBYTES, SECONDS, Budget
@@ -29,6 +32,7 @@ from remodeler.targets.options import Options
 from remodeler.targets.table import FORMATS, target_named
 
 if TYPE_CHECKING:
+    from remodeler.verification.rolling import Relay
     from remodeler.verification.subjects import Artifact, Source
 
 _log = logging.getLogger(__name__)
@@ -50,6 +54,7 @@ def export(
     force: bool = False,
     samples: bool = False,
     dynamic_batch: bool = False,
+    static: bool = False,
     args: Mapping[str, object] | None = None,
     **options: Any,
 ) -> list[Exported]:
@@ -61,7 +66,7 @@ def export(
     `budget`, in seconds, and `memory`, in MiB, limit what verification runs.
     `strict` fails on any warning or doubt, `force` replaces files that no export wrote, and
     `samples` stores inputs and outputs for `remodeler verify` to replay. `dynamic_batch` stands for
-    that key of `source`, on every subnet.
+    that key of `source`, on every subnet. `static` writes an artifact for each listed size.
     Raises `RegistryError` or `VerificationError`, and then leaves the folder as it was.
     """
     target = target_named(to, FORMATS)
@@ -77,7 +82,7 @@ def export(
     job = _Job(load_backend(to), settings, verify, tolerance, samples, Budget(budget, memory))
     folder, suffix = Path(output), FORMATS[to].suffix
     with collected_warnings() as warnings:
-        pending = PendingPlan(config, only=subnets, dynamic_batch=dynamic_batch)
+        pending = PendingPlan(config, only=subnets, dynamic_batch=dynamic_batch, static=static)
         loading = ModelOptions(args or {}, flags)
         opened = open_model(model, subnets, inputs, loading, pending.registry_for)
         check_sources(to, opened.subnets, options)
@@ -90,10 +95,12 @@ def export(
         if strict:  # before the long part
             refuse_any(warnings)
         with staged(folder) as staging:
-            results = [
-                job.export(opened.subnets[plan.raw.name], plan, staging / f"{name}{suffix}")
-                for name, plan in plans.items()
-            ]
+            results: list[Exported] = []
+            for subnet, source in opened.subnets.items():
+                own = {name: plan for name, plan in plans.items() if plan.raw.name == subnet}
+                is_whole = not pending.other_variants([subnet])
+                family = Family(subnet, list(own), is_whole, staging, Contents.read(folder))
+                results += job.export_family(source, own, family, suffix)
 
             def judge(late_warnings: Sequence[str]) -> None:
                 for warning in late_warnings:
@@ -101,10 +108,16 @@ def export(
                 if strict:
                     refuse_any(warnings, results)
 
-            records = [record_of(result, tolerance) for result in results]
+            records = records_of(results, tolerance)
             delivery.deliver(staging, records, [result.signature for result in results], judge)
     return [
-        result.model_copy(update={"path": folder / result.path.name, "warnings": tuple(warnings)})
+        result.model_copy(
+            update={
+                "path": folder / result.path.name,
+                "companions": tuple(folder / each.name for each in result.companions),
+                "warnings": tuple(warnings),
+            }
+        )
         for result in results
     ]
 
@@ -118,7 +131,25 @@ class _Job:
     samples: bool
     budget: Budget
 
-    def export(self, source: Source, plan: SubnetPlan, path: Path) -> Exported:
+    def export_family(
+        self, source: Source, plans: Mapping[str, SubnetPlan], family: Family, suffix: str
+    ) -> list[Exported]:
+        share = getattr(self.backend, "sharing", None)
+        sharing = (
+            share(family, self.settings) if share and family.subnet not in plans else Sharing()
+        )
+        relay: Relay = {}
+        results = []
+        for name, plan in plans.items():
+            if results:  # an exporter's garbage holds copies of the weights
+                gc.collect()
+            path = family.staging / f"{name}{suffix}"
+            results.append(self._export(source, plan, path, sharing, relay))
+        return sharing.finish(results)
+
+    def _export(
+        self, source: Source, plan: SubnetPlan, path: Path, sharing: Sharing, relay: Relay
+    ) -> Exported:
         from remodeler.verification.study import examine, narrow
         from remodeler.verification.verify import verify_artifact
 
@@ -134,9 +165,9 @@ class _Job:
                 routes = self.backend.routes(other, plan, self.settings)
                 return next(r for r in routes if r.name == route.name).write(folder / path.name)
 
-            return verify_artifact(study, artifact, rewrite)
+            return verify_artifact(study, artifact, rewrite, relay)
 
-        routes = self.backend.routes(source, plan, self.settings)
+        routes = map(sharing.route, self.backend.routes(source, plan, self.settings))
         artifact, verification = first_that_holds(
             plan.final.name, routes, check if self.verify else None, path
         )
@@ -150,7 +181,15 @@ class _Job:
                 path.with_name(path.name + SAMPLES), study.samples(), plan, artifact, self.tolerance
             )
         from remodeler.appliers.arrays import unscaled_images
+        from remodeler.backends.folder.states import store_first_states
 
         signature = artifact.signature or plan.final
+        store_first_states(path.with_name(path.name + STATES), source, plan, signature)
         notes = (*artifact.notes, *unscaled_images(plan))
-        return Exported(path=path, signature=signature, verification=verification, notes=notes)
+        return Exported(
+            path=path,
+            signature=signature,
+            verification=verification,
+            notes=notes,
+            companions=tuple(companions_of(path)),
+        )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from remodeler.backends.reader import NOT_RUN, NoRuntime, format_of, reader_of
+from remodeler.backends.reader import NOT_RUN, NoRuntime, format_of, own_contracts, reader_of
 from remodeler.backends.strictness import collected_warnings, warn_of_drift
 from remodeler.checking.plans import Config, PendingPlan
 from remodeler.model.budget import Budget
@@ -34,14 +34,19 @@ def judge(
     budget: Budget,
 ) -> Judgement:
     reader = reader_of(path)
-    own = reader.read_contract(path)
+    own = [contract.name for contract in own_contracts(path)]
     from remodeler.verification.study import examine
     from remodeler.verification.verify import verify_artifact
 
     with collected_warnings() as warnings:
         pending = PendingPlan(config, only=subnets)
         opened = open_model(model, subnets, inputs, loading, pending.registry_for)
-        stated = own.name if own else None
+        stated = own[0] if own else None
+        if len(own) > 1:
+            asked = [name for name in own if name in subnets]
+            if len(asked) != 1:
+                raise RemodelerError(f"{path} holds {listing(own)}: name one with `--subnet`")
+            stated = asked[0]
         name = _subnet_for(path, stated, opened.subnets, lambda name: name.partition(".")[0])
         others = (*opened.passed_over, *(each for each in opened.subnets if each != name))
         opened = replace(opened, subnets={name: opened.subnets[name]}, passed_over=others)

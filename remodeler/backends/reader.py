@@ -54,16 +54,30 @@ def require_runtime(extra: str, purpose: str) -> None:
         raise NoRuntime(str(error)) from None
 
 
-def own_contract(path: Path) -> SubnetSignature | None:
-    return reader_of(path).read_contract(path)
+def own_contract(path: Path, subnet: str | None = None) -> SubnetSignature | None:
+    """Of several, that of this subnet, or else the first."""
+    own = own_contracts(path)
+    return next((each for each in own if each.name == subnet), own[0] if own else None)
+
+
+def own_contracts(path: Path) -> list[SubnetSignature]:
+    """A Core ML package may hold several variants, and its reader has `read_contracts`."""
+    reader = reader_of(path)
+    if read := getattr(reader, "read_contracts", None):
+        return list(read(path))
+    return list(filter(None, [reader.read_contract(path)]))
 
 
 def embedded(text: str | None, path: Path) -> SubnetSignature | None:
     """The contract in the signature file that an artifact carries, if it carries one."""
-    if not text:
-        return None
+    contracts = all_embedded(text, path)
+    if text and len(contracts) != 1:
+        raise RemodelerError(f"the contract in {path} cannot be read: it is not of one subnet")
+    return contracts[0] if contracts else None
+
+
+def all_embedded(text: str | None, path: Path) -> list[SubnetSignature]:
     try:
-        (contract,) = parse_signatures(Source(text))
+        return list(parse_signatures(Source(text))) if text else []
     except ValueError as error:
         raise RemodelerError(f"the contract in {path} cannot be read: {error}") from None
-    return contract

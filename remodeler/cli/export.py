@@ -58,6 +58,7 @@ memory_option = click.option(
 @options.subnets
 @options.inputs
 @options.dynamic_batch
+@click.option("--static", is_flag=True, help="Write a static artifact for each listed size.")
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with the model.")
 @tolerance_option
 @budget_option
@@ -74,6 +75,7 @@ def command(
     loading: ModelOptions,
     inputs: tuple[str, ...],
     dynamic_batch: bool,
+    static: bool,
     no_verify: bool,
     tolerance: float | None,
     budget: float,
@@ -98,6 +100,7 @@ def command(
             output=output,
             subnets=subnets,
             dynamic_batch=dynamic_batch,
+            static=static,
             verify=not no_verify,
             inputs=options.read_inputs(inputs),
             tolerance=tolerance,
@@ -112,6 +115,8 @@ def command(
         )
     for result in results:
         _show(result)
+    for path in dict.fromkeys(each for result in results for each in result.companions):
+        click.echo(f"wrote {path}")
     click.echo(f"wrote {output / CONTRACT}")
     click.echo(f"wrote {output / EVIDENCE}")
 
@@ -121,7 +126,8 @@ command.params += target_flags()
 
 def _show(result: Exported) -> None:
     verification = result.verification
-    click.echo(f"wrote {result.path}: {_verdict(verification) if verification else 'not verified'}")
+    what = f"{result.path}, function {result.function}" if result.function else result.path
+    click.echo(f"wrote {what}: {_verdict(verification) if verification else 'not verified'}")
     notes = (*result.notes, *(verification.notes if verification else ()))
     show_remarks(notes, verification.doubts if verification else ())
 

@@ -14,6 +14,7 @@ from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import counted, quoted
 from remodeler.providers.opening import open_model
 from remodeler.providers.options import ModelOptions
+from remodeler.schema.writing import under_variant
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -61,7 +62,7 @@ def command(
         from remodeler.appliers.arrays import made_up_settings
         from remodeler.probing.probe import probe
         from remodeler.probing.runner import Runner
-        from remodeler.probing.suggestion import registry_lines, under_variant
+        from remodeler.probing.suggestion import registry_lines
         from remodeler.verification.subjects import Source
 
         lines, runs = list[str](), 0

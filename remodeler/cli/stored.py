@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from remodeler.backends.folder.records import CONTRACT
-from remodeler.backends.reader import format_of, own_contract
+from remodeler.backends.reader import format_of, own_contract, own_contracts
 from remodeler.checking.files import lock_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature
@@ -27,7 +27,7 @@ def exported_contract(name: str) -> SubnetSignature | None:
 
 
 def stored_signatures(path: Path) -> list[SubnetSignature]:
-    """Those of a lock or a contract, or the one of an artifact."""
+    """Those of a lock or a contract, or of an artifact."""
     if path.suffix.lower() in (".yaml", ".yml"):
         raise RemodelerError(
             f"{path} is a registry, where a lock or a contract is due; "
@@ -36,8 +36,8 @@ def stored_signatures(path: Path) -> list[SubnetSignature]:
     format = format_of(path.name)
     if format is None:
         return load_signatures(path)
-    if own := own_contract(path):
-        return [own]
+    if own := own_contracts(path):
+        return own
     beside = path.with_name(CONTRACT)
     if format.suffix == ".nnef.tgz" and beside.is_file():  # the first release put none in
         for contract in load_signatures(beside):

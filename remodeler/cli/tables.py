@@ -76,6 +76,8 @@ def _remarks(signature: SubnetSignature) -> Iterator[str]:
         yield f"{name}: filled with {fill}"
     for input, output in signature.states.items():
         yield f"{input}: state, fed back from {output}"
+    for name in signature.stored_states:
+        yield f"{name}: its first value is stored beside the artifact"
     for name, sizes in signature.symbols.items():
         yield f"{name}: {sizes}" + ("" if sizes.default is None else f", default {sizes.default}")
     if signature.enumerated_sizes:

@@ -21,6 +21,9 @@ class Record(Frozen):
 
     file: FileName = Field(description="Its name in the folder.", examples=["encoder.onnx"])
     subnet: str = Field(description="Its subnet in `contract.json`.", examples=["encoder"])
+    function: str | None = Field(
+        default=None, description="Its name in a package of several variants.", examples=["decode"]
+    )
     sha256: str = Field(
         description="The hash of the file, or of a listing of the files in a package."
     )
@@ -45,7 +48,8 @@ class Record(Frozen):
     )
     companions: Map[FileName, str] = Field(
         default=EMPTY,
-        description="The hash of each file that belongs to it: external weights and samples.",
+        description="The hash of each file that belongs to it: external weights, which variants "
+        "share, first states and samples.",
     )
 
     @property

@@ -46,6 +46,8 @@ class Exported(Frozen):
     """One subnet's artifact. `verification` is None where it was turned off.
 
     `warnings` are those of the whole export. `strict` fails on them, and not on `notes`.
+    `companions` are its weights, first states and samples, where those are files of their own.
+    `function` is its name in a Core ML package that holds several variants.
     """
 
     path: Path
@@ -53,6 +55,8 @@ class Exported(Frozen):
     verification: Verification | None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    companions: tuple[Path, ...] = ()
+    function: str | None = None
 
 
 class Judgement(Frozen):

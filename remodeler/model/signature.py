@@ -34,6 +34,7 @@ from remodeler.model.transforms import Normalization, PostprocessField, Selectio
 
 FORMAT_VERSION = 1
 _RECORDS = ("model_names", "removed_inputs")
+_STATES = ("states", "stored_states")
 _TRANSFORMS = (
     *("layout", "model_layout", "color", "model_color", "channel_axis"),
     *("normalize", "select", "postprocess"),
@@ -211,6 +212,11 @@ class SubnetSignature(Frozen):
         description="In a contract, the output that callers feed back to each of these inputs.",
         examples=[{"h": "hn"}],
     )
+    stored_states: tuple[Name, ...] = Field(
+        default=(),
+        description="In a contract, the inputs whose first values are in `ARTIFACT.states.npz`.",
+        examples=[["conv.tail"]],
+    )
     model_names: Map[Name, Name] | None = Field(
         default=None,
         description="In a contract, each tensor's name in the model. A contract that lacks this "
@@ -262,7 +268,7 @@ class SubnetSignature(Frozen):
         """A contract as the signature of its artifact, with no record of how that was made."""
         sides = {"inputs": self.inputs, "outputs": self.outputs}
         plain = {side: tuple(t.plain() for t in tensors) for side, tensors in sides.items()}
-        unrecorded = _defaults(SubnetSignature, ("stage", "metadata", "states", *_RECORDS))
+        unrecorded = _defaults(SubnetSignature, ("stage", "metadata", *_STATES, *_RECORDS))
         return self.model_copy(update=plain | unrecorded)
 
     def __eq__(self, other: object) -> bool:

@@ -78,6 +78,12 @@ class SourceEdits(Rules):
         default=EMPTY,
         whole_from=1,
     )
+    state: tuple[Name, ...] = key(
+        "Buffers of a PyTorch module that `forward` changes. Each becomes an input of its own "
+        "name, and an output with `_next` added. An export stores their first values.",
+        ["conv.tail"],
+        default=(),
+    )
 
     @property
     def used(self) -> list[str]:

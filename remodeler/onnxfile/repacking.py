@@ -25,17 +25,23 @@ def repack(model: ModelProto, folder: Path, target: Path) -> None:
     moved: dict[tuple[str, int, int], tuple[int, int]] = {}  # tied weights share their bytes
     with replacing(target) as stream:
         for tensor in tensors:
-            place = _place(tensor, folder)
+            place = place_of(tensor, folder)
             if place not in moved:
                 moved[place] = _copy(tensor.name, folder / place[0], place[1], place[2], stream)
-            del tensor.external_data[:]
-            for key, value in zip(
-                ("location", "offset", "length"), (target.name, *moved[place]), strict=True
-            ):
-                tensor.external_data.add(key=key, value=str(value))
+            refer_to(tensor, target.name, *moved[place])
 
 
-def _place(tensor: TensorProto, folder: Path) -> tuple[str, int, int]:
+def refer_to(tensor: TensorProto, location: str, offset: int, length: int) -> None:
+    """In place of whatever data it has."""
+    for field in tensor.DESCRIPTOR.fields:
+        if field.name.endswith("_data"):
+            tensor.ClearField(field.name)
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in (("location", location), ("offset", offset), ("length", length)):
+        tensor.external_data.add(key=key, value=str(value))
+
+
+def place_of(tensor: TensorProto, folder: Path) -> tuple[str, int, int]:
     """The file, the offset and the length, which follows from the shape where it is left out."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location, offset, length = (entries.get(key, "") for key in ("location", "offset", "length"))

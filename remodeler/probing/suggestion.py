@@ -50,15 +50,6 @@ def registry_lines(
         yield from (f"    - {flow_text(line)}" for line in dict.fromkeys(lines))
 
 
-def under_variant(name: str, lines: Sequence[str], *, is_first: bool) -> list[str]:
-    """A subnet's lines, moved to where they belong if `name` is `subnet.variant`."""
-    variant = name.partition(".")[2]
-    if not variant:
-        return list(lines)
-    heads = [lines[0], "  variants:"] if is_first else []
-    return [*heads, key_line(variant, "    "), *(f"    {line}" for line in lines[1:])]
-
-
 def _assertions(findings: Sequence[Finding], ties: Ties) -> Iterator[str]:
     yield from (
         f"{f.name} % {f.step} == {f.anchor % f.step}" for f in findings if f.anchor % f.step

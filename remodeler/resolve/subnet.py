@@ -81,6 +81,9 @@ class Resolved:
             {name: own.outer for name in order if (own := plans.get(name)) and own.outer}
             for order, plans in ((scope.staying, self.inputs), (scope.kept, self.outputs))
         ]
+        # A contract that is read as a model has states of its own.
+        raw = scope.signature or SubnetSignature.model_construct()
+        stored = {*raw.stored_states, *(raw.source.state if raw.source else ())}
         final = SubnetSignature.model_construct(
             name=scope.full_name,
             stage=Stage.FINAL,
@@ -92,9 +95,10 @@ class Resolved:
             metadata=scope.rules.metadata,
             states=FrozenDict(
                 (sides[0][input].name, sides[1][output].name)
-                for input, output in scope.rules.states.items()
+                for input, output in {**raw.states, **scope.rules.states}.items()
                 if input in sides[0] and output in sides[1]
             ),
+            stored_states=tuple(t.name for name, t in sides[0].items() if name in stored),
             model_names=FrozenDict((t.name, name) for side in sides for name, t in side.items()),
             removed_inputs=FrozenDict((n, own.fill) for n, own in self.inputs.items() if own.fill),
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,3 +67,12 @@ def _escaped(character: str) -> str:
     if character in '"\\':
         return "\\" + character
     return character if character.isprintable() else character.encode("unicode_escape").decode()
+
+
+def under_variant(name: str, lines: Sequence[str], *, is_first: bool) -> list[str]:
+    """A subnet's lines, moved to where they belong if `name` is `subnet.variant`."""
+    variant = name.partition(".")[2]
+    if not variant:
+        return list(lines)
+    heads = [lines[0], "  variants:"] if is_first else []
+    return [*heads, key_line(variant, "    "), *(f"    {line}" for line in lines[1:])]

@@ -97,6 +97,7 @@ def _sources(
         "dynamic_batch": st.just(True if list(axes.values()) == [0] * len(inputs) else axes),
         "add_outputs": st.just([t.name for t in outputs[1:]]),
         "start_at": st.just([inputs[0].name]),
+        "state": st.just([t.name for t in inputs[1:2]]),
         "shapes": st.just(shapes),
     }
     return SourceEdits.model_validate(draw(st.fixed_dictionaries({}, optional=keys))).or_none()

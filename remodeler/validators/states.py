@@ -106,8 +106,8 @@ class _Fitting:
                 if reason := self._symbol_fault(name, size, output):
                     yield error("unfit-state", path, f"{pair}: {reason}")
             elif self.may_differ(due, size):
-                help = self._mend(input, output, axis, due, size)
-                yield error("unfit-state", path, f"{pair}: {shapes}", help)
+                mend = self._mend(input, output, axis, due)
+                yield error("unfit-state", path, f"{pair}: {shapes}", mend)
         if key := self._one_sided_key(input, output):
             message = f"{quoted(output)} is fed back as {quoted(input)}, but their `{key}` differs"
             help = "the model will not get back the values that it gave"
@@ -121,7 +121,7 @@ class _Fitting:
             return f"it makes {name} {quoted(size)}, but that must be {self.contract.ranges[name]}"
         return None
 
-    def _mend(self, input: str, output: str, axis: int, due: Dim, size: Dim) -> str | None:
+    def _mend(self, input: str, output: str, axis: int, due: Dim) -> str | None:
         """The `select` that lets a cache slide, where it has grown."""
         scope = self.scope
         axes = self.resolved.input(input).order[axis], self.resolved.output(output).order[axis]

@@ -24,6 +24,7 @@ from remodeler.model.errors import VerificationError
 from remodeler.model.frozen import FrozenDict
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
+from remodeler.schema.writing import key_line, under_variant
 from remodeler.verification.regions import Need
 from remodeler.verification.sampling import LARGEST_SIZE, Sampler
 
@@ -104,8 +105,9 @@ class Narrowing:
                     f"  enumerated_sizes: [{', '.join(map(_flow, final.enumerated_sizes))}]"
                 )
             told = f"the contract is narrowed, since {', and '.join(self._reasons)}"
-            name = final.name if final.name.isidentifier() else json.dumps(final.name)
-            yield "\n".join([f"{told}. To state that in the registry:", f"{name}:", *lines])
+            subnet = self._sampler.plan.raw.name
+            lines = under_variant(final.name, [key_line(subnet, ""), *lines], is_first=True)
+            yield "\n".join([f"{told}. To state that in the registry:", *lines])
         for need in self._unsure[:1]:
             yield (
                 f"with made-up settings, the source refuses {sizes_text(need.refused)} "

@@ -6,6 +6,7 @@ import numpy as np
 
 from remodeler.model.errors import VerificationError
 from remodeler.model.spelling import listing, quoted
+from remodeler.schema.writing import flow_text, key_line
 from remodeler.verification.comparison import agree, is_float
 from remodeler.verification.sampling import SPARE, Sample, Sampler
 
@@ -40,4 +41,13 @@ def _input_values(sample: Sample) -> int:
 
 
 def _remedy(names: list[str], sampler: Sampler) -> str:
+    liftable = getattr(sampler.source, "liftable", None)
+    if buffers := liftable and liftable(names):
+        pairs = {name: f"{name}_next" for name in buffers}
+        lines = [
+            key_line(sampler.plan.raw.name, ""),
+            f"  source: {flow_text({'state': buffers})}",
+            f"  states: {flow_text(pairs)}",
+        ]
+        return "\n".join(["to have callers feed it back, write in the registry:", *lines])
     return f"pass {quoted(names[0])} in as an input, and return its new value"

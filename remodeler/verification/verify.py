@@ -30,6 +30,7 @@ from remodeler.verification.comparison import (
     tolerance_for,
 )
 from remodeler.verification.containers import container_fault
+from remodeler.verification.rolling import Relay, Rolling
 from remodeler.verification.rounding import Rounding
 from remodeler.verification.sampling import Sample
 from remodeler.verification.study import Study, examine
@@ -42,9 +43,12 @@ _log = logging.getLogger(__name__)
 
 
 def verify_artifact(
-    study: Study, artifact: Artifact, rewrite: Rewrite | None = None
+    study: Study, artifact: Artifact, rewrite: Rewrite | None = None, relay: Relay | None = None
 ) -> Verification:
-    """Raises `VerificationError` unless the artifact matches on every sample."""
+    """Raises `VerificationError` unless the artifact matches on every sample.
+
+    `relay` carries states from one variant of a subnet to the next.
+    """
     samples = list(study.sampler.allowed())
     if not samples:
         return Verification(sizes=(), largest_error=0, doubts=(*study.doubts, *artifact.doubts))
@@ -59,6 +63,11 @@ def verify_artifact(
             message = f"the source is random, so the values of {names} were not compared"
             where = next(filter(None, (sample.seen.noise for sample in samples)), None)
             doubts.append(Doubt(code="noise", message=message, where=where))
+    rolling = Rolling(
+        study.sampler, comparison.runtime, comparison.hold, study.tolerance, artifact.precision
+    )
+    rolling.roll({} if relay is None else relay)
+    doubts, notes = [*doubts, *rolling.doubts], [*notes, *rolling.notes]
     sizes = {tuple(sample.sizes.items()): sample.sizes for sample in samples}
     return Verification(
         sizes=tuple(sizes.values()),
@@ -83,7 +92,7 @@ def _with_fixed_draws(study: Study, rewrite: Rewrite | None) -> _Comparison | No
 class _Comparison:
     def __init__(self, study: Study, artifact: Artifact, samples: Sequence[Sample]) -> None:
         self.study, self.plan, self._artifact = study, study.plan, artifact
-        self._runtime = artifact.load()
+        self.runtime = artifact.load()
         self.error = 0.0
         self.random: dict[str, None] = {}
         self._frozen: dict[str, bool] = {}  # by random output: whether the artifact never varied
@@ -103,8 +112,11 @@ class _Comparison:
                         columns.learn(array)
         # A sample that knows its cause goes first, but for the one at the traced sizes.
         for sample in (samples[0], *sorted(samples[1:], key=lambda each: each.advice is None)):
-            if fault := self._fault(sample):
-                raise VerificationError(self._told(sample, fault))
+            self.hold(sample)
+
+    def hold(self, sample: Sample) -> None:
+        if fault := self._fault(sample):
+            raise VerificationError(self._told(sample, fault))
 
     def doubts(self) -> Iterator[Doubt]:
         if names := sorted(self._excused - self._shown):
@@ -147,7 +159,7 @@ class _Comparison:
         _log.debug("comparing at %s", sizes_text(sample.sizes))
         due = self._due(sample, sampler.outputs_of(sample))
         try:
-            outputs = self._runtime(sample.boundary)
+            outputs = self.runtime(sample.boundary)
         except Exception as error:  # each runtime has errors of its own
             names = listing([tensor.name for tensor in outers])
             return f"the source gives {names}, but the artifact fails: {cause_of(error)}"
@@ -198,6 +210,6 @@ class _Comparison:
         if outer.name in self.random or any(not agree([again], [due]) for again in runs):
             self.random[outer.name] = None
             if self._frozen.get(outer.name, True) and not self._artifact.stand_in:
-                self._frozen[outer.name] = agree([self._runtime(sample.boundary)[slot]], [got])
+                self._frozen[outer.name] = agree([self.runtime(sample.boundary)[slot]], [got])
             return True
         return False

@@ -146,10 +146,10 @@ _OPS = {
 
 
 class Program:
-    def __init__(self, path):
+    def __init__(self, path, function="main"):
         spec = ct.utils.load_spec(str(path))
         weights = str(path / "Data/com.apple.CoreML/weights")
-        self.function = load(spec, spec.specificationVersion, weights).functions["main"]
+        self.function = load(spec, spec.specificationVersion, weights).functions[function]
 
     def predict(self, inputs):
         values = {var: inputs[name] for name, var in self.function.inputs.items()}

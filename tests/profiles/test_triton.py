@@ -88,3 +88,25 @@ def test_any_name_survives(profile, name):
 
 def test_the_types_are_tritons():
     assert {*DATA_TYPES.values(), "TYPE_INVALID"} == set(model_config_pb2.DataType.keys())
+
+
+def test_states_become_implicit_and_leave_the_lists(profile):
+    net = signature(
+        "x: [BATCH, T], h: [BATCH, 4], past: [BATCH, P]",
+        "y: [BATCH], hn: [BATCH, 4], present: [BATCH, P + T]",
+        source={"state": ["h"]},
+    )
+    rules = "symbols: {BATCH: {max: 8}, P: {min: 0}}, states: {h: hn, past: present}"
+    result = profile("triton", [net], f"net: {{source: {{state: [h]}}, {rules}}}")
+    config = parsed(result)
+    assert (config.max_batch_size, list(dims(config))) == (8, ["x", "y"])
+    h, past = config.sequence_batching.state
+    assert (h.input_name, h.output_name, list(h.dims), list(past.dims)) == ("h", "hn", [4], [-1])
+    assert f"initial_state/{h.initial_state[0].data_file}" in result.stderr
+    assert past.initial_state[0].zero_data and list(past.initial_state[0].dims) == [0]
+
+
+def test_a_state_of_one_number_a_row_is_not_batched(profile):
+    net = signature("n: [BATCH]", "next: [BATCH]")
+    config = parsed(profile("triton", [net], f"net: {{{BOUNDED}, states: {{n: next}}}}"))
+    assert (config.max_batch_size, list(config.sequence_batching.state[0].dims)) == (0, [-1])

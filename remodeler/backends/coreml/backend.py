@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from remodeler.backends.backend import Route
+from remodeler.backends.sharing import Family, Sharing
 from remodeler.model.plan import SubnetPlan
 from remodeler.providers.pytorch.running import silenced
 from remodeler.providers.pytorch.source import TorchSource
@@ -18,3 +19,10 @@ def routes(source: TorchSource, plan: SubnetPlan, options: CoremlOptions) -> Ite
     conversion = Conversion(source, plan, options.platform, options.precision)
     yield Route("TorchScript", conversion.by_torchscript)
     yield Route("torch.export", conversion.by_torch_export)
+
+
+def sharing(family: Family, options: CoremlOptions) -> Sharing:
+    with silenced():
+        from remodeler.backends.coreml.functions import OnePackage
+
+    return OnePackage(family, options.platform)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from remodeler.model.dtypes import INTEGER_RANGES
+from remodeler.model.frozen import FrozenDict
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.spelling import quoted
 from remodeler.targets.coreml_images import is_image
@@ -22,7 +23,7 @@ def coreml_signature(final: SubnetSignature, where: Platform) -> SubnetSignature
     taken = {tensor.name for tensor in (*final.inputs, *final.outputs)}
 
     def forced(tensor: TensorSignature) -> TensorSignature:
-        name = _identifier(tensor.name)
+        name = identifier(tensor.name)
         while name != tensor.name and name in taken:
             name += "_"
         taken.add(name)
@@ -32,10 +33,18 @@ def coreml_signature(final: SubnetSignature, where: Platform) -> SubnetSignature
         )
 
     inputs, outputs = tuple(map(forced, final.inputs)), tuple(map(forced, final.outputs))
-    return final.model_copy(update={"inputs": inputs, "outputs": outputs})
+    pairs = zip((*final.inputs, *final.outputs), (*inputs, *outputs), strict=True)
+    names = {old.name: new.name for old, new in pairs}
+    update = {
+        "inputs": inputs,
+        "outputs": outputs,
+        "states": FrozenDict((names[a], names[b]) for a, b in final.states.items()),
+        "stored_states": tuple(names[name] for name in final.stored_states),
+    }
+    return final.model_copy(update=update)
 
 
-def _identifier(name: str) -> str:
+def identifier(name: str) -> str:
     word = re.sub(r"\W", "_", name, flags=re.ASCII)
     if not word[0].isalpha():
         return f"var_{word.lstrip('_')}"

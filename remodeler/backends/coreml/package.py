@@ -11,6 +11,7 @@ import coremltools as ct
 import numpy as np
 
 from remodeler.appliers.examples import Array
+from remodeler.backends.coreml.boundary import identifier
 from remodeler.backends.coreml.flexibility import Flexibility, flexibilities
 from remodeler.backends.coreml.images import LAYOUTS, to_picture
 from remodeler.contracts.contract import Contract
@@ -49,10 +50,27 @@ def save(model: Any, signature: SubnetSignature, path: Path) -> None:
     ct.models.MLModel(spec, weights_dir=model.weights_dir, skip_model_load=True).save(str(path))
 
 
+def function_name(signature: SubnetSignature) -> str:
+    """That of a variant, in a package of several."""
+    return identifier(signature.name.rpartition(".")[2])
+
+
 def hold_to_contract(path: Path, signature: SubnetSignature) -> None:
     spec = ct.utils.load_spec(str(path))
+    if spec.description.functions:
+        _keep_function(spec, function_name(signature))
     if fault := next(_faults(spec, Contract(signature)), None):
         raise VerificationError(f"in the saved package, {fault}")
+
+
+def _keep_function(spec: Any, name: str) -> None:
+    functions = {function.name: function for function in spec.description.functions}
+    if name not in functions or name not in spec.mlProgram.functions:
+        raise VerificationError(f"it has no function {quoted(name)}, but {listing(functions)}")
+    spec.description.input.extend(functions[name].input)
+    spec.description.output.extend(functions[name].output)
+    for other in set(spec.mlProgram.functions) - {name}:
+        del spec.mlProgram.functions[other]
 
 
 def _faults(spec: Any, contract: Contract) -> Iterator[str]:
@@ -150,7 +168,8 @@ def why_it_cannot_run(where: Platform) -> str | None:
 
 def apple_runtime(path: Path, signature: SubnetSignature) -> Runtime:
     # The GPU and the Neural Engine may round to float16, whatever the model's precision.
-    model = ct.models.MLModel(str(path), compute_units=ct.ComputeUnit.CPU_ONLY)
+    name = function_name(signature) if ct.utils.load_spec(str(path)).description.functions else None
+    model = ct.models.MLModel(str(path), compute_units=ct.ComputeUnit.CPU_ONLY, function_name=name)
 
     def run(arrays: Sequence[Array]) -> list[Array]:
         given = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from remodeler.backends.coreml.adapter import as_planned
 from remodeler.backends.coreml.boundary import coreml_signature
-from remodeler.backends.reader import NoRuntime, embedded
+from remodeler.backends.reader import NoRuntime, all_embedded
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.providers.pytorch.running import silenced
@@ -22,7 +22,13 @@ with silenced():  # away from macOS, it warns of each native library that it lac
 
 
 def read_contract(path: Path) -> SubnetSignature | None:
-    return embedded(_spec(path).description.metadata.userDefined.get(CONTRACT_KEY), path)
+    return next(iter(read_contracts(path)), None)
+
+
+def read_contracts(path: Path) -> list[SubnetSignature]:
+    """One for each function."""
+    text = _spec(path).description.metadata.userDefined.get(CONTRACT_KEY)
+    return all_embedded(text, path)
 
 
 def open_artifact(path: Path, due: SubnetSignature) -> Artifact:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from remodeler.backends.folder.contents import Contents
@@ -34,7 +35,7 @@ def audit(folder: Path, only: str | None = None) -> list[Judgement]:
             "`remodeler verify ARTIFACT --against MODEL` judges any artifact"
         )
     contracts = {each.name: each for each in load_signatures(folder / CONTRACT)}
-    records = read_records(folder / EVIDENCE) if (folder / EVIDENCE).exists() else {}
+    records = read_records(folder / EVIDENCE) if (folder / EVIDENCE).exists() else []
     found = list(_judgements(Contents(folder, contracts, records), contracts, records, only))
     if not found:
         raise RemodelerError(
@@ -47,27 +48,27 @@ def audit(folder: Path, only: str | None = None) -> list[Judgement]:
 def _judgements(
     contents: Contents,
     contracts: Mapping[str, SubnetSignature],
-    records: Mapping[str, Record],
+    records: Sequence[Record],
     only: str | None,
 ) -> Iterator[Judgement]:
-    present = dict(contents.artifacts())
-    for path, subnet in present.items():
+    present, hash_of = list(contents.artifacts()), cache(file_hash)
+    for path, subnet in present:
         if only not in (None, path.name):
             continue
         _log.info("verifying %s", path)
-        record = records.get(path.name)
+        record = contents.record_of(path, subnet)
         try:
             if record:
-                _hold_to_hashes(contents.folder, record)
+                _hold_to_hashes(contents.folder, record, hash_of)
             if fault := contents.mismatch(path, subnet, contracts):
                 raise VerificationError(f"it does not match {CONTRACT}: {fault}")
             yield _run(path, contracts[subnet], record)
         except RemodelerError as error:
             yield Judgement(path=path, status="failed", fault=str(error))
-    accounted = set(present.values())
-    for name, record in records.items():
-        path = contents.folder / name
-        if path in present or only not in (None, name):
+    accounted = {subnet for _, subnet in present}
+    for record in records:
+        path = contents.folder / record.file
+        if (path, record.subnet) in present or only not in (None, record.file):
             continue
         # One that the contract had left behind was rightly removed.
         if not contents.mismatch(path, record.subnet, contracts):
@@ -79,11 +80,11 @@ def _judgements(
             yield Judgement(path=contents.folder / CONTRACT, status="failed", fault=fault)
 
 
-def _hold_to_hashes(folder: Path, record: Record) -> None:
+def _hold_to_hashes(folder: Path, record: Record, hash_of: Callable[[Path], str]) -> None:
     for name, due in record.hashes.items():
         which = "it" if name == record.file else name
         try:
-            found = file_hash(folder / name)
+            found = hash_of(folder / name)
         except OSError as error:
             raise VerificationError(f"{which} cannot be read: {error.strerror}") from None
         if found != due:
@@ -93,8 +94,10 @@ def _hold_to_hashes(folder: Path, record: Record) -> None:
 def _run(path: Path, contract: SubnetSignature, record: Record | None) -> Judgement:
     doubts = list(record.doubts) if record else [NO_RECORD]
     notes = ["its hash and its contract are those of the export"] if record else []
-    samples = path.with_name(path.name + SAMPLES)
-    has_samples = record is not None and samples.name in record.companions
+    notes += (
+        [f"this is its function {quoted(record.function)}"] if record and record.function else []
+    )
+    stored = [name for name in (record.companions if record else ()) if name.endswith(SAMPLES)]
     replay, ran_in = None, None
     try:
         artifact = reader_of(path).open_artifact(path, contract)
@@ -103,17 +106,17 @@ def _run(path: Path, contract: SubnetSignature, record: Record | None) -> Judgem
         if all(doubt.code != NOT_RUN for doubt in doubts):
             doubts.append(Doubt(code=NOT_RUN, message=str(error)))
     except VerificationError as error:
-        if record is None or record.runtime or has_samples:
+        if record is None or record.runtime or stored:
             raise
         # The export did not claim that it loads: it may be meant for another machine.
         doubts.append(Doubt(code=NOT_RUN, message=str(error)))
     else:
         ran_in = artifact.runtime
-        if record and has_samples:
+        if record and stored:
             from remodeler.backends.folder.samples import replay_samples
 
             replay = replay_samples(
-                samples, contract, runtime, record.tolerance, artifact.precision
+                path.with_name(stored[0]), contract, runtime, record.tolerance, artifact.precision
             )
             notes.append(f"{counted(len(replay.sizes), 'stored sample')} agreed in {ran_in}")
             if any(doubt.code == NOT_RUN for doubt in doubts):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +30,7 @@ class Contents:
 
     folder: Path
     contracts: Mapping[str, SubnetSignature] | None
-    records: Mapping[str, Record] | None
+    records: Sequence[Record] | None
 
     @classmethod
     def read(cls, folder: Path) -> Contents:
@@ -48,7 +48,7 @@ class Contents:
         if name in (CONTRACT, EVIDENCE):
             return (self.contracts if name == CONTRACT else self.records) is not None
         artifact = name.removesuffix(WEIGHTS)
-        for record in (self.records or {}).values():
+        for record in self.records or ():
             if name in record.hashes or artifact == record.file:
                 return record.hashes.get(name) == file_hash(self.folder / name)
         return self._unrecorded_subnet(artifact) is not None
@@ -56,9 +56,13 @@ class Contents:
     def artifacts(self) -> Iterator[tuple[Path, str]]:
         """Each that an export left here, with its subnet."""
         for path in sorted(self.folder.iterdir()):
-            record = (self.records or {}).get(path.name)
-            if subnet := record.subnet if record else self._unrecorded_subnet(path.name):
+            recorded = [record.subnet for record in self.records or () if record.file == path.name]
+            for subnet in recorded or filter(None, [self._unrecorded_subnet(path.name)]):
                 yield path, subnet
+
+    def record_of(self, path: Path, subnet: str) -> Record | None:
+        own = (r for r in self.records or () if (r.file, r.subnet) == (path.name, subnet))
+        return next(own, None)
 
     def _unrecorded_subnet(self, name: str) -> str | None:
         """The first release wrote no records, and no contract into an NNEF archive."""
@@ -81,12 +85,12 @@ class Contents:
             return f"there is no subnet {quoted(subnet)} in it"
         # Only a format that cannot spell a name has another for it.
         due = contracts[subnet], _without_artifact_names(contracts[subnet])
-        record = (self.records or {}).get(path.name)
+        record = self.record_of(path, subnet)
         recorded = record.contract_sha256 if record else None
         if recorded in {contract_hash(each) for each in due}:
             return None
         try:
-            own = own_contract(path)
+            own = own_contract(path, subnet)
         except RemodelerError:  # `verify` tells what keeps it from being read
             own = None
         if own is None and recorded:

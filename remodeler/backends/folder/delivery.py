@@ -54,42 +54,70 @@ class Delivery:
             earlier = (contents.contracts or {}).values() if self.passed_over else ()
             contracts = {each.name: each for each in merged(earlier, signatures)}
             others = [each for each in contents.artifacts() if each[0].name not in written]
-            faults = {path: contents.mismatch(path, subnet, contracts) for path, subnet in others}
+            faults = {each: contents.mismatch(*each, contracts) for each in others}
             judge(
                 [
                     f"{path}, from an earlier export, no longer matches {CONTRACT} ({fault}): "
                     "export it again, or remove it"
-                    for path, fault in faults.items()
+                    for (path, _), fault in faults.items()
                     if fault
                 ]
             )
-            old = contents.records or {}
-            kept = [old[path.name] for path, _ in others if path.name in old]
+            old = filter(None, (contents.record_of(*each) for each in others))
+            kept = [self._beside(record, staging, records, contents) for record in old]
             was = contents.contracts or {}
             kept += [
                 late_record(path, was[subnet])
                 for path, subnet in others
-                if faults[path]
-                and path.name not in old
+                if faults[path, subnet]
+                and not contents.record_of(path, subnet)
                 and not contents.mismatch(path, subnet, was)
             ]
-            replaced = [old[name] for name in written if name in old]
-            outdated = self._outdated(contents, replaced, written)
+            replaced = [record for record in contents.records or () if record.file in written]
+            needed = written.union(*(record.hashes for record in kept))
+            outdated = self._outdated(contents, replaced, needed)
             write_text(staging / CONTRACT, signatures_text(contracts.values()))
             write_text(staging / EVIDENCE, evidence_text([*kept, *records]))
             put_in_place(staging, self.folder)
             for path in outdated:
                 path.unlink()
 
+    def _beside(
+        self, record: Record, staging: Path, new: Iterable[Record], contents: Contents
+    ) -> Record:
+        """The record of a variant that stays, while the weights that it shares are replaced."""
+        hashes = {name: text for each in new for name, text in each.companions.items()}
+        companions = dict(record.companions)
+        for name in companions.keys() & hashes.keys():
+            if (self.folder / name).is_file() and contents.is_ours(name):
+                if not _begins_with(staging / name, self.folder / name):
+                    raise RemodelerError(
+                        f"another export has changed {self.folder / name}, which {record.file} "
+                        "needs: export again"
+                    )
+                companions[name] = hashes[name]
+            else:  # it would run, on other weights than its own
+                raise RemodelerError(
+                    f"{self.folder / record.file} needs {name} as that was, and it is gone or has "
+                    "changed: export that variant too, or remove it"
+                )
+        return record.model_copy(update={"companions": companions})
+
     def _outdated(
-        self, contents: Contents, replaced: Iterable[Record], written: Collection[str]
+        self, contents: Contents, replaced: Iterable[Record], needed: Collection[str]
     ) -> list[Path]:
-        """The weights and samples of a replaced artifact, where the new one has none."""
+        """The weights and samples of a replaced artifact, that none needs any more."""
         sources = set(map(os.path.realpath, self.sources))
-        names = (name for record in replaced for name in record.companions if name not in written)
+        names = {name for record in replaced for name in record.companions if name not in needed}
         return [
             path
             for path in map(self.folder.joinpath, names)
             if path.is_file() and os.path.realpath(path) not in sources
             if contents.is_ours(path.name)
         ]
+
+
+def _begins_with(path: Path, start: Path) -> bool:
+    with path.open("rb") as whole, start.open("rb") as part:
+        chunks = iter(lambda: part.read(1 << 20), b"")
+        return all(whole.read(len(chunk)) == chunk for chunk in chunks)

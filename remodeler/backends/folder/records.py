@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -19,6 +20,7 @@ CONTRACT = "contract.json"
 EVIDENCE = "verification.json"
 # What an artifact's name is followed by in its companions'.
 WEIGHTS = ".data"
+STATES = ".states.npz"
 SAMPLES = ".samples.npz"
 
 NO_RECORD = Doubt(
@@ -26,19 +28,24 @@ NO_RECORD = Doubt(
 )
 
 
-def record_of(result: Exported, tolerance: float | None) -> Record:
-    """For an artifact that lies alone with its companions, whose names begin with its own."""
+def records_of(results: Iterable[Exported], tolerance: float | None) -> list[Record]:
+    hash_of = cache(file_hash)  # variants share files
+    return [_record_of(result, tolerance, hash_of) for result in results]
+
+
+def _record_of(result: Exported, tolerance: float | None, hash_of: Callable[[Path], str]) -> Record:
     path, verification = result.path, result.verification
     shown = {"runtime", "sizes", "largest_error", "doubts"}
     return Record(
         file=path.name,
         subnet=result.signature.name,
-        sha256=file_hash(path),
+        function=result.function,
+        sha256=hash_of(path),
         status=verification.status if verification else "skipped",
         **(verification.model_dump(include=shown) if verification else {}),
         tolerance=tolerance,
         contract_sha256=contract_hash(result.signature),
-        companions={each.name: file_hash(each) for each in companions_of(path)},
+        companions={each.name: hash_of(each) for each in result.companions},
     )
 
 
@@ -58,6 +65,7 @@ def late_record(path: Path, contract: SubnetSignature) -> Record:
 
 
 def companions_of(path: Path) -> list[Path]:
+    """For an artifact that lies alone with them. Their names begin with its own."""
     return sorted(each for each in path.parent.iterdir() if each.name.startswith(f"{path.name}."))
 
 
@@ -82,8 +90,7 @@ def evidence_text(records: Iterable[Record]) -> str:
     return evidence.model_dump_json(indent=2) + "\n"
 
 
-def read_records(path: Path) -> dict[str, Record]:
-    """By file name."""
+def read_records(path: Path) -> list[Record]:
     try:
         evidence = Evidence.model_validate(json.loads(path.read_bytes()))
     except OSError as error:
@@ -100,4 +107,4 @@ def read_records(path: Path) -> dict[str, Record]:
         raise RemodelerError(f"{path} is damaged: {cause}") from None
     except (ValueError, RecursionError) as error:
         raise RemodelerError(f"{path} is damaged: it is not JSON ({error})") from None
-    return {record.file: record for record in evidence.artifacts}
+    return list(evidence.artifacts)

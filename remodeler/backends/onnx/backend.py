@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from remodeler.backends.backend import Route, is_torch
 from remodeler.backends.onnx.finishing import finished
 from remodeler.backends.onnx.from_onnx import onnx_routes
+from remodeler.backends.onnx.sharing import OneDataFile
+from remodeler.backends.sharing import Family, Sharing
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
@@ -27,3 +29,7 @@ def routes(source: Source, plan: SubnetPlan, options: OnnxOptions) -> Iterator[R
         f"subnet {quoted(plan.raw.name)} cannot be exported: its provider's `load` gave a "
         f"{type(source).__name__}, and not what one of the built-in providers gives"
     )
+
+
+def sharing(family: Family, options: OnnxOptions) -> Sharing:
+    return OneDataFile(family)

@@ -7,7 +7,7 @@ from math import inf
 
 from remodeler.backends.profiles.profile import Profile
 from remodeler.contracts.contract import Contract
-from remodeler.contracts.extents import beyond_spans, span
+from remodeler.contracts.extents import Span, beyond_spans, span
 from remodeler.dims import symbols_of
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
@@ -20,6 +20,11 @@ def model_config(signature: SubnetSignature, batch_symbols: Collection[str]) -> 
     tensors = (*signature.inputs, *signature.outputs)
     batch = leading_symbol([tensor.shape for tensor in tensors])
     obstacle = _why_unbatched(contract, batch, batch_symbols)
+    fed = {*signature.states, *signature.states.values()}
+    if batch and any(len(tensor.shape) == 1 for tensor in tensors if tensor.name in fed):
+        obstacle = (
+            obstacle or "a state has no axis but the batch, and Triton cannot reshape a state"
+        )
     most = int(contract.ranges[batch].greatest) if batch and not obstacle else 0
     lines = [
         f"name: {_string(signature.name)}",
@@ -27,10 +32,14 @@ def model_config(signature: SubnetSignature, batch_symbols: Collection[str]) -> 
         f"max_batch_size: {most}",
     ]
     for side, listed in (("input", signature.inputs), ("output", signature.outputs)):
-        for tensor in listed:
+        for tensor in (tensor for tensor in listed if tensor.name not in fed):
             fields = _fields(contract, tensor, is_batched=most > 0)
             lines += [f"{side} {{", *(f"  {field}" for field in fields), "}"]
     notes = [f"`max_batch_size` is 0, since {obstacle}"] if obstacle else []
+    if signature.states:
+        states = (f"  {line}" for line in _state_lines(contract, is_batched=most > 0))
+        lines += ["sequence_batching {", *states, "}"]
+        notes += _state_notes(signature)
     limited = [
         name
         for name, sizes in contract.ranges.items()
@@ -80,6 +89,42 @@ def _fields(contract: Contract, tensor: TensorSignature, *, is_batched: bool) ->
     # With no batch, Triton refuses an empty reshape; its onnxruntime backend takes [1] as a scalar.
     if is_batched and not dims:
         yield "reshape: { shape: [] }"
+
+
+def _state_lines(contract: Contract, *, is_batched: bool) -> Iterator[str]:
+    """Triton keeps these between the requests of a sequence, and callers never see them."""
+    signature = contract.signature
+    for slot, tensor in enumerate(signature.inputs):
+        if output := signature.states.get(tensor.name):
+            spans = [span(contract, dim) for dim in tensor.shape[is_batched:]] or [Span(1, 1)]
+            kind, is_stored = DATA_TYPES[tensor.dtype], tensor.name in signature.stored_states
+            first = f'data_file: "input_{slot}"' if is_stored else "zero_data: true"
+            yield from (
+                "state {",
+                f"  input_name: {_string(tensor.name)}",
+                f"  output_name: {_string(output)}",
+                f"  data_type: {kind}",
+                f"  dims: {[least if least == greatest else -1 for least, greatest in spans]}",
+                "  initial_state {",
+                f"    name: {_string(tensor.name)}",
+                f"    data_type: {kind}",
+                f"    dims: {[least for least, _ in spans]}",
+                f"    {first}",
+                "  }",
+                "}",
+            )
+
+
+def _state_notes(signature: SubnetSignature) -> Iterator[str]:
+    for slot, tensor in enumerate(signature.inputs):
+        if tensor.name in signature.states and tensor.name in signature.stored_states:
+            yield (
+                f"write the first value of {quoted(tensor.name)} into the model's folder: "
+                f"numpy.load({f'{signature.name}.onnx.states.npz'!r})[{tensor.name!r}]"
+                f".tofile('initial_state/input_{slot}')"
+            )
+    if "." in signature.name:
+        yield "each variant is a model of its own in Triton, which hands no state between models"
 
 
 def _string(text: str) -> str:

@@ -52,6 +52,11 @@ class OnnxProvider(SourceProvider["RemodeledGraph"]):
     def edited(self, subnet: OnnxSource, edits: SourceEdits) -> OnnxSource:
         from remodeler.providers.onnx.edited import EditedSource
 
+        if edits.state:
+            raise RemodelerError(
+                f"`source.state` is for a PyTorch module, and {quoted(subnet.name)} is an ONNX "
+                "file, which keeps nothing between calls: pair its tensors with `states`"
+            )
         return EditedSource(subnet.name, subnet.path, edits)
 
     def inner_tensors(self, subnet: OnnxSource) -> Iterable[InnerTensor]:

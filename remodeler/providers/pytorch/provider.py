@@ -41,9 +41,12 @@ class TorchProvider(SourceProvider["RemodeledModule"]):
         return {name: _source(name, subnet) for name, subnet in named.items()}
 
     def edited(self, subnet: TorchSource, edits: SourceEdits) -> TorchSource:
+        from remodeler.providers.pytorch.lifting import LiftedSource
         from remodeler.providers.pytorch.submodules import TappedSource, unedited
 
-        return TappedSource(unedited(subnet), edits)
+        plain, others = unedited(subnet), edits.model_copy(update={"state": ()}).or_none()
+        inner = TappedSource(plain, others) if others else plain
+        return LiftedSource(plain, inner, edits) if edits.state else inner
 
     def inner_tensors(self, subnet: TorchSource) -> Iterable[InnerTensor]:
         from remodeler.providers.pytorch.submodules import inner_tensors, unedited

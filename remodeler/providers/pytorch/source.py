@@ -24,7 +24,7 @@ from remodeler.providers.pytorch.following import following_sizes
 from remodeler.providers.pytorch.noise import FixedDraws
 from remodeler.providers.pytorch.runnable import Runnable
 from remodeler.providers.pytorch.running import FlatModule, call_within
-from remodeler.providers.pytorch.state import Agree, state_that_is_read
+from remodeler.providers.pytorch.state import Agree, held_tensors, state_that_is_read
 
 _log = logging.getLogger(__name__)
 
@@ -89,6 +89,10 @@ class TorchSource(Runnable):
             return [to_array(tensor) for _, tensor in self.called(self.tensors(arrays))]
 
         return state_that_is_read(self.module, run, calls, agree)
+
+    def liftable(self, names: Sequence[str]) -> list[str]:
+        """What `source.state` must list to lift these; nothing, if one is no buffer."""
+        return list(names) if held_tensors(self.module).keys() >= set(names) else []
 
     def with_fixed_draws(self, folder: Folder) -> TorchSource:
         twin = copy.copy(self)

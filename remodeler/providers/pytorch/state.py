@@ -11,6 +11,7 @@ import torch
 from remodeler.appliers.examples import Array
 from remodeler.providers.pytorch.running import restored
 from remodeler.providers.pytorch.snapshot import Snapshot
+from remodeler.torch_internals import own_tables
 
 # A counter is set to these, which take it past any limit, and to a multiple of any usual period.
 _COUNTS = (*range(2, 6), 2**10 * 3**3 * 5**6 - 1, 2**10 * 3**3 * 5**6, 720720 - 1, 720720)
@@ -53,6 +54,18 @@ def state_that_is_read(
                 if not is_as_new(*fresh[0]):
                     return [name]
     return []
+
+
+def held_tensors(module: torch.nn.Module) -> dict[str, tuple[Any, str]]:
+    """Its buffers and plain tensors, by path: the table that holds each, and its key there."""
+    return {
+        f"{path}.{key}" if path else key: (table, key)
+        for path, each in module.named_modules()
+        if not isinstance(each, torch.jit.ScriptModule)
+        for table in (*own_tables(each), vars(each))
+        for key, value in table.items()
+        if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter)
+    }
 
 
 def _far_states(holder: Any, key: Any) -> Iterator[None]:

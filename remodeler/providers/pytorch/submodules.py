@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from remodeler.appliers.examples import Array
 from remodeler.appliers.pytorch.call import signature_of
 from remodeler.appliers.pytorch.nesting import flat_outputs, tensors_in
 from remodeler.appliers.pytorch.tensors import dtype_name, to_array
@@ -19,7 +20,9 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import nearest_advice, quoted
 from remodeler.providers.editing import InnerTensor
+from remodeler.providers.pytorch.lifting import LiftedSource
 from remodeler.providers.pytorch.source import TorchSource
+from remodeler.providers.pytorch.state import Agree
 
 _Calls = dict[str, list[list[tuple[str, torch.Tensor]]]]  # each call's tensors, by path
 
@@ -65,7 +68,7 @@ def inner_tensors(source: TorchSource) -> Iterator[InnerTensor]:
 
 
 def unedited(source: TorchSource) -> TorchSource:
-    return source.plain if isinstance(source, TappedSource) else source
+    return source.plain if isinstance(source, TappedSource | LiftedSource) else source
 
 
 class TappedSource(TorchSource):
@@ -101,6 +104,12 @@ class TappedSource(TorchSource):
     @cached_property
     def signature(self) -> SubnetSignature:
         return super().signature.model_copy(update={"source": self.edits})
+
+    def lasting_state(self, calls: Sequence[Sequence[Array]], agree: Agree) -> list[str]:
+        return self.plain.lasting_state(calls, agree)
+
+    def liftable(self, names: Sequence[str]) -> list[str]:
+        return self.plain.liftable(names)
 
 
 def _tapped(module: torch.nn.Module, paths: Sequence[str]) -> torch.nn.Module:

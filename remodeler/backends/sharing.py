@@ -1,0 +1,34 @@
+"""How the artifacts of one subnet's variants come to hold their weights once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from remodeler.backends.backend import Route
+from remodeler.backends.folder.contents import Contents
+from remodeler.model.report import Exported
+
+
+@dataclass(frozen=True)
+class Family:
+    """The variants of a subnet that one export writes."""
+
+    subnet: str
+    names: Sequence[str]  # each is `subnet.variant`
+    is_whole: bool  # whether `--subnet` has left none out
+    staging: Path
+    earlier: Contents  # of the folder that they will go to
+
+
+class Sharing:
+    """This shares nothing. A back end that can has a `sharing(family, options)` of its own."""
+
+    def route(self, route: Route) -> Route:
+        """The route, writing its artifact as that will be delivered."""
+        return route
+
+    def finish(self, results: list[Exported]) -> list[Exported]:
+        """Once all are written and verified."""
+        return results
