@@ -46,7 +46,10 @@ def evaluated(step: Step, known: Knowledge) -> Sequence[str] | None:
         names.append(
             known.add(TensorProto(data_type=tensor.dtype, dims=array.shape, raw_data=raw), name)
         )
-        known.has_news |= array.size <= MAX_COMPUTED or tensor.shape != array.shape
+        known.has_new_shapes |= tensor.shape != array.shape
+        was_known = all(isinstance(each, int | float) for each in tensor.elements or [None])
+        if array.size <= MAX_COMPUTED and not was_known:
+            known.new_values.add(names[-1])
     return names
 
 

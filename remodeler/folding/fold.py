@@ -13,7 +13,7 @@ from remodeler.folding.evaluation import LARGEST_RESULT
 from remodeler.folding.knowledge import Computed, Knowledge
 from remodeler.folding.tidying import prune, separate_names
 from remodeler.folding.walk import Walk
-from remodeler.model.signature import SubnetSignature
+from remodeler.model.signature import SubnetSignature, symbols_in
 from remodeler.model.spelling import counted, listing
 from remodeler.onnxfile.initializers import PLAIN_INITIALIZERS, freeze_initializers
 from remodeler.onnxfile.protos import GraphProto, ModelProto, NodeProto, TensorProto
@@ -62,8 +62,22 @@ def fold(model: ModelProto, shapes: Mapping[str, Sequence[Dim]], ranges: Ranges)
         known = Knowledge(graph, inference, opset, computed)
         Walk(known).graph(Body(graph, ordered_steps(graph.node)), ChainMap())
         prune(graph)
-        if not (known.has_news and any(n.op_type in {*_SIZE_OPS, "If"} for n in _nodes(graph))):
+        nodes = _nodes(graph)
+        has_news = known.has_new_shapes or any(_may_tell_more(node, known) for node in nodes)
+        if not (has_news and any(node.op_type in _SIZE_OPS for node in nodes)):
             break
+
+
+def _may_tell_more(node: NodeProto, known: Knowledge) -> bool:
+    """Whether a value that is new to inference decides a shape, or a tensor that it follows."""
+    if known.new_values.isdisjoint(node.input):
+        return False
+    others = [known.tensor(name) for name in node.input if name and name not in known.new_values]
+    shape = known.shape(node.output[0])
+    if shape is None or all(tensor and tensor.elements is not None for tensor in others):
+        return True
+    given = symbols_in(known.shape(name) or () for name in node.input)
+    return not set(symbols_in([shape])).issubset(given)
 
 
 def _nodes(main: GraphProto) -> list[NodeProto]:

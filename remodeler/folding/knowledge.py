@@ -44,7 +44,8 @@ class Knowledge:
         self.values.update(inference.inputs)
         self.stored: dict[str, TensorProto] = {}  # all constants, weights included
         self.makers: dict[str, Step] = {}  # of the nodes that stay, so far
-        self.has_news = False  # whether another round would know more
+        # What inference did not know, and so may make more of in another round:
+        self.has_new_shapes, self.new_values = False, set[str]()
         self._checking = {constraint.node for constraint in inference.constraints}
         self._by_content: dict[Hashable, str] = {}
 

@@ -80,7 +80,7 @@ class Walk:
         test = self.known.numbers(step.inputs[0]) if step.op_type == "If" else None
         if not test:
             return None
-        self.known.has_news = True
+        self.known.has_new_shapes = True
         return step.bodies["then_branch" if test[0] else "else_branch"]
 
     def _replacement(self, step: Step, seen: Seen) -> Sequence[str] | None:
