@@ -6,6 +6,7 @@ import torch
 
 import remodeler as rm
 from corpus import nemo_models as building
+from remodeler.schema.pairing import likely_states
 from tests.ir.running import assert_same, noise
 from tests.providers.nemo.running import TARGETS, runners
 from tests.support import shapes
@@ -49,7 +50,14 @@ def own_stream(model, features):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_it_streams_as_nemo_does(tmp_path, model, encoder, target):
-    (result,) = rm.export(encoder, to=target, output=tmp_path)
+    (raw,) = rm.NemoProvider().discover_signatures(encoder)
+    registry = {"encoder": {"states": likely_states(raw)}}
+    (result,) = rm.export(encoder, registry, to=target, output=tmp_path)
+    contract = result.signature
+    assert list(contract.states.items()) == [
+        (a.name, b.name) for a, b in zip(contract.inputs[2:], contract.outputs[2:], strict=True)
+    ]
+    assert any("fed back over" in note for note in result.verification.notes)
     run = runners([result])["encoder"]
     features = noise(1, building.FEATURES, 5 * CHUNK + 11)
     padded = np.pad(features, [(0, 0), (0, 0), (BEFORE, 0)])

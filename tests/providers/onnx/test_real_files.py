@@ -1,9 +1,11 @@
 import shutil
 
 import numpy as np
+import onnxruntime
 import pytest
 import yaml
 
+import remodeler as rm
 from corpus.real_models import fetch
 from tests.providers.onnx.graphs import remodeled, run
 from tests.support import ROOT, cli, shapes
@@ -79,3 +81,32 @@ def test_other_files_verify_unaided(tmp_path, name):
 )
 def test_probe(name, symbol, found):
     assert yaml.safe_load(cli("probe", fetch(name)).stdout)["model"]["symbols"][symbol] == found
+
+
+def test_silero_vad_streams_through_its_state_at_two_rates(tmp_path):
+    rates = {"wide": (16000, 576), "narrow": (8000, 288)}
+    variants = {
+        name: {"inputs": {"sr": {"constant": rate}}, "eval_symbols": {"INPUT__DIM1": size}}
+        for name, (rate, size) in rates.items()
+    }
+    block = {
+        "renamed_symbols": {"BATCH": ["INPUT__BATCH", "STATE__DIM1"]},
+        "eval_symbols": {"BATCH": 1},
+        "states": {"state": "stateN"},
+        "variants": variants,
+    }
+    results = rm.export(fetch("silero-vad"), {"model": block}, to="onnx", output=tmp_path)
+    original = onnxruntime.InferenceSession(fetch("silero-vad"))
+    time = np.arange(576 * 60, dtype="f")
+    signal = np.sin(time / 20 + 3 * np.sin(time / 300)) * np.sin(time / 2000) ** 2
+    for result, (rate, size) in zip(results, rates.values(), strict=True):
+        assert any("fed back over" in note for note in result.verification.notes)
+        session = onnxruntime.InferenceSession(result.path)
+        ours = theirs = np.zeros((2, 1, 128), "f")
+        for chunk in signal.reshape(-1, 1, size):
+            speech, ours = session.run(None, {"input": chunk, "state": ours})
+            due, theirs = original.run(
+                None, {"input": chunk, "state": theirs, "sr": np.array(rate)}
+            )
+            np.testing.assert_allclose(speech, due, atol=1e-5)
+    assert (tmp_path / "model.data").stat().st_size < 1.1 * fetch("silero-vad").stat().st_size

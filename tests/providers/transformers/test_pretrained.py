@@ -59,3 +59,20 @@ def test_a_pretrained_model_exports_and_verifies(tmp_path, name, input, logits):
     (result,) = rm.export(f"hf:{name}", to="onnx", output=tmp_path)
     assert list(map(str, (*result.signature.inputs, *result.signature.outputs))) == [input, logits]
     assert len(result.verification.sizes) >= 3
+
+
+def test_smollm2_answers_from_two_static_graphs(tmp_path, monkeypatch):
+    from transformers import AutoModelForCausalLM
+
+    exported, answer = run_commands("docs/variants.md", tmp_path).values()
+    assert "starting from those of `model.prefill`" in exported and "Paris" in answer
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["chat.py", "Name three rivers of Europe, in one sentence."])
+    script = runpy.run_path("chat.py")
+    prompt, tokens = script["prompt"], script["tokens"]
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    (own,) = model.generate(torch.tensor([prompt]), do_sample=False, max_length=256)
+    assert len(prompt) > 32 and tokens == own[len(prompt) :].tolist()
+    written = sum(path.stat().st_size for path in (tmp_path / "out").iterdir())
+    assert written < 1.1 * sum(weight.nbytes for weight in model.parameters())
