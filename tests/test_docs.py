@@ -9,7 +9,7 @@ import remodeler as rm
 from tests.support import FIXTURES, ROOT, cli
 from tests.walkthrough import run_commands
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def block(page, language):
@@ -48,3 +48,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)$", target.read_text(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles}
+
+
+def test_the_paths_in_the_contributors_guide_exist():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "CONTRIBUTING.md").read_text())
+    assert len(paths) > 20
+    assert [
+        p for p in paths if not ((ROOT / p).exists() or (ROOT / "remodeler" / p).exists())
+    ] == []

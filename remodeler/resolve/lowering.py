@@ -20,7 +20,7 @@ from remodeler.model.steps import (
     Transpose,
     inverse,
 )
-from remodeler.model.transforms import Normalization, Span
+from remodeler.model.transforms import Normalization, Selection, Span
 from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput, ResolvedTensor
 
 
@@ -48,14 +48,12 @@ def input_steps(tensor: ResolvedInput) -> Iterator[Step]:
 def output_steps(tensor: ResolvedOutput) -> Iterator[Step]:
     """From the model to the caller: `select`, `postprocess`, the axes, then `dtype`."""
     left, dtype = list(range(tensor.rank)), tensor.inner.dtype
-    for axis, each in tensor.selections.items():
-        size = tensor.inner.without_claims().shape[axis]
-        if not isinstance(each, Span):
-            is_static = isinstance(each, int) and isinstance(size, int) and size > 0
-            yield Pick(left.index(axis), each % (size or 1) if is_static else each)
-            left.remove(axis)
-        elif size is None or tensor.shape[axis] != size:
+    for axis, each in _selections(tensor):
+        if isinstance(each, Span):
             yield Slice(left.index(axis), each.start, each.stop, tensor.shape[axis])
+        else:
+            yield Pick(left.index(axis), each)
+            left.remove(axis)
     if tensor.postprocess:
         function, axis = tensor.postprocess
         yield Apply(function, left.index(axis) if axis >= 0 else 0, len(left))
@@ -73,7 +71,7 @@ def recorded(tensor: ResolvedTensor) -> dict[str, Any]:
         layout = "".join("1" if axis is None else letters[axis] for axis in tensor.order)
         facts |= {"layout": layout, "model_layout": letters if letters != layout else None}
     if isinstance(tensor, ResolvedOutput):
-        facts |= {"select": FrozenDict(tensor.selections), "postprocess": tensor.postprocess}
+        facts |= {"select": FrozenDict(_selections(tensor)), "postprocess": tensor.postprocess}
     if isinstance(tensor, ResolvedInput):
         if color := tensor.rules.color:
             given = color.boundary or color.model
@@ -82,6 +80,18 @@ def recorded(tensor: ResolvedTensor) -> dict[str, Any]:
             facts["channel_axis"] = tensor.order.index(tensor.channel_axis)
         facts["normalize"] = tensor.rules.normalize
     return facts
+
+
+def _selections(tensor: ResolvedOutput) -> Iterator[tuple[int, Selection]]:
+    """Those that leave something out, each in one spelling."""
+    for axis, each in tensor.selections.items():
+        size = tensor.inner.without_claims().shape[axis]
+        if isinstance(each, int) and isinstance(size, int):
+            yield axis, each % (size or 1)
+        elif not isinstance(each, Span):
+            yield axis, each
+        elif size is None or tensor.shape[axis] != size:
+            yield axis, Span(each.start or None, each.stop)
 
 
 def _axes(tensor: ResolvedTensor, left: list[int]) -> Iterator[Step]:

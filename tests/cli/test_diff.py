@@ -185,3 +185,54 @@ def test_an_artifact_name_that_moves_breaks():
 
     found = changes_between(spelt("x_1", None), spelt("x_2", None))
     assert [(change.code, change.breaking) for change in found] == [("artifact-name-changed", True)]
+
+
+IMAGES = [signature("x: [3, N, N], z: [3, 1, 4]", "y: [N, 4, 4]")]
+
+
+@pytest.mark.parametrize(
+    ("side", "old", "new", "found"),
+    [
+        ("x", "", "layout: chw", [("layout-changed", False)]),
+        ("x", "layout: chw", "layout: abc", [("layout-changed", False)]),
+        ("x", "", "layout: chw -> cwh", [("layout-changed", True)]),
+        ("x", "layout: chw", "layout: cwh", [("layout-changed", True)]),
+        ("x", "layout: CHW->HWC", "layout: c h w -> h w c", []),
+        ("x", "", "color: rgb", [("color-changed", False)]),
+        ("x", "", "color: rgb -> bgr", [("color-changed", True)]),
+        ("x", "color: rgb", "color: bgr", [("color-changed", True)]),
+        ("x", "", "normalize: {divide_by: 255}", [("normalize-changed", True)]),
+        (
+            "x",
+            "normalize: {mean: [1, 2, 3]}",
+            "normalize: {mean: [1, 3, 2]}",
+            [("normalize-changed", True)],
+        ),
+        (
+            "x",
+            "normalize: {divide_by: 255}",
+            "normalize: {std: 255}",
+            [("normalize-changed", False)],
+        ),
+        ("y", "postprocess: softmax", "postprocess: log_softmax", [("postprocess-changed", True)]),
+        ("y", "postprocess: softmax", "postprocess: {softmax: 1}", [("postprocess-changed", True)]),
+        ("y", "postprocess: softmax", "postprocess: {softmax: 2}", []),
+        ("y", "select: {1: 0}", "select: {2: 0}", [("select-changed", True)]),
+        ("y", "select: {0: 0}", "select: {0: -1}", [("select-changed", True)]),
+        ("y", "select: {1: 3}", "select: {-2: -1}", []),
+        ("y", "select: {1: ':2'}", "select: {1: '0:2'}", []),
+        ("y", "", "select: {1: ':'}", []),
+    ],
+)
+def test_other_values_in_the_same_shape(side, old, new, found):
+    def stored(keys):
+        block = f"{'inputs' if side == 'x' else 'outputs'}: {{{side}: {{{keys}}}}}"
+        final = rm.remodel_signatures(IMAGES, rm.Stage.FINAL, plan(f"net: {{{block}}}"))
+        return parse_signatures(Source(signatures_text(final)))
+
+    assert [(c.code, c.breaking) for c in changes_between(stored(old), stored(new))] == found
+
+
+def test_only_metadata_that_is_removed_breaks():
+    old, new = contract("{metadata: {a: 1, b: 2}}"), contract("{metadata: {a: 2, c: 3}}")
+    assert [change.breaking for change in changes_between(old, new)] == [False, True, False]
