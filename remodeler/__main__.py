@@ -9,7 +9,9 @@ import sys
 def run() -> None:
     # Imports make many objects and no garbage. Collecting among them, and among all that is left
     # at exit, would be a tenth of the time that `check` takes.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
+    # pydantic would read the metadata of every installed package, to look for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # torch's tracers warn from C++, past every filter of Python's.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     try:

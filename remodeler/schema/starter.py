@@ -83,8 +83,8 @@ def _subnet_lines(
     yield from block_lines({k: v for k, v in block.items() if k == "source"}, "  ")
     yield "  inputs:" if signature.inputs else "  inputs: {}"
     suggested = set()  # a second length, such as a cache's, measures something else
-    for key, (tensor, *others) in families(signature.inputs, str).items():
-        count = f", {len(others) + 1} inputs" * bool(others)
+    for key, (tensor, *alike) in families(signature.inputs, str).items():
+        count = f", {len(alike) + 1} inputs" * bool(alike)
         yield f"{key_line(key, '    ')}  # {tensor.dtype}{count}"
         yield from block_lines(block["inputs"][key], "      ")
         for name, value in suggestions.get(key, {}).items():

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -14,9 +14,6 @@ from remodeler.model.errors import RemodelerError
 from remodeler.model.frozen import Frozen
 from remodeler.model.spelling import listing, quoted
 from remodeler.targets.coreml_platform import Platform, platform
-
-if TYPE_CHECKING:
-    from remodeler.targets.rules.boundary import Boundary
 
 _LONGEST_PULSE = 2**22
 
@@ -47,8 +44,8 @@ class Options(Frozen):
                         f"there is no {flag.noun} {quoted(word)}; there are {known}"
                     )
 
-    def check_model(self, boundaries: Sequence[Boundary]) -> None:
-        """Raises for an option that suits none of the subnets."""
+    def check_model(self, symbols: Collection[str]) -> None:
+        """Raises for an option that suits none of the subnets, whose symbols these are."""
 
     def check_export(self, verify: bool) -> None:
         """Raises for an option that this export could not honour."""
@@ -106,13 +103,12 @@ class NnefOptions(Options):
         Flag("also verify that tract can stream it along SYMBOL, N at a time.", "SYMBOL=N"),
     ] = None
 
-    def check_model(self, boundaries: Sequence[Boundary]) -> None:
+    def check_model(self, symbols: Collection[str]) -> None:
         if self.pulse is None:
             return
         symbol = Pulse.parse(self.pulse).symbol
-        known = sorted({name for each in boundaries for name in each.contract.ranges})
-        is_sure = all(each.scope.signature and each.is_sure(()) for each in boundaries)
-        if is_sure and symbol not in known:
+        known = sorted(symbols)
+        if symbol not in known:
             others = f"there are {listing(known)}" if known else "all their sizes are fixed"
             raise RemodelerError(f"no input has an axis {quoted(symbol)} to pulse along; {others}")
 

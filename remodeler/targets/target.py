@@ -53,7 +53,8 @@ class Target(NamedTuple):
         from remodeler.targets.rules.common import unfit_file_names
 
         boundaries = list(map(Boundary, subjects))
-        options.check_model(boundaries)
+        if all(each.scope.signature and each.is_sure(()) for each in boundaries):
+            options.check_model({name for each in boundaries for name in each.contract.ranges})
         if self.format:
             yield from unfit_file_names([subject.scope.full_name for subject in subjects])
         for boundary in boundaries if self.rules else ():
