@@ -33,7 +33,7 @@ def state_sizes(program: ExportedProgram, contract: Contract) -> None:
             elif least != greatest:
                 raise VerificationError(
                     f"axis {axis} of {quoted(tensor.name)} is frozen at {dim}={size}, as by "
-                    "`int()` or `len()` of a size, or by `nn.RNN`; pin it with `eval_symbols`"
+                    "a Python loop over it, or by `nn.RNN`; pin it with `eval_symbols`"
                 )
     program.range_constraints.update(spans)
     names = program.module_call_graph[0].signature.forward_arg_names

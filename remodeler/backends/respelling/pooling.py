@@ -55,6 +55,7 @@ def _by_masks(reduce: Callable[..., Tensor], input: Tensor, axis: int, count: in
     start, stop = _window(torch.arange(count, device=input.device), input.shape[axis], count)
     inside = torch.logical_and(places >= start[:, None], places < stop[:, None])
     rows = input.transpose(axis, -1).unsqueeze(-2)
+    pooled: Tensor
     if reduce is torch.mean:
         pooled = torch.where(inside, rows, 0.0).sum(-1) / (stop - start)
     else:

@@ -86,6 +86,11 @@ def test_a_recurrent_net_keeps_its_length(kind, tmp_path):
         torch.testing.assert_close(program.module()(randn(*shape))[0], module(randn(*shape)))
 
 
+def test_a_size_stays_dynamic_through_len(tmp_path):
+    program = export(Lambda(lambda x: x / len(x)), randn(3), {"x": {0: "T"}}, "{}", tmp_path)
+    torch.testing.assert_close(program.module()(randn(7))[0], randn(7) / 7)
+
+
 def test_max_pooling_keeps_its_length(tmp_path):
     module = nn.MaxPool1d(3, 2, padding=1, ceil_mode=True)
     program = export(
@@ -96,7 +101,7 @@ def test_max_pooling_keeps_its_length(tmp_path):
 
 @pytest.mark.parametrize(
     ("forward", "told"),
-    [(lambda x: x / len(x), "frozen|T=3"), (lambda x: x if x.shape[0] < 20 else -x, "T=")],
+    [(lambda x: torch.stack(list(x)), "T="), (lambda x: x if x.shape[0] < 20 else -x, "T=")],
 )
 def test_what_the_trace_cannot_follow_is_refused(forward, told, tmp_path):
     with pytest.raises(rm.VerificationError, match=told):
