@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from remodeler.model.dtypes import FLOATS, greatest_count
 from remodeler.model.frozen import FrozenDict
+from remodeler.model.plan import TensorPlan
+from remodeler.model.signature import Fill, TensorSignature
 from remodeler.model.steps import (
     AddAxes,
     Apply,
@@ -18,10 +20,28 @@ from remodeler.model.steps import (
     Slice,
     Step,
     Transpose,
+    dtype_after,
     inverse,
+    shape_after,
 )
 from remodeler.model.transforms import Normalization, Selection, Span
 from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput, ResolvedTensor
+
+
+def input_plan(tensor: ResolvedInput, name: str, slot: int) -> TensorPlan:
+    steps = tuple(input_steps(tensor))
+    outer = _outer(tensor, map(inverse, steps[::-1]), name)
+    return TensorPlan.model_construct(inner=tensor.inner, outer=outer, slot=slot, steps=steps)
+
+
+def output_plan(tensor: ResolvedOutput, name: str, slot: int) -> TensorPlan:
+    steps = tuple(output_steps(tensor))
+    outer = _outer(tensor, steps, name)
+    return TensorPlan.model_construct(inner=tensor.inner, outer=outer, slot=slot, steps=steps)
+
+
+def removed(tensor: ResolvedTensor, fill: Fill | None = None) -> TensorPlan:
+    return TensorPlan.model_construct(inner=tensor.inner, fill=fill)
 
 
 def input_steps(tensor: ResolvedInput) -> Iterator[Step]:
@@ -80,6 +100,18 @@ def recorded(tensor: ResolvedTensor) -> dict[str, Any]:
             facts["channel_axis"] = tensor.order.index(tensor.channel_axis)
         facts["normalize"] = tensor.rules.normalize
     return facts
+
+
+def _outer(tensor: ResolvedTensor, outwards: Iterable[Step], name: str) -> TensorSignature:
+    inner = tensor.inner
+    dtype, shape, proven = inner.dtype, inner.shape, inner.without_claims().shape
+    for step in outwards:
+        dtype = dtype_after(step, dtype)
+        shape, proven = shape_after(step, shape), shape_after(step, proven)
+    claimed = tuple(axis for axis, dim in enumerate(proven) if dim != shape[axis])
+    return TensorSignature.model_construct(
+        name=name, dtype=dtype, shape=shape, claimed=claimed, **recorded(tensor)
+    )
 
 
 def _selections(tensor: ResolvedOutput) -> Iterator[tuple[int, Selection]]:

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from remodeler.contracts.readings import read_sizes
 from remodeler.dims import DimSyntaxError, never_below, symbols_of
 from remodeler.dims.assertion import parse_assertion, respell
 from remodeler.model.frozen import FrozenDict
-from remodeler.model.plan import SizeReading, SubnetPlan, TensorPlan
 from remodeler.model.registry import SubnetRules
-from remodeler.model.signature import Fill, Stage, SubnetSignature, TensorSignature
+from remodeler.model.signature import Fill, Stage, SubnetSignature
 from remodeler.model.sizes import SymbolRange
-from remodeler.model.steps import Step, dtype_after, inverse, shape_after
 from remodeler.resolve.limits import Limits
-from remodeler.resolve.lowering import input_steps, output_steps, recorded
 from remodeler.resolve.scope import Scope
-from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput, ResolvedTensor
+from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput
 from remodeler.resolve.variants import Variant
 
-_plan = TensorPlan.model_construct  # a part that is faulty or unknown would not validate
+if TYPE_CHECKING:  # a plain `check` needs no steps, and starts sooner without them
+    from remodeler.model.plan import SubnetPlan, TensorPlan
 
 
 class Resolved:
@@ -48,30 +47,30 @@ class Resolved:
     @cached_property
     def inputs(self) -> dict[str, TensorPlan]:
         """By their names in the model, in its order."""
+        from remodeler.resolve.lowering import input_plan, removed
+
         scope, plans = self.scope, {}
         slots = {name: slot for slot, name in enumerate(scope.staying)}
         for name in scope.inputs if scope.signature else scope.rules.inputs:
             tensor = self.input(name)
             if name in slots:
-                steps = tuple(input_steps(tensor))
-                outer = _outer(tensor, map(inverse, steps[::-1]), scope.input_names[name])
-                plans[name] = _plan(inner=tensor.inner, outer=outer, slot=slots[name], steps=steps)
+                plans[name] = input_plan(tensor, scope.input_names[name], slots[name])
             else:
-                plans[name] = _plan(inner=tensor.inner, fill=self._fill(name))
+                plans[name] = removed(tensor, self._fill(name))
         return plans
 
     @cached_property
     def outputs(self) -> dict[str, TensorPlan]:
+        from remodeler.resolve.lowering import output_plan, removed
+
         scope, plans = self.scope, {}
         slots = {name: slot for slot, name in enumerate(scope.kept)}
         for name in scope.outputs if scope.signature else scope.kept:
             tensor = self.output(name)
             if name in slots:
-                steps = tuple(output_steps(tensor))
-                outer = _outer(tensor, steps, scope.output_names[name])
-                plans[name] = _plan(inner=tensor.inner, outer=outer, slot=slots[name], steps=steps)
+                plans[name] = output_plan(tensor, scope.output_names[name], slots[name])
             else:
-                plans[name] = _plan(inner=tensor.inner)
+                plans[name] = removed(tensor)
         return plans
 
     @cached_property
@@ -107,6 +106,8 @@ class Resolved:
     @cached_property
     def plan(self) -> SubnetPlan:
         """For a subnet that has a signature, and no error."""
+        from remodeler.model.plan import SizeReading, SubnetPlan
+
         scope, inputs = self.scope, self.final.inputs
         slots = {tensor.name: slot for slot, tensor in enumerate(inputs)}
         sources = {scope.input_names[name] for name in scope.bound_to}
@@ -151,15 +152,3 @@ class Resolved:
                 if sizes.default is not None and not sizes.allows(sizes.default):
                     sizes = sizes.model_copy(update={"default": None})  # the model's, narrowed away
                 yield name, sizes
-
-
-def _outer(tensor: ResolvedTensor, outwards: Iterable[Step], name: str) -> TensorSignature:
-    inner = tensor.inner
-    dtype, shape, proven = inner.dtype, inner.shape, inner.without_claims().shape
-    for step in outwards:
-        dtype = dtype_after(step, dtype)
-        shape, proven = shape_after(step, shape), shape_after(step, proven)
-    claimed = tuple(axis for axis, dim in enumerate(proven) if dim != shape[axis])
-    return TensorSignature.model_construct(
-        name=name, dtype=dtype, shape=shape, claimed=claimed, **recorded(tensor)
-    )
