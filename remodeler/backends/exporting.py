@@ -139,7 +139,7 @@ class _Job:
             share(family, self.settings) if share and family.subnet not in plans else Sharing()
         )
         relay: Relay = {}
-        results = []
+        results: list[Exported] = []
         for name, plan in plans.items():
             if results:  # an exporter's garbage holds copies of the weights
                 gc.collect()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,10 @@ def judge(
         opened = replace(opened, subnets={name: opened.subnets[name]}, passed_over=others)
         warn_of_drift(config, opened)
         plans = pending.bind(opened.signatures, others)
+        if stated and stated.startswith(f"{name}.") and stated not in plans:
+            with suppress(RemodelerError):  # it may be one size of `export --static`
+                sizes = PendingPlan(config, static=True).bind(opened.signatures, others)
+                plans = sizes if stated in sizes else plans
         plan = plans[_subnet_for(path, stated, plans)]
         source = opened.subnets[name]
         study = examine(refined(source, plan), source, budget, tolerance, is_foreign=True)

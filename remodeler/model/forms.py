@@ -179,7 +179,7 @@ class Dotted(Form):
                 shapes.setdefault(subnet, {})[input] = shape
             elif dot and not is_blank(shape):
                 message = f"{quoted(name)} holds a dot, so it is `subnet.input` and takes a shape"
-                help = "a subnet's name holds no dot; an input's other keys go under `inputs`"
+                help = "a subnet's name holds no dot; keys go under `inputs`, or under `variants`"
                 flaws.append(Flaw("invalid-value", message, help, (shape,)))
         for subnet, by_input in shapes.items():
             keys = _opened(subnets, subnet, subnets.get(subnet))

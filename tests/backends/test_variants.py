@@ -114,6 +114,8 @@ def test_static_writes_each_listed_size(tmp_path):
     assert names(out) == ["model.T_2.onnx", "model.T_8.onnx", "model.data"]
     assert onnxruntime.InferenceSession(out / "model.T_8.onnx").get_inputs()[0].shape == [8, WIDTH]
     assert_right(out / "model.T_8.onnx", 8)
+    against = "--against", tmp_path / "net.onnx", "-c", registry
+    assert cli("verify", out / "model.T_8.onnx", *against).exit_code == 0
 
 
 @pytest.fixture(scope="module")
