@@ -37,9 +37,7 @@ def test_a_stored_file_of_version_1_is_read_whole():
     path = FIXTURES / "verification.v1.json"
     stored = json.loads(path.read_text())
     jsonschema.validate(stored, SCHEMA)
-    read = [
-        each.model_dump(mode="json", exclude_unset=True) for each in read_records(path).values()
-    ]
+    read = [each.model_dump(mode="json", exclude_unset=True) for each in read_records(path)]
     assert read == stored["artifacts"]
 
 
