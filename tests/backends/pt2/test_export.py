@@ -101,9 +101,9 @@ def test_max_pooling_keeps_its_length(tmp_path):
 
 @pytest.mark.parametrize(
     ("forward", "told"),
-    [(lambda x: torch.stack(list(x)), "T="), (lambda x: x if x.shape[0] < 20 else -x, "T=")],
+    [(lambda x: torch.stack(list(x)), "T="), (lambda x: x if x.shape[0] < 5 else -x, "T=")],
 )
 def test_what_the_trace_cannot_follow_is_refused(forward, told, tmp_path):
     with pytest.raises(rm.VerificationError, match=told):
-        export(Lambda(forward), randn(3), {"x": {0: "T"}}, "symbols: {T: {max: 50}}", tmp_path)
+        export(Lambda(forward), randn(3), {"x": {0: "T"}}, "symbols: {T: {max: 6}}", tmp_path)
     assert not list(tmp_path.iterdir())
