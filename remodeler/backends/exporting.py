@@ -99,7 +99,8 @@ def export(
             for subnet, source in opened.subnets.items():
                 own = {name: plan for name, plan in plans.items() if plan.raw.name == subnet}
                 is_whole = not pending.other_variants([subnet])
-                family = Family(subnet, list(own), is_whole, staging, Contents.read(folder))
+                earlier = Contents.read(folder)
+                family = Family(subnet, list(own), is_whole, staging, earlier, delivery.check_room)
                 results += job.export_family(source, own, family, suffix)
 
             def judge(late_warnings: Sequence[str]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ class Family:
     is_whole: bool  # whether `--subnet` has left none out
     staging: Path
     earlier: Contents  # of the folder that they will go to
+    check_room: Callable[[Iterable[str]], None]  # raises for files that are in the way there
 
 
 class Sharing:

@@ -31,12 +31,15 @@ _BLOB_TYPES = {"FLOAT32": "float", "FLOAT16": "fp16"}  # the others go by their 
 
 class OnePackage(Sharing):
     def __init__(self, family: Family, where: Platform) -> None:
-        self._family, self._where = family, where
+        self._path = family.staging / f"{family.subnet}.mlpackage"
+        self._joins = where.ios >= _FIRST_WITH_FUNCTIONS and family.is_whole
+        if self._joins and len(family.names) > 1:
+            family.check_room([self._path.name])
 
     def finish(self, results: list[Exported]) -> list[Exported]:
         if len(results) == 1:
             return results
-        if self._where.ios < _FIRST_WITH_FUNCTIONS or not self._family.is_whole:
+        if not self._joins:
             note = (
                 "each variant has its own copy of the weights; exported together with "
                 "`--deployment-target iOS18`, they are the functions of one package"
@@ -45,7 +48,7 @@ class OnePackage(Sharing):
                 *results[:-1],
                 results[-1].model_copy(update={"notes": (*results[-1].notes, note)}),
             ]
-        path = self._family.staging / f"{self._family.subnet}.mlpackage"
+        path = self._path
         names = [package.function_name(result.signature) for result in results]
         if twins := [
             r.signature.name for r, n in zip(results, names, strict=True) if names.count(n) > 1

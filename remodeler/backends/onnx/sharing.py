@@ -18,6 +18,7 @@ class OneDataFile(Sharing):
         self._data = DataFile(family.staging / f"{family.subnet}{WEIGHTS}")
         self._sizes: dict[Path, int] = {}  # of the data, before each artifact
         earlier, name = family.earlier, self._data.path.name
+        family.check_room([name])
         staying = [
             earlier.folder / record.file
             for record in earlier.records or ()
