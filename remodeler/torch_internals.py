@@ -72,6 +72,13 @@ def example_of(size: Any) -> Any:
     return size.node.hint
 
 
+def is_known(test: Any) -> bool:
+    """Whether a test of symbolic sizes is true with no further assumption."""
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    return statically_known_true(test)
+
+
 def is_fake(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and hasattr(value, "fake_mode")
 

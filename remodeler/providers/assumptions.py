@@ -116,6 +116,8 @@ class Observation(NamedTuple):
         changed: Its buffers and attributes that the run changed.
         noise: Where it drew random numbers, if it did.
         saturates: Whether it has an op such as a sigmoid, which runtimes only approximate.
+        compared: For each number that was read, those in reach of the code that read it.
+        draws_in_python: Whether it drew from `random` or NumPy, which an export freezes.
     """
 
     outputs: list[Array]
@@ -126,6 +128,8 @@ class Observation(NamedTuple):
     changed: Sequence[str] = ()
     noise: str | None = None
     saturates: bool = False
+    compared: Mapping[Site, Sequence[float]] = EMPTY
+    draws_in_python: bool = False
 
 
 class Raised(Exception):

@@ -26,7 +26,7 @@ from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
 from remodeler.schema.writing import key_line, under_variant
 from remodeler.verification.regions import Need
-from remodeler.verification.sampling import LARGEST_SIZE, Sampler
+from remodeler.verification.sampling import LARGEST_SIZE, Sampler, without_broadcasts
 
 _LARGEST_STEP = 2**16
 _UNREAL = 10**9  # exporters write such a size for "to the end"
@@ -165,9 +165,7 @@ def _divisors(part: Condition | Dim) -> Iterator[int]:
 
 
 def _remedy(needs: Sequence[Need]) -> str:
-    first = needs[0].condition
-    if not isinstance(first, Comparison):  # as where one of two sizes may also be 1
-        first = next((p for p in getattr(first, "parts", ()) if _equal_pair(p)), first)
+    first = without_broadcasts(needs[0].condition)
     if pair := _equal_pair(first):
         return f"`renamed_symbols: {{{pair[0]}: [{pair[1]}]}}` makes them one symbol"
     if isinstance(first, Comparison) and first.relation != "!=":

@@ -7,6 +7,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 
@@ -17,7 +18,7 @@ from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.trials import Trials, default_sizes
 from remodeler.dims import Sizes, symbol
-from remodeler.dims.conditions import Comparison, Condition, all_of, rewritten
+from remodeler.dims.conditions import AllOf, AnyOf, Comparison, Condition, all_of, rewritten
 from remodeler.dims.search import Undecided, find_sizes, first_passing
 from remodeler.model.budget import Budget
 from remodeler.model.errors import CannotCompare, RemodelerError, VerificationError, cause_of
@@ -81,10 +82,11 @@ class Sampler:
         return find_sizes(wanted, self.ranges, self.base | (near or {}), _EFFORT)
 
     def served_near(self, wish: Sizes, condition: Condition = True) -> Sizes | None:
-        try:
-            return self.find(all_of([condition, self.servable]), wish)
-        except Undecided:
-            return None
+        for servable in dict.fromkeys([without_broadcasts(self.servable), self.servable]):
+            with suppress(Undecided):
+                if (sizes := self.find(all_of([condition, servable]), wish)) is not None:
+                    return sizes
+        return None
 
     def nearest(self, condition: Condition) -> Sizes | None:
         """Served sizes that are no further from the first than they must be, to name a limit."""
@@ -110,7 +112,9 @@ class Sampler:
             g.condition for path in self.paths[:1] for g in path.guards if g.effect_at is refuses
         )
         roomy = (Comparison(symbol(n) - min(floor, size)) for n, size in self.base.items())
-        likely = self.served_near({}, all_of([self.in_final(all_of(needs)), *roomy]))
+        likely = self.served_near(
+            {}, all_of([without_broadcasts(self.in_final(all_of(needs))), *roomy])
+        )
         if likely is not None and self.attempt(likely) is None:
             self.base = likely
             return self.samples[0]
@@ -257,6 +261,14 @@ class Sampler:
             f"a run of {quoted(self.plan.final.name)}{cause} needs {need}; give that symbol a "
             "smaller pin, `min` or `default`, or set a lower `--memory`"
         )
+
+
+def without_broadcasts(condition: Condition) -> Condition:
+    """Of two sizes that are equal unless one is 1, that they are equal."""
+    if isinstance(condition, AllOf):
+        return all_of(map(without_broadcasts, condition.parts))
+    first = condition.parts[0] if isinstance(condition, AnyOf) else condition
+    return first if isinstance(first, Comparison) and first.relation == "==" else condition
 
 
 def tracing_sizes(plan: SubnetPlan, source: Source) -> Sizes:

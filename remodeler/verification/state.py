@@ -22,7 +22,10 @@ def refuse_state(sampler: Sampler) -> None:
         cheap.sort(key=_input_values, reverse=True)
         calls = [each.inputs for each in (writers[0], first, *cheap[:_OTHER_SIZES], *cheap[-1:])]
         # A running peak moves only for a louder input.
-        calls.append([np.array(a * 10, a.dtype) if is_float(a) else a for a in writers[0].inputs])
+        for scale in (10, -1e3):
+            calls.append(
+                [np.array(a * scale, a.dtype) if is_float(a) else a for a in writers[0].inputs]
+            )
         if names := source.lasting_state(calls, agree):
             raise VerificationError(
                 f"`forward` changes {listing(names)}, which a later call reads, and an export "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterator
-from math import inf
+from math import inf, isfinite
 from typing import Any, Literal
 
 from remodeler.appliers.arrays import at_model, contrary_inputs
@@ -15,12 +15,13 @@ from remodeler.model.spelling import quoted
 from remodeler.providers.assumptions import Observation, Raised, Site
 from remodeler.verification.comparison import agree
 from remodeler.verification.cover import Cover
-from remodeler.verification.sampling import Sample, Sampler
+from remodeler.verification.sampling import SPARE, Sample, Sampler
 from remodeler.verification.variations import variations
 
-_SEARCH_SHARE = 1 / 3
+_SEARCH_SHARE, _CHECK_SHARE = 1 / 3, 1 / 20
 _SAMPLES_OF_A_WAY = 3
 _LOUD = 1000
+_MOST_COMPARED = 8
 # Ways that differ by these ops alone, and agree on random inputs, agree on all.
 _SMOOTH = frozenset(
     """add sub mul div neg rsub __rsub__ __rdiv__ matmul linear sum mean clone contiguous view
@@ -46,10 +47,20 @@ class Values:
         self._amplify()
         if not self._is_traced or any(self._open()):
             self._search()
+        elif self._harmless:  # a forced way may have looked harmless only on inputs that defy it
+            self._deadline = time.process_time() + self._sampler.budget.seconds * _CHECK_SHARE
+            self._search()
+            self._deadline = inf
         found = {site.where: is_test for site, is_test in self._open()}
         visited = {site.where for each in self._sampler.allowed() for site in each.seen.reads}
         found |= dict.fromkeys(sorted(self._unvisited(visited)), True)
-        return [_doubt(where, is_test) for where, is_test in found.items()]
+        doubts = [_doubt(where, is_test) for where, is_test in found.items()]
+        if any(each.seen.draws_in_python for each in self._sampler.allowed()):
+            message = (
+                "the model draws from Python's or NumPy's random numbers, which an export freezes"
+            )
+            doubts.append(Doubt(code="noise", message=message))
+        return doubts
 
     def _unvisited(self, visited: set[str]) -> Iterator[str]:
         """Reads on paths that the contract allows, at sizes that no run has had."""
@@ -60,9 +71,10 @@ class Values:
                 yield from places
 
     def _amplify(self) -> None:
-        """Two ways that both ran may agree on quiet inputs only, as with a clamp."""
+        """Two ways or paths that both ran may agree on quiet inputs only, as with a clamp."""
         sampler = self._sampler
-        firsts = {self._way(each.seen)[0]: each for each in list(sampler.allowed())[::-1]}
+        cheap = [each for each in sampler.allowed() if sampler.can_afford(each.sizes, SPARE)]
+        firsts = {self._way(each.seen)[:2]: each for each in cheap[::-1]}
         for start in list(firsts.values())[:_SAMPLES_OF_A_WAY] if len(firsts) > 1 else ():
             if all(array.dtype == "float32" for array in start.boundary) and self._free():
                 boundary = [array * _LOUD for array in start.boundary]
@@ -71,7 +83,7 @@ class Values:
                 )
                 if isinstance(sample, Sample):
                     sample.label = f"inputs {_LOUD} times as large"
-                    sample.advice = self._advice(sample, sampler.samples[0])
+                    sample.advice = start.advice or self._advice(sample, sampler.samples[0])
                     sampler.keep(sample)
 
     def _free(self) -> list[int]:
@@ -147,6 +159,10 @@ class Values:
         value, sample = visits[0]
         extremes = [type(value)(n) for n in (0, -abs(value) - 1, value // 2, 2 * value + 1, 1e4)]
         extremes += [1e30] if isinstance(value, float) else []
+        nearby = sample.seen.compared.get(site, ())[:_MOST_COMPARED]
+        extremes += dict.fromkeys(
+            type(value)(n + d) for n in nearby for d in (0, 0.5, 1, -1) if isfinite(n)
+        )
         if all(self._is_idle(sample, site, each) for each in extremes):
             return True
         ways = {tuple(each.seen.ops) for _, each in visits}
@@ -164,7 +180,11 @@ class Values:
         # The first sample, and the first for each read that it does not have.
         firsts = {site: each for each in samples[::-1] for site in self._reads(each.seen)}
         for start in {id(each): each for each in (samples[0], *firsts.values())}.values():
-            for label, boundary in variations(names, start.boundary, free, start.seen.numbers):
+            numbers = [
+                *(n for own in start.seen.compared.values() for n in own),
+                *start.seen.numbers,
+            ]
+            for label, boundary in variations(names, start.boundary, free, numbers):
                 if time.process_time() > self._deadline:
                     return
                 sample = sampler.run(start.sizes, boundary, at_model(plan, boundary, start.sizes))

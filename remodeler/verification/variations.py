@@ -12,7 +12,7 @@ from remodeler.model.spelling import quoted
 from remodeler.verification.comparison import is_float
 
 _SCALES = (10, 0.1, 1e3, 1e-3, 1e6, 1e-6, 1e12, 1e-12)
-_MOST_NUMBERS = 12
+_MOST_NUMBERS = 6  # of the first, and as many of the largest
 
 
 def variations(
@@ -20,7 +20,7 @@ def variations(
 ) -> Iterator[tuple[str, list[Array]]]:
     """Each with one input changed, and words for that. `numbers` are those in the model's ops."""
     special = [n for n in dict.fromkeys(numbers) if np.isfinite(n) and n not in (0, 1, -1)]
-    special = sorted(special, key=abs, reverse=True)[:_MOST_NUMBERS]
+    special = [*special[:_MOST_NUMBERS], *sorted(special[_MOST_NUMBERS:], key=abs)[-_MOST_NUMBERS:]]
     own = {slot: _of_one(arrays[slot], special) for slot in free if arrays[slot].size}
     while own:  # in turn, so that the plainest changes of all inputs come first
         for slot, changes in list(own.items()):
@@ -50,7 +50,15 @@ def _of_one(array: Array, special: Sequence[float]) -> Iterator[tuple[str, Array
         yield "negated", -wide
     elif array.ndim:
         yield "in reverse", array[..., ::-1] if array.shape[-1] > 1 else array[::-1]
-    for number in (0, 1, -1, *special, *(n + d for n in special for d in (1, -1)), np.nan, np.inf):
+    for number in (
+        0,
+        1,
+        -1,
+        *special,
+        *(n + d for n in special for d in (1, -1, 0.5)),
+        np.nan,
+        np.inf,
+    ):
         if holds(array.dtype.name, number) or (np.isnan(number) and is_float(array)):
             if np.isfinite(number):
                 yield f"all {number:g}", np.full(array.shape, number)

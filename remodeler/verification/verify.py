@@ -89,6 +89,11 @@ def _with_fixed_draws(study: Study, rewrite: Rewrite | None) -> _Comparison | No
         return _Comparison(again, rewrite(twin, Path(folder)), list(again.sampler.allowed()))
 
 
+def _plainest_first(sample: Sample) -> tuple[bool, bool]:
+    """The first fault is told: one on usual values, and with a known cause, if there is such."""
+    return sample.label is not None, sample.advice is None
+
+
 class _Comparison:
     def __init__(self, study: Study, artifact: Artifact, samples: Sequence[Sample]) -> None:
         self.study, self.plan, self._artifact = study, study.plan, artifact
@@ -110,8 +115,7 @@ class _Comparison:
                 ):
                     if layout_fault(outer, array, sample.sizes, with_dtype=False) is None:
                         columns.learn(array)
-        # A sample that knows its cause goes first, but for the one at the traced sizes.
-        for sample in (samples[0], *sorted(samples[1:], key=lambda each: each.advice is None)):
+        for sample in (samples[0], *sorted(samples[1:], key=_plainest_first)):
             self.hold(sample)
 
     def hold(self, sample: Sample) -> None:

@@ -8,18 +8,22 @@ from __future__ import annotations
 
 import builtins
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeAlias
+from unittest.mock import patch
 
 import torch
 
-from remodeler.torch_internals import is_jit_tracing
+from remodeler.providers.pytorch.frames import model_frame
+from remodeler.torch_internals import is_jit_tracing, is_known
 
 Namespace: TypeAlias = dict[str, Any]
 
+_ATTENTION = torch.nn.functional.scaled_dot_product_attention
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -100,9 +104,30 @@ def following_sizes(namespaces: Iterable[Namespace]) -> Iterator[None]:
         saved.append((space, replaced, {name: space[name] for name in replaced if name in space}))
         space.update(replaced)
     try:
-        yield
+        with patch.object(torch.nn.functional, "scaled_dot_product_attention", _attention):
+            yield
     finally:
         for space, replaced, before in saved:
             for name in replaced:
                 del space[name]
             space.update(before)
+
+
+@contextmanager
+def exact_size_arithmetic() -> Iterator[None]:
+    """For an exporter. It writes `//` of sizes as a division that rounds towards 0."""
+    divide = torch.SymInt.__floordiv__
+
+    def floor_divide(size: Any, by: Any) -> Any:
+        is_models = isinstance(by, int) and by > 1 and model_frame() is sys._getframe(1)
+        return divide(size - size % by if is_models and not is_known(size >= 0) else size, by)
+
+    with patch.object(torch.SymInt, "__floordiv__", floor_divide):
+        yield
+
+
+def _attention(*args: Any, **named: Any) -> Any:
+    """torch takes no test of sizes here, as in `is_causal=length > 1`."""
+    if "is_causal" in named:
+        named["is_causal"] = bool(named["is_causal"])
+    return _ATTENTION(*args, **named)

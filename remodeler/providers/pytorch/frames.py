@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import dis
 import os
 import sys
 import traceback
 from collections import Counter
 from pathlib import Path
-from types import FrameType
+from types import FrameType, ModuleType
+from typing import Any
 
 import numpy as np
 import torch
 
 from remodeler.providers.assumptions import Site
+from remodeler.torch_internals import children_of
 
 _PACKAGE = Path(__file__).parents[2]
 _MACHINERY = (
     *(f"{Path(library.__file__ or '').parent}{os.sep}" for library in (torch, np)),
     *(str(_PACKAGE / part) for part in ("providers/pytorch", "appliers", "torch_internals.py")),
 )
+_CHAIN = 4
 _CALLER = str(_PACKAGE / "providers/pytorch/running.py")
 
 
@@ -53,3 +57,30 @@ class Sites:
         where += f" {kind}" * bool(kind)
         self._turns[where] += 1
         return Site(where, self._turns[where] - 1)
+
+
+def is_raised_on_purpose(error: BaseException) -> bool:
+    """By `raise` or `assert`, and not as a division by zero or a missing key is."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    code = last.tb_frame.f_code.co_code[last.tb_lasti] if last else 0
+    return dis.opname[code] == "RAISE_VARARGS"
+
+
+def named_values(frame: FrameType) -> list[Any]:
+    """What the frame's code can reach by its constants, variables and chains of attributes."""
+    names = frame.f_code.co_names
+    level = [*frame.f_locals.values(), *(frame.f_globals.get(name) for name in names)]
+    found = [*frame.f_code.co_consts, *level]
+    for _ in range(_CHAIN):
+        owners = [each for each in level if not isinstance(each, ModuleType | torch.Tensor)]
+        tables = [table for each in owners for table in _attributes(each)]
+        level = [table[name] for table in tables for name in names if name in table]
+        found += level
+    return found
+
+
+def _attributes(owner: Any) -> list[Any]:
+    own = [getattr(owner, "__dict__", {}), vars(type(owner))]
+    return [*own, children_of(owner)] if isinstance(owner, torch.nn.Module) else own

@@ -57,6 +57,8 @@ class Ledger:
         first = args[0] if args else None
         if name in ("ones", "ones_like", "new_ones", "zeros", "zeros_like", "new_zeros"):
             return int("ones" in name)
+        if name == "one_hot":
+            return 1
         if name == "arange" and len(args) in (1, 2) and "step" not in named:
             end = self.greatest(args[-1])
             return None if end is None else end - 1

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
@@ -20,10 +20,10 @@ from torch.overrides import TorchFunctionMode
 
 from remodeler.appliers.pytorch.tensors import META
 from remodeler.dims import Dim, Sizes, evaluate, symbol
-from remodeler.dims.conditions import Comparison, Condition, negated
+from remodeler.dims.conditions import Comparison, Condition, all_of, negated
 from remodeler.providers.assumptions import Effect, Guard, Reads, changes, refuses
 from remodeler.providers.pytorch.following import SYMBOLIC, Namespace
-from remodeler.providers.pytorch.frames import Sites, model_frame, place_of
+from remodeler.providers.pytorch.frames import Sites, model_frame, named_values, place_of
 from remodeler.providers.pytorch.guards import to_condition
 from remodeler.providers.pytorch.ledger import Ledger
 from remodeler.providers.pytorch.ops import (
@@ -74,6 +74,8 @@ class Recording(TorchFunctionMode):
         self.is_like_export = True  # whether `torch.export` would have found the same shapes
         self._op: _Op | None = None
         self._given: dict[Any, Any] = {}  # the sizes that ops were given, with their values
+        self._shimmed = ExitStack()
+        self._below_zero: dict[Condition, None] = {}
         self._known: set[Any] = set()
         self._graph = hashlib.sha256()
         self._tensors: dict[int, tuple[int, torch.Tensor]] = {}
@@ -90,7 +92,7 @@ class Recording(TorchFunctionMode):
         return made
 
     def graph(self, outputs: Sequence[torch.Tensor]) -> str:
-        self._note("outputs", outputs)
+        self._note("outputs", outputs, is_made=False)
         return self._graph.hexdigest()
 
     def in_our_words(self, message: str) -> str:
@@ -101,14 +103,18 @@ class Recording(TorchFunctionMode):
         """Where a size that an op was given has another value, in case an exporter froze it."""
         ours = {e: v for e, v in self._given.items() if e.free_symbols <= self.symbols.keys()}
         steps = (e for e in ours if e.free_symbols and not e.is_Symbol)
-        return [negated(to_condition(e, ours[e], self.symbols, self.at)) for e in steps]
+        others = (negated(to_condition(e, ours[e], self.symbols, self.at)) for e in steps)
+        return [*self._below_zero, *others]
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         hashing = partial(self._hash, torch.SymInt.__hash__)
         with (
             patch.object(torch.SymInt, "__hash__", lambda size: hashing(size)),
+            patch.object(torch.SymInt, "__floordiv__", self._dividing(torch.SymInt.__floordiv__)),
+            patch.object(torch.SymInt, "__mod__", self._dividing(torch.SymInt.__mod__)),
             patch.object(torch, "cond", plain_cond),
+            self._shimmed,
             self,
         ):
             yield
@@ -131,8 +137,11 @@ class Recording(TorchFunctionMode):
         else:
             result = self._traced(name, _Op(with_symbolic_sizes(func, args), args, named, {}))
         self.is_like_export &= "packed" not in name
-        if not is_fact(name):
-            self._note(name, (args, named, result))
+        if is_fact(name):
+            self._answer_as_int(model_frame())
+        else:
+            self._note(name, (args, named), is_made=False)
+            self._note("gives", result)
             self.ledger.enter(name, args, named, result)
         return result
 
@@ -233,6 +242,29 @@ class Recording(TorchFunctionMode):
         """The longest of a batch's lengths is the size of its axis."""
         return next((self.sizes[n] for n, size in self.at.items() if size == value > 2), value)
 
+    def _dividing(self, divide: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        """Python rounds a negative quotient down, and many runtimes round it towards 0."""
+
+        def noting(size: Any, by: Any) -> Any:
+            is_plain = self._op is None and isinstance(by, int) and by > 1
+            if is_plain and (dim := to_dim(expression_of(size), self.symbols)) is not None:
+                self._below_zero[all_of([Comparison(-dim - 1), Comparison(dim % by, "!=")])] = None
+            return divide(size, by)
+
+        return noting
+
+    def _answer_as_int(self, frame: FrameType | None) -> None:
+        """Code that asks whether a size is an `int` must hear what it hears in a real call."""
+
+        def is_instance(value: Any, kind: Any) -> bool:
+            is_size = isinstance(value, torch.SymInt) and not isinstance(value, kind)
+            self.is_like_export &= not (is_size and isinstance(0, kind))
+            return isinstance(0 if is_size else value, kind)
+
+        if frame and "isinstance" in frame.f_code.co_names and "isinstance" not in frame.f_globals:
+            frame.f_globals["isinstance"] = is_instance
+            self._shimmed.callback(frame.f_globals.pop, "isinstance")
+
     def _lost_in(self, frame: FrameType | None) -> None:
         self.is_like_export = False
         if frame:
@@ -246,11 +278,12 @@ class Recording(TorchFunctionMode):
         key = next((key for key in _whole_keys(frame) if size == key), None)
         return hash((id(self), expression_of(size)) if key is None else key)
 
-    def _note(self, name: str, parts: Any) -> None:
+    def _note(self, name: str, parts: Any, *, is_made: bool = True) -> None:
         def told(part: Any) -> Any:
             if isinstance(part, torch.Tensor):
-                number, _ = self._tensors.setdefault(id(part), (len(self._tensors), part))
-                return number, id(part) if isinstance(part, torch.nn.Parameter) else 0
+                # A tensor that no op of this call made is the model's own, such as a weight.
+                label = len(self._tensors) if is_made or is_fake(part) else id(part)
+                return self._tensors.setdefault(id(part), (label, part))[0]
             return part.tobytes() if hasattr(part, "tobytes") else part
 
         self._graph.update(repr((name, mapped(parts, told))).encode())
@@ -267,8 +300,6 @@ def _sizes_within(parts: Any) -> list[Any]:
 
 def _whole_keys(frame: FrameType) -> list[int]:
     """The whole numbers in the keys of the dicts and sets that this code names."""
-    owners = [getattr(each, "__dict__", {}) for each in frame.f_locals.values()]
-    named = [o.get(name) for o in (frame.f_globals, *owners) for name in frame.f_code.co_names]
-    near = (*frame.f_code.co_consts, *frame.f_locals.values(), *named)
-    keys = [list(each) for each in near if isinstance(each, Mapping | set | frozenset | tuple)]
+    kinds = Mapping | set | frozenset | tuple
+    keys = [list(each) for each in named_values(frame) if isinstance(each, kinds)]
     return sorted({key for key in flattened(keys) if type(key) is int})

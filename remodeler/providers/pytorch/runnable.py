@@ -20,6 +20,7 @@ from remodeler.model.frozen import EMPTY
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import Observation, OnMetaDevice, Raised, Reads
+from remodeler.providers.pytorch.frames import is_raised_on_purpose
 from remodeler.providers.pytorch.ops import plain_cond
 from remodeler.providers.pytorch.running import FlatModule, restored
 from remodeler.providers.pytorch.subnet import Subnet
@@ -92,7 +93,8 @@ class Runnable:
                 with watcher:
                     results = self.called(tensors)
             except Exception as error:
-                if forced and not (watcher.failed_in_op or watcher.has_chosen_since_forced):
+                is_plain = not (watcher.failed_in_op or watcher.has_chosen_since_forced)
+                if forced and is_plain and is_raised_on_purpose(error):
                     raise Raised from error
                 raise
             has_drawn = not torch.get_rng_state().equal(seeded) or _other_generators() != generators
@@ -106,6 +108,8 @@ class Runnable:
             changed,
             watcher.noise or ("" if has_drawn else None),
             watcher.saturates,
+            watcher.compared,
+            _other_generators() != generators,
         )
 
     def made_inputs(self, sizes: Sizes) -> list[Array]:

@@ -107,7 +107,7 @@ def _differs(now: Any, before: Any, writes: int) -> bool:
     """A write through `.data` is not counted, so values are compared where they were kept."""
     if isinstance(now, np.ndarray):
         return bool(now.tobytes() != before.tobytes())
-    if before is None or now.layout != torch.strided:
+    if before is None or now.layout != torch.strided or write_count(now) != writes:
         return write_count(now) != writes
     if now.shape != before.shape:
         return True

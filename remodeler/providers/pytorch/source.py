@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Sequence
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path as Folder
 
 import torch
@@ -20,7 +21,7 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
 from remodeler.providers.assumptions import Path, Reads
 from remodeler.providers.pytorch.discovery import Discovery, discover
-from remodeler.providers.pytorch.following import following_sizes
+from remodeler.providers.pytorch.following import exact_size_arithmetic, following_sizes
 from remodeler.providers.pytorch.noise import FixedDraws
 from remodeler.providers.pytorch.runnable import Runnable
 from remodeler.providers.pytorch.running import FlatModule, call_within
@@ -75,8 +76,13 @@ class TorchSource(Runnable):
 
     def traceable(self, plan: SubnetPlan) -> RemodeledModule:
         """The wrapper for an exporter, in which sizes pass through `int()` and its kin."""
-        lossy = self._discovery.paths.lossy if plan.final.input_symbols else []
-        call = call_within(self.call, partial(following_sizes, lossy)) if lossy else self.call
+
+        @contextmanager
+        def following() -> Iterator[None]:
+            with following_sizes(self._discovery.paths.lossy), exact_size_arithmetic():
+                yield
+
+        call = call_within(self.call, following) if plan.final.input_symbols else self.call
         return wrap(self.module, call, self.examples, plan)
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:

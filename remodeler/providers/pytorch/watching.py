@@ -9,9 +9,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from remodeler.providers.assumptions import Reads, Site
-from remodeler.providers.pytorch.frames import Sites, model_frame, place_of
+from remodeler.providers.pytorch.frames import Sites, model_frame, named_values, place_of
 from remodeler.providers.pytorch.noise import draws_noise
 from remodeler.providers.pytorch.ops import (
+    NUMBERS,
     READS,
     TESTS,
     flattened,
@@ -41,6 +42,7 @@ class Watcher(TorchFunctionMode):
         self.reads: dict[Site, Any] = {}
         self.ops: list[str] = []
         self.numbers: list[float] = []
+        self.compared: dict[Site, list[float]] = {}
         self.noise: str | None = None
         self.has_chosen_since_forced = self.failed_in_op = False
         self.varying: list[Site] = []
@@ -92,6 +94,9 @@ class Watcher(TorchFunctionMode):
         site = self._sites.here()
         if varies:
             self.varying.append(site)
+            if name in NUMBERS and (frame := model_frame()):  # it may be compared with these
+                near = (each for each in named_values(frame) if type(each) in (int, float))
+                self.compared[site] = [each for each in near if each != value]
             is_past_forced = any(each in self.reads for each in self._forced)
             self.has_chosen_since_forced |= name in TESTS and is_past_forced
         self.reads[site] = self._forced.get(site, value)
