@@ -100,6 +100,7 @@ def test_symbolic_sizes_hear_every_question():
     heard.clear()
     assert past > 0 and past != 1
     assert heard == [(f"{past} > 0", "True"), (f"Ne({past}, 1)", "True")]
+    assert internals.is_known(past >= 0) and not internals.is_known(past > 9)
     assert past == other and sizes.replacements == 1
     assert len({sizes.settled(internals.expression_of(size)) for size in (past, other)}) == 1
     with pytest.raises(Exception) as raised, sizes.tracing():

@@ -50,6 +50,11 @@ def _joined(join: type[AllOf | AnyOf], parts: Iterable[Condition]) -> Condition:
     return join(tuple(kept)) if len(kept) > 1 else next(iter(kept), neutral)
 
 
+def parts_of(condition: Condition) -> tuple[Condition, ...]:
+    """Those that must all hold."""
+    return condition.parts if isinstance(condition, AllOf) else (condition,)
+
+
 def negated(condition: Condition) -> Condition:
     if isinstance(condition, bool):
         return not condition

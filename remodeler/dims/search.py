@@ -19,6 +19,7 @@ from remodeler.dims.conditions import (
     Condition,
     all_of,
     holds,
+    parts_of,
     rewritten,
     symbols_in_condition,
 )
@@ -150,7 +151,7 @@ class _Search:
 
     def _cases(self, case: _Case) -> _Split:
         condition, box, _ = case
-        parts = _parts(condition)
+        parts = parts_of(condition)
         plain = [part for part in parts if isinstance(part, Comparison)]
         if _contradict(plain, box):
             return iter(())
@@ -210,7 +211,7 @@ def _eliminated(case: _Case, name: str, value: Dim) -> tuple[_Case, Mapping[str,
 
 def _each_alternative(case: _Case, choice: Condition) -> _Split:
     assert isinstance(choice, AnyOf)
-    others = [part for part in _parts(case.condition) if part != choice]
+    others = [part for part in parts_of(case.condition) if part != choice]
     for alternative in choice.parts:
         yield case._replace(condition=all_of([alternative, *others])), {}
 
@@ -272,7 +273,7 @@ def _divisions(dim: Dim) -> Iterator[tuple[str, int]]:
 def _independent(condition: Condition) -> list[tuple[set[str], Condition]]:
     """The condition in parts that share no symbol."""
     group_of: dict[str, tuple[set[str], list[Condition]]] = {}
-    for part in _parts(condition):
+    for part in parts_of(condition):
         names = symbols_in_condition(part)
         joined = {id(g): g for name in sorted(names) if (g := group_of.get(name))}
         group, *others = sorted(joined.values(), key=lambda g: -len(g[1])) or [(set(), [])]
@@ -282,10 +283,6 @@ def _independent(condition: Condition) -> list[tuple[set[str], Condition]]:
         group_of.update(dict.fromkeys(sorted(fresh), group))
     groups = {id(group): group for group in group_of.values()}
     return [(names, all_of(parts)) for names, parts in groups.values()]
-
-
-def _parts(condition: Condition) -> tuple[Condition, ...]:
-    return condition.parts if isinstance(condition, AllOf) else (condition,)
 
 
 def _size(condition: Condition) -> int:

@@ -61,7 +61,8 @@ class Cover:
         sampler = self._sampler
         outcome = sampler.sample_at(sizes) if self._may_run and self._can_run(sizes) else None
         known = [outcome] if isinstance(outcome, Sample) else sampler.samples
-        path = sampler.source.path_at(raw_sizes(sampler.plan, sizes), known[0].seen.reads)
+        reads = known[0].seen.reads if known else {}
+        path = sampler.source.path_at(raw_sizes(sampler.plan, sizes), reads)
         if path.refusal is not None and (isinstance(outcome, Sample) or sizes == sampler.base):
             raise Untraceable(path.refusal, path.end)
         sampler.paths.append(path)

@@ -16,6 +16,7 @@ from remodeler.dims.conditions import (
     all_of,
     holds,
     negated,
+    parts_of,
     symbols_in_condition,
 )
 from remodeler.dims.expr import Call, terms_of
@@ -44,7 +45,10 @@ class Narrowing:
         self._reasons: dict[str, None] = {}
 
     def add(self, needs: Iterable[Need], *, reason: str | None = None) -> None:
-        sampler, fresh = self._sampler, list(needs)
+        sampler = self._sampler
+        fresh = [
+            need._replace(condition=part) for need in needs for part in parts_of(need.condition)
+        ]
         self._needs += (n for n in fresh if reason or max(n.refused.values(), default=0) < _UNREAL)
         sampler.servable = all_of([sampler.servable, *(need.condition for need in fresh)])
         for name in list(sampler.dynamic):
@@ -52,6 +56,8 @@ class Narrowing:
             if broken := next((need for need in own if self._is_open(need)), None):
                 sizes = _served_range(all_of(n.condition for n in own), name, sampler.ranges[name])
                 told = f"the source refuses {name}={broken.refused[name]} ({broken.cause})"
+                if holds(broken.condition, broken.refused):  # the same op refused another symbol
+                    told = f"it has the same need of {name}"
                 if sizes.least >= sizes.greatest and not sampler.contract.ranges[name].values:
                     raise VerificationError(
                         f"{quoted(name)} could be compared at one size only, since {told}; pin it "

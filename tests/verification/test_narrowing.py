@@ -68,6 +68,18 @@ def test_no_verify_writes_the_same_contract_and_strict_fails(export):
         export(model, strict=True)
 
 
+def test_no_verify_follows_each_path(export):
+    model = subnet(lambda net, x: x if length(x) < 50 else x + net.pe[: length(x)], pe=randn(99, 6))
+    assert export(model, verify=False).signature.symbols["T"].max == 99
+
+
+def test_one_op_can_narrow_two_symbols(export):
+    model = subnet(
+        lambda net, x: functional.max_pool2d(x, 2), randn(1, 1, 8, 8), ("", "", "H", "W")
+    )
+    assert [sizes.min for sizes in export(model).signature.symbols.values()] == [2, 2]
+
+
 def test_listed_sizes_that_the_source_refuses_are_dropped(export):
     result = export(subnet(with_a_skip), "symbols: {T: {values: [8, 10, 16]}}")
     assert result.signature.symbols["T"].values == (8, 16)

@@ -36,6 +36,8 @@ def test_a_second_threshold_is_refused_with_its_line_and_the_edit_that_passes(ex
         (lambda net, x: x - (x.mean(0) if len(x) >= 12 else 0), "BATCH=12, T=24"),
         (lambda net, x: -x if len(x) == 1 and length(x) > 500 else x, "BATCH=1, T=501"),
         (lambda net, x: x + torch.tensor([length(x) // 5000]), "T=5[01]"),
+        (lambda net, x: x.clamp(-3, 3) if length(x) > 100 else x, "1000 times as large.*T=101"),
+        (lambda net, x: -x if isinstance(length(x), int) and length(x) == 777 else x, "T=777"),
         (lambda net, x: -x if length(x) % 97 == 5 else x, "T=(5|102),"),
         (lambda net, x: -x if length(x) in {777, 1001} else x, "T=777"),
         (lambda net, x: x if math.sqrt(length(x)) < 90 else -x, "T=8100"),
@@ -70,6 +72,19 @@ def test_sizes_are_followed_through_int_len_and_math(tmp_path, monkeypatch, is_t
     (y,) = onnxruntime.InferenceSession(result.path).run(None, {"x": x.numpy()})
     np.testing.assert_allclose(y, scaled(None, x), rtol=1e-4)
     assert "int" not in globals() and sqrt is math.sqrt
+
+
+def test_a_negative_size_is_divided_as_in_python(tmp_path):
+    result = nets.export(tmp_path, lambda net, x: x + (300 - length(x)) // 7)
+    (y,) = onnxruntime.InferenceSession(result.path).run(None, {"x": np.zeros((1, 401, 6), "f")})
+    assert (y == -15).all()
+
+
+def test_paths_that_differ_by_a_buffer_are_two_paths(export):
+    model = subnet(
+        lambda net, x: x + (net.tail if length(x) < 10**9 else net.far), far=torch.ones(6)
+    )
+    assert [doubt.code for doubt in export(model).verification.doubts] == ["size-branch"]
 
 
 def packed(net, x):

@@ -29,6 +29,11 @@ def in_a_running_peak(net, x):
     return x / net.tail
 
 
+def in_a_peak_that_no_sample_moves(net, x):
+    net.tail.copy_(torch.maximum(net.tail, x.abs().max() - 20))
+    return x + net.tail
+
+
 def in_a_stale_cache(net, x):
     return x * net.cache.setdefault("scale", 1 / length(x))
 
@@ -40,6 +45,7 @@ def in_a_stale_cache(net, x):
         (in_an_object, "box.last"),
         (in_a_counter, "calls"),
         (in_a_running_peak, "tail"),
+        (in_a_peak_that_no_sample_moves, "tail"),
         (in_a_stale_cache, "cache"),
     ],
 )

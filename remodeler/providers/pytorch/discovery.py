@@ -134,7 +134,12 @@ def _dynamic_axes(source: Runnable, arrays: list[Array]) -> dict[Axis, Dim]:
 
 
 def _output_shapes(
-    source: Runnable, examples: Examples, paths: Paths, results: list[torch.Tensor]
+    source: Runnable,
+    examples: Examples,
+    paths: Paths,
+    results: list[torch.Tensor],
+    *,
+    is_eager: bool = True,
 ) -> tuple[list[Shape], _Proposal]:
     contract = Contract(examples.signature)
     runs = [Run(examples.sizes, [tuple(tensor.shape) for tensor in results])]
@@ -158,8 +163,9 @@ def _output_shapes(
     trials = Trials(contract, examples.sizes, attempt)
     is_traced = False
     start = trials.start(floor=2)
-    proposal = _propose(source, examples, paths, start or examples.sizes, results)
-    is_traced = bool(paths.known)
+    eager = _eager_trace(paths, start or examples.sizes) if is_eager else None
+    proposal = _propose(source, examples, eager, start or examples.sizes, results)
+    is_traced = eager is not None
     if start is not None or trials.start() is not None:
         # Just past a threshold, a formula can still agree by chance. Far past it, it cannot.
         above = [s for s in proposal.suspects if all(s[n] > examples.sizes[n] for n in s)]
@@ -173,6 +179,8 @@ def _output_shapes(
     for name in examples.steering:
         attempt(examples.sizes, [examples.contrary(examples.sizes, name)])
     runs += _runs_on_meta(source, examples, [examples.sizes | goal for goal in trials.too_large])
+    if eager and not _bears_out(proposal, runs):
+        return _output_shapes(source, examples, paths, results, is_eager=False)
     if stuck := trials.stuck():
         cause = f": {trials.refused[-1].cause}" if trials.refused else ""
         _log.warning("%s ran at one size only of %s%s", quoted(source.name), listing(stuck), cause)
@@ -189,6 +197,15 @@ def _output_shapes(
             proposal.doubt,
         )
     return shapes_found, proposal
+
+
+def _bears_out(proposal: _Proposal, runs: list[Run]) -> bool:
+    ranks = [len(shape) for shape in proposal.options]
+    return all([len(shape) for shape in run.shapes] == ranks for run in runs) and all(
+        options and settle_dim(options, runs, output, axis) == options[0]
+        for output, shape in enumerate(proposal.options)
+        for axis, options in enumerate(shape)
+    )
 
 
 def _follows(
@@ -245,7 +262,11 @@ class _Proposal(NamedTuple):
 
 
 def _propose(
-    source: Runnable, examples: Examples, paths: Paths, sizes: Sizes, results: list[torch.Tensor]
+    source: Runnable,
+    examples: Examples,
+    eager: Trace | None,
+    sizes: Sizes,
+    results: list[torch.Tensor],
 ) -> _Proposal:
     dims = {
         (i, axis): dim
@@ -254,8 +275,7 @@ def _propose(
         if dim is not None and symbols_of(dim)
     }
     try:
-        traced = _eager_trace(paths, sizes)
-        traced = traced or trace(source.flat, source.tensors(examples.resized(sizes)), dims)
+        traced = eager or trace(source.flat, source.tensors(examples.resized(sizes)), dims)
     except CannotCompare:
         raise
     except Exception as error:

@@ -131,7 +131,9 @@ def test_a_name_goes_to_nemos_loader_and_to_the_table(monkeypatch, name, expecte
     from nemo.collections.asr.models import ASRModel
 
     published = {name: building.ctc(encoder=building.conformer(pos_emb_max_len=9000))}
-    monkeypatch.setattr(ASRModel, "from_pretrained", lambda name, map_location: published[name])
+    monkeypatch.setattr(
+        ASRModel, "from_pretrained", lambda name, map_location, **_: published[name]
+    )
     declared = rm.NemoProvider().load(f"nemo:{name}")["encoder"].declared
     assert list(declared.extensions) == [LIMIT.format(expected)]
 
