@@ -44,7 +44,7 @@ test-tools: $(READY)
 	$(BIN)/pytest -q -m tools
 
 test-models: .venv/.group-models
-	$(BIN)/pytest -q -m models
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile -m models
 
 lint: .venv/.group-models
 	$(BIN)/ruff check
