@@ -1,8 +1,8 @@
 """The manual's own examples, run as they stand."""
 
 import re
-import shutil
 
+import onnx.parser
 import pytest
 
 import remodeler as rm
@@ -16,13 +16,21 @@ def block(page, language):
     return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
 
 
-def test_the_readme_shows_what_its_registry_does(tmp_path):
-    registry = tmp_path / "shapes.yaml"
-    registry.write_text(block("README.md", "yaml"))
-    lock = shutil.copy(ROOT / "examples/speech/shapes.lock.json", tmp_path)
-    shown = cli("inspect", lock, "-c", registry, "--diff").stdout
-    rows = [line.split() for line in shown.splitlines()]
-    assert all(line.split() in rows for line in block("README.md", "text").splitlines())
+def test_the_readme_has_the_registries_and_commands_of_the_pages_that_tests_follow():
+    text = (ROOT / "README.md").read_text()
+    jobs = re.findall(r"```yaml\n# (\S+)\n(.*?)```\n\n```console\n(.*?) -o ", text, re.DOTALL)
+    for (name, registry, command), page in zip(jobs, ["images.md", "variants.md"], strict=True):
+        assert block(f"docs/{page}", "yaml") == f"# shapes.yaml\n{registry}"
+        assert command.replace(name, "shapes.yaml") in (ROOT / "docs" / page).read_text()
+
+
+def test_the_readmes_first_job(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    graph = "g (float[1,2,3] x) => (float[1,6] y) <int64[2] s = {1,6}> { y = Reshape (x, s) }"
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), "model.onnx"
+    )
+    assert "verified at BATCH = 1, 2" in cli(*block("README.md", "console").split()[2:]).stdout
 
 
 def test_the_registry_page_has_a_valid_registry_and_contract(tmp_path):
