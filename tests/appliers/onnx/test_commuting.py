@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 import remodeler as rm
@@ -46,6 +46,11 @@ def subnets(draw):
 def test_both_orders_give_the_same_signature_and_values(tmp_path_factory, subnet, data):
     folder, model = tmp_path_factory.mktemp("orders"), rm.TorchProvider().load(subnet)
     registry = data.draw(registries(rm.TorchProvider().discover_signatures(model), variants=False))
+    # The outputs have negative values, so an export to an unsigned type is rightly refused.
+    (final,) = rm.TorchProvider().discover_signatures(
+        model, "final", plan=rm.plan_from_registry(registry)
+    )
+    assume(not any(tensor.dtype.startswith("uint") for tensor in final.outputs))
     (direct,) = rm.export(model, registry, to="onnx", output=folder / "direct")
     (plain,) = rm.export(model, to="onnx", output=folder / "plain", verify=False)
     (edited,) = rm.export(plain.path, registry, to="onnx", output=folder / "edited")
