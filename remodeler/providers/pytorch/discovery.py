@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -13,8 +13,8 @@ from remodeler.appliers.examples import Array, Examples
 from remodeler.appliers.pytorch.tensors import dtype_name, to_array
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.trials import Trials
-from remodeler.dims import Dim, Sizes, maximum, name_of, solve, symbol, symbols_of
-from remodeler.model.errors import CannotCompare, ContractError, RemodelerError, cause_of
+from remodeler.dims import Dim, Sizes, name_of
+from remodeler.model.errors import ContractError, RemodelerError, cause_of
 from remodeler.model.signature import Shape, SubnetSignature, TensorSignature, checked_signature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
@@ -22,14 +22,18 @@ from remodeler.providers.assumptions import Untraceable
 from remodeler.providers.observed import Run, settle_dim
 from remodeler.providers.pytorch.axes import declared_axes, find_axes, named_axes
 from remodeler.providers.pytorch.paths import Paths
+from remodeler.providers.pytorch.proposals import (
+    MOST_SUSPECTS,
+    Proposal,
+    bears_out,
+    eager_trace,
+    propose,
+)
 from remodeler.providers.pytorch.runnable import Runnable
-from remodeler.providers.pytorch.symbolic import to_dim
 from remodeler.providers.pytorch.tracing import Axis, Trace, trace
-from remodeler.torch_internals import expression_of
 
 _log = logging.getLogger(__name__)
 
-_MOST_SUSPECTS = 16
 _FAR = 2048
 
 
@@ -140,7 +144,7 @@ def _output_shapes(
     results: list[torch.Tensor],
     *,
     is_eager: bool = True,
-) -> tuple[list[Shape], _Proposal]:
+) -> tuple[list[Shape], Proposal]:
     contract = Contract(examples.signature)
     runs = [Run(examples.sizes, [tuple(tensor.shape) for tensor in results])]
 
@@ -163,8 +167,8 @@ def _output_shapes(
     trials = Trials(contract, examples.sizes, attempt)
     is_traced = False
     start = trials.start(floor=2)
-    eager = _eager_trace(paths, start or examples.sizes) if is_eager else None
-    proposal = _propose(source, examples, eager, start or examples.sizes, results)
+    eager = eager_trace(paths, start or examples.sizes) if is_eager else None
+    proposal = propose(source, examples, eager, start or examples.sizes, results)
     is_traced = eager is not None
     if start is not None or trials.start() is not None:
         # Just past a threshold, a formula can still agree by chance. Far past it, it cannot.
@@ -179,7 +183,7 @@ def _output_shapes(
     for name in examples.steering:
         attempt(examples.sizes, [examples.contrary(examples.sizes, name)])
     runs += _runs_on_meta(source, examples, [examples.sizes | goal for goal in trials.too_large])
-    if eager and not _bears_out(proposal, runs):
+    if eager and not bears_out(proposal, runs):
         return _output_shapes(source, examples, paths, results, is_eager=False)
     if stuck := trials.stuck():
         cause = f": {trials.refused[-1].cause}" if trials.refused else ""
@@ -197,15 +201,6 @@ def _output_shapes(
             proposal.doubt,
         )
     return shapes_found, proposal
-
-
-def _bears_out(proposal: _Proposal, runs: list[Run]) -> bool:
-    ranks = [len(shape) for shape in proposal.options]
-    return all([len(shape) for shape in run.shapes] == ranks for run in runs) and all(
-        options and settle_dim(options, runs, output, axis) == options[0]
-        for output, shape in enumerate(proposal.options)
-        for axis, options in enumerate(shape)
-    )
 
 
 def _follows(
@@ -230,7 +225,7 @@ def _long_sizes(trials: Trials, untraced: Collection[str], base: Sizes) -> list[
         for name in trials.dynamic
         if name in untraced and name not in lean and 0 < 4 * base[name] < _FAR
     ]
-    return [goal for goal in goals if trials.affordable(base | goal)][:_MOST_SUSPECTS]
+    return [goal for goal in goals if trials.affordable(base | goal)][:MOST_SUSPECTS]
 
 
 def _runs_on_meta(source: Runnable, examples: Examples, goals: list[Sizes]) -> list[Run]:
@@ -251,112 +246,6 @@ def _runs_on_meta(source: Runnable, examples: Examples, goals: list[Sizes]) -> l
         )
         return []
     return [found for sizes in goals if (found := run(sizes))]
-
-
-class _Proposal(NamedTuple):
-    options: list[list[list[Dim] | None]]  # for each output dim; None where it depends on data
-    suspects: list[Sizes]
-    doubt: str | None
-    untraced: Collection[str]  # the symbols that the trace did not follow
-    broadcasts: Sequence[Sizes] = ()
-
-
-def _propose(
-    source: Runnable,
-    examples: Examples,
-    eager: Trace | None,
-    sizes: Sizes,
-    results: list[torch.Tensor],
-) -> _Proposal:
-    dims = {
-        (i, axis): dim
-        for i, tensor in enumerate(examples.signature.inputs)
-        for axis, dim in enumerate(tensor.shape)
-        if dim is not None and symbols_of(dim)
-    }
-    try:
-        traced = eager or trace(source.flat, source.tensors(examples.resized(sizes)), dims)
-    except CannotCompare:
-        raise
-    except Exception as error:
-        untraced: list[list[list[Dim] | None]] = [[[] for _ in tensor.shape] for tensor in results]
-        return _Proposal(untraced, [], f"torch.export cannot trace it ({cause_of(error)})", sizes)
-    # The trace gives one symbol to axes that it takes to be equal, also where one may be 1.
-    equal: dict[Any, list[Dim]] = {}
-    frozen: set[str] = set()
-    for (i, axis), dim in dims.items():
-        expression = traced.inputs[i][axis]
-        free = getattr(expression, "free_symbols", ())
-        if not free:
-            frozen.update(symbols_of(dim))
-        elif len(free) == 1:
-            linear = to_dim(expression, {min(free): symbol("s")})
-            if linear is not None and (value := solve(linear, "s", dim)) is not None:
-                equal.setdefault(min(free), []).append(value)
-    choices = [
-        {each: found[min(n, len(found) - 1)] for each, found in equal.items()}
-        for n in range(max(map(len, equal.values()), default=1))
-    ]
-    choices += [{each: maximum(choices[0][each], c[each]) for each in equal} for c in choices[1:]]
-    choices.append({each: maximum(*found) for each, found in equal.items()})
-    options = [
-        [
-            None
-            if to_dim(e, choices[0]) is None
-            else [d for c in choices if (d := to_dim(e, c)) is not None]
-            for e in shape
-        ]
-        for shape in traced.outputs
-    ]
-    for output, input in _carried(traced):
-        for found, own in zip(options[output], examples.signature.inputs[input].shape, strict=True):
-            if found is not None and own is not None:
-                found.insert(0, own)
-    suspects = {sizes_text(each): each for each in traced.breaking_sizes(choices[0], sizes)}
-    doubt = f"torch.export freezes {listing(sorted(frozen))}" if frozen else None
-    # Of three or more, one may be broadcast against all the others, which only move together.
-    classes = [sorted({n for dim in found for n in symbols_of(dim)}) for found in equal.values()]
-    broadcasts = [
-        {name: 1 for name in names if name != alone}
-        for names in classes
-        for alone in names
-        if len(names) > 2
-    ]
-    return _Proposal(
-        options,
-        list(suspects.values())[:_MOST_SUSPECTS],
-        doubt,
-        frozen,
-        broadcasts[:_MOST_SUSPECTS],
-    )
-
-
-def _eager_trace(paths: Paths, sizes: Sizes) -> Trace | None:
-    """It is quicker than torch.export's, and verification needs it too.
-
-    Where the two would differ, torch.export decides, since a lock must not change.
-    """
-    with suppress(Untraceable):
-        traced = paths.trace(sizes, {})
-        if traced.error is None and traced.recording.is_like_export:
-            paths.keep(traced)
-            symbolic = traced.recording.torch
-            inputs, outputs = (
-                [[symbolic.settled(expression_of(size)) for size in each.shape] for each in side]
-                for side in (traced.inputs, traced.outputs)
-            )
-            return Trace(inputs, outputs, symbolic.guards)
-    return None
-
-
-def _carried(traced: Trace) -> Iterator[tuple[int, int]]:
-    """Outputs and inputs of one shape, paired from the end, so that a state keeps its symbols."""
-    free = dict(enumerate(traced.inputs))
-    for output in range(len(traced.outputs) - 1, 0, -1):  # the first is the result
-        alike = (i for i in reversed(free) if free[i] == traced.outputs[output])
-        if (input := next(alike, None)) is not None:
-            del free[input]
-            yield output, input
 
 
 def _same_layout(subnet: str, runs: list[Run]) -> list[Run]:
