@@ -116,11 +116,13 @@ def following_sizes(namespaces: Iterable[Namespace]) -> Iterator[None]:
 @contextmanager
 def exact_size_arithmetic() -> Iterator[None]:
     """For an exporter. It writes `//` of sizes as a division that rounds towards 0."""
-    divide = torch.SymInt.__floordiv__
+    divide: Callable[[Any, Any], Any] = torch.SymInt.__floordiv__
 
     def floor_divide(size: Any, by: Any) -> Any:
         is_models = isinstance(by, int) and by > 1 and model_frame() is sys._getframe(1)
-        return divide(size - size % by if is_models and not is_known(size >= 0) else size, by)
+        # `T - 3` is left as it is, since few models run where that is negative.
+        is_falling = is_models and not is_known(size >= -(2**20))
+        return divide(size - size % by if is_falling else size, by)
 
     with patch.object(torch.SymInt, "__floordiv__", floor_divide):
         yield

@@ -300,6 +300,6 @@ def _sizes_within(parts: Any) -> list[Any]:
 
 def _whole_keys(frame: FrameType) -> list[int]:
     """The whole numbers in the keys of the dicts and sets that this code names."""
-    kinds = Mapping | set | frozenset | tuple
+    kinds = Mapping, set, frozenset, tuple
     keys = [list(each) for each in named_values(frame) if isinstance(each, kinds)]
     return sorted({key for key in flattened(keys) if type(key) is int})
