@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from operator import attrgetter
 from typing import Any
 
 import torch
@@ -12,8 +11,6 @@ from torch.utils import _pytree
 
 pytree = _pytree
 is_jit_tracing: Callable[[], bool] = torch._C._is_tracing
-# A module's own table of its children, to read quickly or to change.
-children_of: Callable[[torch.nn.Module], dict[str, Any]] = attrgetter("_modules")
 assume: Callable[[Any], None] = torch._check
 
 
@@ -32,6 +29,11 @@ def without_compile(module: torch.nn.Module) -> torch.nn.Module:
 
 def has_forward_hooks(module: torch.nn.Module) -> bool:
     return bool(module._forward_pre_hooks or module._forward_hooks)
+
+
+def children_of(module: torch.nn.Module) -> dict[str, Any]:
+    """The module's own table of its children, to read quickly or to change."""
+    return module._modules
 
 
 def own_tables(module: torch.nn.Module) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
@@ -26,14 +27,17 @@ _CHAIN = 4
 _CALLER = str(_PACKAGE / "providers/pytorch/running.py")
 
 
-def model_frame() -> FrameType | None:
-    """The innermost frame of the model's own code. A model of torch's layers alone has none."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_MACHINERY):
-        if frame.f_code.co_filename == _CALLER:
-            return None
+def model_frames() -> Iterator[FrameType]:
+    """The frames of the model's own code, from the innermost. One of torch's layers has none."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_filename != _CALLER:
+        if not frame.f_code.co_filename.startswith(_MACHINERY):
+            yield frame
         frame = frame.f_back
-    return frame
+
+
+def model_frame() -> FrameType | None:
+    return next(model_frames(), None)
 
 
 def place_of(frame: FrameType | None, line: int | None = None) -> str | None:

@@ -23,7 +23,13 @@ from remodeler.dims import Dim, Sizes, evaluate, symbol
 from remodeler.dims.conditions import Comparison, Condition, all_of, negated
 from remodeler.providers.assumptions import Effect, Guard, Reads, changes, refuses
 from remodeler.providers.pytorch.following import SYMBOLIC, Namespace
-from remodeler.providers.pytorch.frames import Sites, model_frame, named_values, place_of
+from remodeler.providers.pytorch.frames import (
+    Sites,
+    model_frame,
+    model_frames,
+    named_values,
+    place_of,
+)
 from remodeler.providers.pytorch.guards import to_condition
 from remodeler.providers.pytorch.ledger import Ledger
 from remodeler.providers.pytorch.ops import (
@@ -138,7 +144,7 @@ class Recording(TorchFunctionMode):
             result = self._traced(name, _Op(with_symbolic_sizes(func, args), args, named, {}))
         self.is_like_export &= "packed" not in name
         if is_fact(name):
-            self._answer_as_int(model_frame())
+            self._answer_as_int()
         else:
             self._note(name, (args, named), is_made=False)
             self._note("gives", result)
@@ -253,7 +259,7 @@ class Recording(TorchFunctionMode):
 
         return noting
 
-    def _answer_as_int(self, frame: FrameType | None) -> None:
+    def _answer_as_int(self) -> None:
         """Code that asks whether a size is an `int` must hear what it hears in a real call."""
 
         def is_instance(value: Any, kind: Any) -> bool:
@@ -261,9 +267,10 @@ class Recording(TorchFunctionMode):
             self.is_like_export &= not (is_size and isinstance(0, kind))
             return isinstance(0 if is_size else value, kind)
 
-        if frame and "isinstance" in frame.f_code.co_names and "isinstance" not in frame.f_globals:
-            frame.f_globals["isinstance"] = is_instance
-            self._shimmed.callback(frame.f_globals.pop, "isinstance")
+        for frame in model_frames():
+            if "isinstance" in frame.f_code.co_names and "isinstance" not in frame.f_globals:
+                frame.f_globals["isinstance"] = is_instance
+                self._shimmed.callback(frame.f_globals.pop, "isinstance")
 
     def _lost_in(self, frame: FrameType | None) -> None:
         self.is_like_export = False
