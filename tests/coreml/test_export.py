@@ -226,7 +226,9 @@ def test_an_operator_that_coremltools_lacks_is_decomposed(tmp_path):
 
 
 def test_a_size_that_every_tracer_freezes_writes_nothing(tmp_path):
-    subnet = rm.Subnet(Lambda(lambda x: sum(x)), {"x": randn(5, 3)}, {"x": {0: "T"}}, ["y"])
+    subnet = rm.Subnet(
+        Lambda(lambda x: x if len(x) < 7 else -x), {"x": randn(5, 3)}, {"x": {0: "T"}}, ["y"]
+    )
     with pytest.raises(rm.VerificationError, match="wrong or unproven"):
         export(subnet, "symbols: {T: {max: 9}}", tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -7,7 +7,6 @@ import os
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
@@ -27,17 +26,12 @@ _CHAIN = 4
 _CALLER = str(_PACKAGE / "providers/pytorch/running.py")
 
 
-def model_frames() -> Iterator[FrameType]:
-    """The frames of the model's own code, from the innermost. One of torch's layers has none."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename != _CALLER:
-        if not frame.f_code.co_filename.startswith(_MACHINERY):
-            yield frame
-        frame = frame.f_back
-
-
 def model_frame() -> FrameType | None:
-    return next(model_frames(), None)
+    """The innermost frame of the model's own code. A model of torch's layers alone has none."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_filename.startswith(_MACHINERY):
+        frame = None if frame.f_code.co_filename == _CALLER else frame.f_back
+    return frame
 
 
 def place_of(frame: FrameType | None, line: int | None = None) -> str | None:

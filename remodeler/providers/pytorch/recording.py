@@ -6,10 +6,12 @@ question that the model's Python asks from one that an op asks for its own ends.
 
 from __future__ import annotations
 
+import builtins
 import hashlib
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
@@ -26,7 +28,6 @@ from remodeler.providers.pytorch.following import SYMBOLIC, Namespace
 from remodeler.providers.pytorch.frames import (
     Sites,
     model_frame,
-    model_frames,
     named_values,
     place_of,
 )
@@ -47,6 +48,8 @@ from remodeler.providers.pytorch.ops import (
 from remodeler.providers.pytorch.stand_ins import with_symbolic_sizes
 from remodeler.providers.pytorch.symbolic import to_dim
 from remodeler.torch_internals import SymbolicSizes, example_of, expression_of, is_fake
+
+_IS_INSTANCE = isinstance
 
 
 class _Op(NamedTuple):
@@ -80,7 +83,6 @@ class Recording(TorchFunctionMode):
         self.is_like_export = True  # whether `torch.export` would have found the same shapes
         self._op: _Op | None = None
         self._given: dict[Any, Any] = {}  # the sizes that ops were given, with their values
-        self._shimmed = ExitStack()
         self._below_zero: dict[Condition, None] = {}
         self._known: set[Any] = set()
         self._graph = hashlib.sha256()
@@ -120,13 +122,19 @@ class Recording(TorchFunctionMode):
             patch.object(torch.SymInt, "__floordiv__", self._dividing(torch.SymInt.__floordiv__)),
             patch.object(torch.SymInt, "__mod__", self._dividing(torch.SymInt.__mod__)),
             patch.object(torch, "cond", plain_cond),
-            self._shimmed,
+            patch.object(builtins, "isinstance", self._is_instance),
             self,
         ):
             yield
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, named = name_of_op(func), kwargs or {}
+        ours, builtins.isinstance = builtins.isinstance, _IS_INSTANCE  # an op asks it too often
+        try:
+            return self._call(name_of_op(func), func, args, kwargs or {})
+        finally:
+            builtins.isinstance = ours
+
+    def _call(self, name: str, func: Any, args: Any, named: dict[str, Any]) -> Any:
         args = with_sizes_read(name, args, self._size_in)
         parts = list(flattened((args, named)))
         for part in parts:
@@ -143,9 +151,7 @@ class Recording(TorchFunctionMode):
         else:
             result = self._traced(name, _Op(with_symbolic_sizes(func, args), args, named, {}))
         self.is_like_export &= "packed" not in name
-        if is_fact(name):
-            self._answer_as_int()
-        else:
+        if not is_fact(name):
             self._note(name, (args, named), is_made=False)
             self._note("gives", result)
             self.ledger.enter(name, args, named, result)
@@ -259,18 +265,13 @@ class Recording(TorchFunctionMode):
 
         return noting
 
-    def _answer_as_int(self) -> None:
+    def _is_instance(self, value: Any, kind: Any) -> bool:
         """Code that asks whether a size is an `int` must hear what it hears in a real call."""
-
-        def is_instance(value: Any, kind: Any) -> bool:
-            is_size = isinstance(value, torch.SymInt) and not isinstance(value, kind)
-            self.is_like_export &= not (is_size and isinstance(0, kind))
-            return isinstance(0 if is_size else value, kind)
-
-        for frame in model_frames():
-            if "isinstance" in frame.f_code.co_names and "isinstance" not in frame.f_globals:
-                frame.f_globals["isinstance"] = is_instance
-                self._shimmed.callback(frame.f_globals.pop, "isinstance")
+        if type(value) is not torch.SymInt or model_frame() is not sys._getframe(1):
+            return _IS_INSTANCE(value, kind)
+        is_symbolic, is_whole = _IS_INSTANCE(value, kind), _IS_INSTANCE(0, kind)
+        self.is_like_export &= is_symbolic or not is_whole
+        return is_symbolic or is_whole
 
     def _lost_in(self, frame: FrameType | None) -> None:
         self.is_like_export = False

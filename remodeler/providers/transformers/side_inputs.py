@@ -34,6 +34,7 @@ def side_inputs(model: Any, present: Collection[str]) -> list[str]:
     except Exception:  # it has none, or one that needs a package which is not installed
         is_causal = model.can_generate() and not model.config.is_encoder_decoder
         names, masks = () if is_causal else _LIKELY, not was_trained_unmasked(model.config)
+        masks &= model.main_input_name != "pixel_values"  # such a mask is over patches
     given = (name for name in names if masks or name != "attention_mask")
     return [name for name in given if name not in present and takes(model, name)]
 
@@ -49,12 +50,13 @@ def widened(
         try:
             with restored(model):
                 usual = run(example)
+            matters = _matters(model, name, example, usual, run)
         except Exception:
             if add:
                 raise unknown_input(model, name) from None
             left_out.append(name)
             continue
-        if _matters(model, name, example, usual, run):
+        if matters:
             if add:
                 layout = wider
             else:

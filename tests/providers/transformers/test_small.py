@@ -68,7 +68,7 @@ def test_a_left_padded_batch_generates_as_in_transformers(tmp_path, architecture
     model = build(architecture, initializer_range=0.5, eos_token_id=None)
     model.save_pretrained(tmp_path / "model")
     (result,) = rm.export(tmp_path / "model", to="onnx", output=tmp_path / "out")
-    assert result.notes == ()  # as TorchScript would leave, where it follows the example's experts
+    assert result.verification.doubts == ()
     assert {"BATCH": 1, "SEQ": 1, "PAST": 39} in result.verification.sizes
     assert str(result.signature.outputs[1]) == "float32 [BATCH, 1, PAST + SEQ, 8]"
 
