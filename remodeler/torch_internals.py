@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.utils import _pytree
@@ -60,6 +61,17 @@ def recurrence_as_loops() -> Iterator[None]:
     with (
         _patches.register_lstm_while_loop_decomposition(),
         _patches.register_gru_while_loop_decomposition(),
+    ):
+        yield
+
+
+@contextmanager
+def masks_as_given() -> Iterator[None]:
+    """`nn.Transformer` tests whether a mask is causal, only to be quick. That stops an export."""
+    with patch.object(
+        torch.nn.modules.transformer,
+        "_detect_is_causal_mask",
+        lambda mask, is_causal=None, size=None: is_causal is True,
     ):
         yield
 

@@ -83,6 +83,13 @@ def test_recurrence_as_loops_and_guards_behind():
     assert f"{size} < 50" in map(str, internals.guards_behind(size))
 
 
+def test_masks_as_given():
+    mask = nn.Transformer.generate_square_subsequent_mask(3)
+    with internals.masks_as_given():
+        assert not nn.modules.transformer._detect_is_causal_mask(mask, None, 3)
+    assert nn.modules.transformer._detect_is_causal_mask(mask, None, 3)
+
+
 def test_size_range():
     assert 2**40 in internals.size_range(2, None) and 9 not in internals.size_range(2, 8)
 

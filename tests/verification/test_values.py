@@ -54,6 +54,14 @@ def test_a_length_that_stays_within_ops_is_no_doubt(export):
     assert export(rm.Subnet(Lambda(body), example, axes)).verification.status == "verified"
 
 
+def test_torchs_transformer_takes_a_causal_mask(tmp_path):
+    def body(net, x):
+        return net.encoder(x, nn.Transformer.generate_square_subsequent_mask(x.shape[1]))
+
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(6, 2, 6, batch_first=True), 1)
+    assert nets.export(tmp_path, subnet(body, encoder=encoder)).verification.status == "verified"
+
+
 def only_raises(net, x):
     if x.isnan().any():
         raise ValueError("the input holds NaN")

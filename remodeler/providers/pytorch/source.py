@@ -26,6 +26,7 @@ from remodeler.providers.pytorch.noise import FixedDraws
 from remodeler.providers.pytorch.runnable import Runnable
 from remodeler.providers.pytorch.running import FlatModule, call_within
 from remodeler.providers.pytorch.state import Agree, held_tensors, state_that_is_read
+from remodeler.torch_internals import masks_as_given
 
 _log = logging.getLogger(__name__)
 
@@ -79,7 +80,11 @@ class TorchSource(Runnable):
 
         @contextmanager
         def following() -> Iterator[None]:
-            with following_sizes(self._discovery.paths.lossy), exact_size_arithmetic():
+            with (
+                following_sizes(self._discovery.paths.lossy),
+                exact_size_arithmetic(),
+                masks_as_given(),
+            ):
                 yield
 
         call = call_within(self.call, following) if plan.final.input_symbols else self.call
