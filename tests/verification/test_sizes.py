@@ -40,6 +40,8 @@ def test_a_second_threshold_is_refused_with_its_line_and_the_edit_that_passes(ex
         (lambda net, x: -x if isinstance(length(x), int) and length(x) == 777 else x, "T=777"),
         (lambda net, x: -x if length(x) % 97 == 5 else x, "T=(5|102),"),
         (lambda net, x: -x if length(x) in {777, 1001} else x, "T=777"),
+        (lambda net, x: x * {"t777": 2}.get(f"t{length(x)}", 1), "T=777"),
+        (lambda net, x: -x if str(length(x)) == "1001" else x, "T=1001"),
         (lambda net, x: x if math.sqrt(length(x)) < 90 else -x, "T=8100"),
         (lambda net, x: x if length(x) / len(x) < 900.5 else -x, "T=1801"),
         (lambda net, x: x if torch.jit.is_tracing() or length(x) < 2000 else -x, "T=2000"),
@@ -50,6 +52,26 @@ def test_a_second_threshold_is_refused_with_its_line_and_the_edit_that_passes(ex
 def test_a_branch_on_sizes_is_found_however_it_is_written(export, body, sizes):
     with pytest.raises(rm.VerificationError, match=sizes):
         export(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda net, x: net.heads[f"t{length(x)}"](x) if f"t{length(x)}" in net.heads else x,
+        lambda net, x: getattr(net, f"head_{length(x)}", torch.clone)(x),
+    ],
+)
+def test_a_layer_that_is_picked_by_a_size_in_its_name_is_found(export, body):
+    with pytest.raises(rm.VerificationError, match="T=777"):
+        export(subnet(body, heads=nn.ModuleDict({"t777": nn.Tanh()}), head_777=nn.Tanh()))
+
+
+def test_a_size_in_a_message_is_no_doubt(export):
+    def body(net, x):
+        torch._assert(x.ndim == 3, f"expected 3 axes, not {x.shape}")
+        return x
+
+    assert export(body).verification.status == "verified"
 
 
 def test_a_loop_over_chunks_is_right_only_for_one_count(export):

@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections import Counter
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,14 @@ _CHAIN = 4
 _CALLER = str(_PACKAGE / "providers/pytorch/running.py")
 
 
+def is_models_own(code: CodeType) -> bool:
+    return not code.co_filename.startswith(_MACHINERY)
+
+
 def model_frame() -> FrameType | None:
     """The innermost frame of the model's own code. A model of torch's layers alone has none."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(_MACHINERY):
+    while frame and not is_models_own(frame.f_code):
         frame = None if frame.f_code.co_filename == _CALLER else frame.f_back
     return frame
 
@@ -40,7 +44,7 @@ def place_of(frame: FrameType | None, line: int | None = None) -> str | None:
 
 def place_of_error(error: BaseException) -> str | None:
     frames = traceback.walk_tb(error.__traceback__)
-    own = [each for each in frames if not each[0].f_code.co_filename.startswith(_MACHINERY)]
+    own = [each for each in frames if is_models_own(each[0].f_code)]
     return place_of(*own[-1]) if own else None
 
 
@@ -73,12 +77,12 @@ def named_values(frame: FrameType) -> list[Any]:
     found = [*frame.f_code.co_consts, *level]
     for _ in range(_CHAIN):
         owners = [each for each in level if not isinstance(each, ModuleType | torch.Tensor)]
-        tables = [table for each in owners for table in _attributes(each)]
+        tables = [table for each in owners for table in attribute_tables(each)]
         level = [table[name] for table in tables for name in names if name in table]
         found += level
     return found
 
 
-def _attributes(owner: Any) -> list[Any]:
+def attribute_tables(owner: Any) -> list[Any]:
     own = [getattr(owner, "__dict__", {}), vars(type(owner))]
     return [*own, children_of(owner)] if isinstance(owner, torch.nn.Module) else own

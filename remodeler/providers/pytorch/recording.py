@@ -10,7 +10,7 @@ import builtins
 import hashlib
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from types import FrameType
@@ -28,10 +28,10 @@ from remodeler.providers.pytorch.following import SYMBOLIC, Namespace
 from remodeler.providers.pytorch.frames import (
     Sites,
     model_frame,
-    named_values,
     place_of,
 )
 from remodeler.providers.pytorch.guards import to_condition
+from remodeler.providers.pytorch.keys import numbers_in_names, whole_keys
 from remodeler.providers.pytorch.ledger import Ledger
 from remodeler.providers.pytorch.ops import (
     NUMBERS,
@@ -117,8 +117,10 @@ class Recording(TorchFunctionMode):
     @contextmanager
     def listening(self) -> Iterator[None]:
         hashing = partial(self._hash, torch.SymInt.__hash__)
+        writing = partial(self._text, torch.SymInt.__repr__)
         with (
             patch.object(torch.SymInt, "__hash__", lambda size: hashing(size)),
+            patch.object(torch.SymInt, "__repr__", lambda size: writing(size)),
             patch.object(torch.SymInt, "__floordiv__", self._dividing(torch.SymInt.__floordiv__)),
             patch.object(torch.SymInt, "__mod__", self._dividing(torch.SymInt.__mod__)),
             patch.object(torch, "cond", plain_cond),
@@ -283,8 +285,19 @@ class Recording(TorchFunctionMode):
         if self._op is not None or (frame := model_frame()) is None:
             return original(size)
         self.is_like_export = False
-        key = next((key for key in _whole_keys(frame) if size == key), None)
+        key = next((key for key in whole_keys(frame) if size == key), None)
         return hash((id(self), expression_of(size)) if key is None else key)
+
+    def _text(self, original: Callable[[Any], str], size: Any) -> str:
+        """The same for a size that is written into a name, as in `f"table_{length}"`."""
+        frame = sys._getframe(2)
+        is_models = self._op is None and frame is model_frame()
+        key = (
+            next((key for key in numbers_in_names(frame) if size == key), None)
+            if is_models
+            else None
+        )
+        return original(size) if key is None else str(key)
 
     def _note(self, name: str, parts: Any, *, is_made: bool = True) -> None:
         def told(part: Any) -> Any:
@@ -304,10 +317,3 @@ def _is_equality(question: Any, answer: Any) -> bool:
 def _sizes_within(parts: Any) -> list[Any]:
     shapes = [each.shape for each in tensors_within(parts)]
     return [each for each in flattened((parts, shapes)) if isinstance(each, SYMBOLIC)]
-
-
-def _whole_keys(frame: FrameType) -> list[int]:
-    """The whole numbers in the keys of the dicts and sets that this code names."""
-    kinds = Mapping, set, frozenset, tuple
-    keys = [list(each) for each in named_values(frame) if isinstance(each, kinds)]
-    return sorted({key for key in flattened(keys) if type(key) is int})

@@ -23,7 +23,9 @@ from remodeler.providers.assumptions import Observation, OnMetaDevice, Raised, R
 from remodeler.providers.pytorch.frames import is_raised_on_purpose
 from remodeler.providers.pytorch.ops import plain_cond
 from remodeler.providers.pytorch.running import FlatModule, restored
+from remodeler.providers.pytorch.snapshot import Snapshot
 from remodeler.providers.pytorch.subnet import Subnet
+from remodeler.providers.pytorch.variables import Variables
 from remodeler.providers.pytorch.watching import Watcher
 from remodeler.torch_internals import without_compile
 
@@ -49,6 +51,7 @@ class Runnable:
             raise RemodelerError(f"subnet {quoted(name)}: {error}") from None
         self._runs = 0
         self.flat = FlatModule(self.module, self.call)
+        self.variables = Variables(self.module)
 
     def shapes_on_meta(self, shapes: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
         pairs = zip(shapes, self.call.tensors, strict=True)
@@ -86,6 +89,7 @@ class Runnable:
             )
         tensors, generators = self.tensors(arrays), _other_generators()
         watcher = Watcher(tensors, forced, rounding)
+        outside = Snapshot(self.variables)  # not put back, since it is not the module's
         with restored(self.module) as snapshot, patch.object(torch, "cond", plain_cond):
             self.reseed()
             seeded = torch.get_rng_state()
@@ -98,7 +102,7 @@ class Runnable:
                     raise Raised from error
                 raise
             has_drawn = not torch.get_rng_state().equal(seeded) or _other_generators() != generators
-            changed = list(snapshot.changes())
+            changed = [*snapshot.changes(), *outside.changes()]
         return Observation(
             [to_array(tensor) for _, tensor in results],
             watcher.reads,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import deque
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from logging import Logger
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from remodeler.providers.pytorch.variables import Variables
 from remodeler.torch_internals import own_tables, write_count
 
 _DEPTH = 3  # of containers and plain objects, below a module
@@ -21,11 +22,15 @@ _ABSENT = object()
 
 
 class Snapshot:
-    def __init__(self, module: torch.nn.Module) -> None:
+    def __init__(self, module: torch.nn.Module | Variables) -> None:
         self._containers: dict[int, tuple[str, Any, Any]] = {}
         self._tensors: dict[int, tuple[str, Any, Any, int]] = {}
-        self._modes = [(each, each.training) for each in module.modules()]
+        self._modes: list[tuple[torch.nn.Module, bool]] = []
+        if isinstance(module, Variables):
+            self._add("", module, _DEPTH)
+            return
         for path, each in module.named_modules():
+            self._modes.append((each, each.training))
             prefix = f"{path}." if path else ""
             is_script = isinstance(each, torch.jit.ScriptModule)
             for table in (*([] if is_script else own_tables(each)), vars(each)):
@@ -43,7 +48,7 @@ class Snapshot:
             self._tensors.setdefault(id(value), (name, value, value.copy(), 0))
         elif depth < 0 or id(value) in self._containers or isinstance(value, torch.nn.Module):
             return
-        elif isinstance(value, dict | list | set | deque):
+        elif isinstance(value, dict | list | set | deque | Variables):
             self._containers[id(value)] = name, value, copy.copy(value)
             for key, item in _entries(value):
                 if not isinstance(item, str | int | float | None):
@@ -70,7 +75,8 @@ class Snapshot:
     def restore(self) -> None:
         for _, now, before in self._containers.values():
             if not _same_items(now, before):
-                now.clear()
+                if not isinstance(now, Variables):
+                    now.clear()
                 (now.update if isinstance(now, MutableMapping | set) else now.extend)(before)
         for module, mode in self._modes:
             if module.training != mode:
@@ -84,7 +90,7 @@ class Snapshot:
 
 
 def _entries(container: Any) -> Iterator[tuple[Any, Any]]:
-    return iter(container.items()) if isinstance(container, dict) else enumerate(container)
+    return iter(container.items()) if isinstance(container, Mapping) else enumerate(container)
 
 
 def _member(name: str, key: Any) -> str:
@@ -98,7 +104,7 @@ def _same(a: Any, b: Any) -> bool:
 def _same_items(now: Any, before: Any) -> bool:
     if len(now) != len(before):
         return False
-    if isinstance(now, dict) and not all(map(_same, now.values(), before.values())):
+    if isinstance(now, Mapping) and not all(map(_same, now.values(), before.values())):
         return False
     return bool(now == before) if isinstance(now, set) else all(map(_same, now, before))
 

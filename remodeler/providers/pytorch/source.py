@@ -99,7 +99,7 @@ class TorchSource(Runnable):
             torch.default_generator.manual_seed(0)
             return [to_array(tensor) for _, tensor in self.called(self.tensors(arrays))]
 
-        return state_that_is_read(self.module, run, calls, agree)
+        return state_that_is_read(self.module, self.variables, run, calls, agree)
 
     def liftable(self, names: Sequence[str]) -> list[str]:
         """What `source.state` must list to lift these; nothing, if one is no buffer."""

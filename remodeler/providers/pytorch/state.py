@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ import torch
 from remodeler.appliers.examples import Array
 from remodeler.providers.pytorch.running import restored
 from remodeler.providers.pytorch.snapshot import Snapshot
+from remodeler.providers.pytorch.variables import Variables
 from remodeler.torch_internals import own_tables
 
 # A counter is set to these, which take it past any limit, and to a multiple of any usual period.
@@ -22,7 +23,11 @@ Agree = Callable[[list[Array], list[Array]], bool]
 
 
 def state_that_is_read(
-    module: torch.nn.Module, run: Run, calls: Sequence[Sequence[Array]], agree: Agree
+    module: torch.nn.Module,
+    variables: Variables,
+    run: Run,
+    calls: Sequence[Sequence[Array]],
+    agree: Agree,
 ) -> list[str]:
     """The names of such state. `run` calls the module as it is, on one of `calls`."""
     fresh = []
@@ -37,19 +42,22 @@ def state_that_is_read(
             return False
 
     def differs_after(first: Sequence[Array]) -> list[str]:
+        outside = Snapshot(variables)
         with restored(module) as snapshot:
             run(first)
             is_harmless = all(is_as_new(*call) for call in (*fresh, fresh[0]))
-            return [] if is_harmless else list(snapshot.changes())
+            return [] if is_harmless else list(snapshot.changes() or outside.changes())
 
     for first, _ in fresh:
         if names := differs_after(first):
             return names
-    with restored(module):
+    with restored(module), ExitStack() as stack:
         run(fresh[0][0])
-        settled = Snapshot(module)
+        settled, outside = Snapshot(module), Snapshot(variables)
+        stack.callback(outside.restore)
         run(fresh[0][0])
-        for name, (holder, key) in settled.changes().items():  # a cache would not change again
+        counters = settled.changes() | outside.changes()  # a cache would not change again
+        for name, (holder, key) in counters.items():
             for _ in _far_states(holder, key):
                 if not is_as_new(*fresh[0]):
                     return [name]

@@ -1,0 +1,37 @@
+"""The keys by which a frame's code could look something up with a size."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from types import FrameType
+from typing import Any
+
+import torch
+
+from remodeler.providers.pytorch.frames import attribute_tables, named_values
+from remodeler.providers.pytorch.ops import flattened
+
+_BY_NAME = {"getattr", "hasattr"}
+
+
+def whole_keys(frame: FrameType) -> list[int]:
+    """The whole numbers in the keys of the dicts and sets that this code names."""
+    return sorted({key for key in _keys(named_values(frame)) if type(key) is int})
+
+
+def numbers_in_names(frame: FrameType) -> list[int]:
+    """The numbers in keys that are text. A message, which has spaces, is no key."""
+    values = named_values(frame)
+    owners = [each for each in values if isinstance(each, torch.nn.Module)]
+    if _BY_NAME.isdisjoint(frame.f_code.co_names):
+        owners = [each for each in owners if hasattr(each, "keys")]  # a ModuleDict or its kin
+    tables = [table for each in owners for table in attribute_tables(each)]
+    texts = (key for key in (*values, *_keys([*values, *tables])) if isinstance(key, str))
+    names = (text for text in texts if not re.search(r"[A-Za-z]\s", text))
+    return sorted({int(digits) for name in names for digits in re.findall(r"\d{1,10}", name)})
+
+
+def _keys(values: list[Any]) -> list[Any]:
+    kinds = Mapping, set, frozenset, tuple
+    return list(flattened([list(each) for each in values if isinstance(each, kinds)]))
