@@ -111,6 +111,17 @@ def test_state_that_cannot_be_seen_is_refused_if_the_second_call_differs(export)
         export(lambda net, x: x * next(counter))
 
 
+def test_a_dict_that_rewrites_its_keys_is_left_as_it_was(export):
+    class ByType(dict):
+        def __setitem__(self, key, value):
+            super().__setitem__(type(key), value)
+
+    table = ByType()
+    table[1] = 2
+    model = subnet(lambda net, x: x * net.table[int], table=table)
+    assert export(model).verification.status == "verified" and table == {int: 2}
+
+
 def test_a_log_outside_the_module_is_fine_and_is_kept(export):
     log = []
     assert export(lambda net, x: log.append(x.ndim) or x * 2).verification.status == "verified"

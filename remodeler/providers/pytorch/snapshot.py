@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections import deque
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from logging import Logger
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -49,7 +48,7 @@ class Snapshot:
         elif depth < 0 or id(value) in self._containers or isinstance(value, torch.nn.Module):
             return
         elif isinstance(value, dict | list | set | deque | Variables):
-            self._containers[id(value)] = name, value, copy.copy(value)
+            self._containers[id(value)] = name, value, _plain_copy(value)
             for key, item in _entries(value):
                 if not isinstance(item, str | int | float | None):
                     self._add(_member(name, key), item, depth - 1)
@@ -89,8 +88,17 @@ class Snapshot:
                     now[...] = before
 
 
+def _plain_copy(container: Any) -> Any:
+    """A subclass's own copy may differ from it, as where it rewrites its keys."""
+    if isinstance(container, dict | Variables):
+        return dict(container.items())
+    return set(container) if isinstance(container, set) else list(container)
+
+
 def _entries(container: Any) -> Iterator[tuple[Any, Any]]:
-    return iter(container.items()) if isinstance(container, Mapping) else enumerate(container)
+    return (
+        iter(container.items()) if isinstance(container, dict | Variables) else enumerate(container)
+    )
 
 
 def _member(name: str, key: Any) -> str:
@@ -104,7 +112,7 @@ def _same(a: Any, b: Any) -> bool:
 def _same_items(now: Any, before: Any) -> bool:
     if len(now) != len(before):
         return False
-    if isinstance(now, Mapping) and not all(map(_same, now.values(), before.values())):
+    if isinstance(now, dict | Variables) and not all(map(_same, now.values(), before.values())):
         return False
     return bool(now == before) if isinstance(now, set) else all(map(_same, now, before))
 

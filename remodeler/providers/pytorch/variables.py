@@ -75,9 +75,6 @@ class Variables(MutableMapping[str, Any]):
     def __len__(self) -> int:
         return len(self._places)
 
-    def __copy__(self) -> dict[str, Any]:
-        return dict(self)
-
 
 def _value_at(holder: Any, key: str) -> Any:
     with suppress(ValueError):  # a cell that is still empty
