@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.process import cost_of
+from benchmarks.process import Cost, cost_of
 
 DEMO = Path(__file__).parents[1] / "examples/speech/model.py"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -20,12 +20,20 @@ CASES = {
     "demo_nnef": (f"{DEMO}:build", "--subnet", "encoder", "--to", "nnef"),
     "resnet_nnef": ("hf:microsoft/resnet-50", "--to", "nnef"),
 }
+ROUNDS = 3  # the two sides take turns, and the fastest run of each counts
+
+
+def both(name: str) -> tuple[Cost, Cost]:
+    with tempfile.TemporaryDirectory() as folder:
+        return (
+            cost_of(sys.executable, "-m", "remodeler", "export", *CASES[name], "-o", folder),
+            cost_of(sys.executable, "-m", "benchmarks.plain_exports", name, f"{folder}/own"),
+        )
+
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or CASES:
-        with tempfile.TemporaryDirectory() as folder:
-            ours = cost_of(sys.executable, "-m", "remodeler", "export", *CASES[name], "-o", folder)
-            plain = cost_of(sys.executable, "-m", "benchmarks.plain_exports", name, f"{folder}/own")
+        ours, plain = map(min, zip(*(both(name) for _ in range(ROUNDS)), strict=True))
         print(
             f"{name}: ours {ours}; plain {plain}; {ours.seconds / plain.seconds:.2f}x the time, "
             f"{ours.cpu_seconds / plain.cpu_seconds:.2f}x the processor's",

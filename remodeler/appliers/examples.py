@@ -215,7 +215,9 @@ def _drawn_from(values: Array, shape: tuple[int, ...], random: np.random.Generat
     if values.dtype.kind == "f" and np.isfinite(values).all() and (values % 1).any():
         levels = np.unique(values).astype(np.float64)
         if 2 * levels.size > values.size:
-            return np.interp(random.uniform(0, levels.size - 1, shape), range(levels.size), levels)
+            place = random.uniform(0, levels.size - 1, shape)
+            below = place.astype(np.intp)  # `np.interp` would search for it
+            return levels[below] + np.diff(levels, append=levels[-1])[below] * (place - below)
     return random.choice(values, shape)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import mmap
 import os
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,13 +15,12 @@ from remodeler.model.errors import RemodelerError
 from remodeler.onnxfile import wire
 from remodeler.onnxfile.external import weight_files
 from remodeler.onnxfile.protos import ModelProto, TensorProto
+from remodeler.onnxfile.tickets import RAW_DATA, Tickets
 from remodeler.onnxfile.wire import Piece, Span
 from remodeler.schema.atomic import replacing
 
 LARGEST_LOADED = 8192  # bytes of one tensor's data; shapes, axes and scales are far below it
-_RAW_DATA = 9
-_DATA_FIELDS = frozenset({4, 5, 6, 7, _RAW_DATA, 10, 11})
-_SPAN = struct.Struct("<QQ")
+_DATA_FIELDS = frozenset({4, 5, 6, 7, RAW_DATA, 10, 11})
 _CHUNK = 1 << 20
 _LARGEST_MODEL = 2**31 - 1
 
@@ -38,7 +36,7 @@ class OnnxFile:
         self.path = path
         self._stream = stream
         self._stamp = self._current_stamp()
-        self._ticket = os.urandom(16)
+        self._tickets = Tickets()
         light = self._read_without_weights()
         self.model = ModelProto.FromString(light)
         if not self.model.HasField("graph"):
@@ -48,7 +46,7 @@ class OnnxFile:
 
     def save(self, path: Path) -> None:
         """Write the model whole or not at all. `path` may be the source, which is then closed."""
-        pieces = self._with_weights(self.model.SerializeToString())
+        pieces = self._tickets.redeem(self.model.SerializeToString())
         if sum(p.size if isinstance(p, Span) else len(p) for p in pieces) > _LARGEST_MODEL:
             raise RemodelerError(f"cannot write {path}: it would pass protobuf's limit of 2 GB")
         with replacing(path) as target:
@@ -64,9 +62,7 @@ class OnnxFile:
 
     def span_of(self, tensor: TensorProto) -> Span | None:
         """Where the file has the field with a large tensor's data. None for one that is loaded."""
-        if not tensor.raw_data.startswith(self._ticket):
-            return None
-        return Span(*_SPAN.unpack_from(tensor.raw_data, len(self._ticket)))
+        return self._tickets.span_of(tensor.raw_data)
 
     def _current_stamp(self) -> tuple[int, int]:
         status = os.fstat(self._stream.fileno())
@@ -81,8 +77,8 @@ class OnnxFile:
                 data = _large_data(mapped, start, end)
                 if data is None:
                     return [mapped[start:end]]
-                ticket = self._ticket + _SPAN.pack(data.start, data.end - data.start)
-                ticket = wire.header(_RAW_DATA, len(ticket)) + ticket
+                ticket = self._tickets.issue(Span(data.start, data.end - data.start))
+                ticket = wire.header(RAW_DATA, len(ticket)) + ticket
                 pieces: list[Piece] = [mapped[start : data.start], ticket, mapped[data.end : end]]
                 if hasattr(mmap, "MADV_DONTNEED"):
                     mapped.madvise(mmap.MADV_DONTNEED)  # the system maps pages around each read
@@ -90,18 +86,6 @@ class OnnxFile:
 
             pieces = wire.rewrite_tensors(mapped, lambda a, b: b - a > LARGEST_LOADED, elide)
             return b"".join(piece for piece in pieces if isinstance(piece, bytes))
-
-    def _with_weights(self, light: bytes) -> list[Piece]:
-        def restore(start: int, end: int) -> list[Piece]:
-            for field in wire.fields(light, start, end):
-                if field.number == _RAW_DATA and light.startswith(self._ticket, field.body):
-                    span = Span(*_SPAN.unpack_from(light, field.body + len(self._ticket)))
-                    return [light[start : field.start], span, light[field.end : end]]
-            return [light[start:end]]
-
-        return wire.rewrite_tensors(
-            light, lambda a, b: light.find(self._ticket, a, b) >= 0, restore
-        )
 
     def _copy(self, span: Span, target: BinaryIO) -> None:
         self._stream.seek(span.offset)

@@ -38,7 +38,7 @@ class Field(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Bytes that stay in the source file until they are written."""
+    """Bytes that stay where they are until they are written. Their owner reads `offset`."""
 
     offset: int
     size: int

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from remodeler.appliers.examples import Array
 from remodeler.dims import Dim, Sizes
-from remodeler.dims.conditions import Condition
+from remodeler.dims.conditions import Condition, holds
 from remodeler.model.errors import CannotCompare
 from remodeler.model.frozen import EMPTY
 from remodeler.model.signature import Shape
@@ -76,6 +76,14 @@ class Path(NamedTuple):
     has_unknown_work: bool = True
     read_at: Collection[str] = ()
     greatest: Mapping[int, Dim] = EMPTY
+
+    def serves(self, sizes: Sizes) -> bool:
+        """Whether these sizes take it too, to the shapes that it gives."""
+        broken = [guard for guard in self.guards if not holds(guard.condition, sizes)]
+        ops = {guard.effect_at for guard in broken}
+        return not any(guard.is_relied_on for guard in broken) and all(
+            effect_at(sizes) is Effect.NONE for effect_at in ops
+        )
 
 
 class Untraceable(Exception):

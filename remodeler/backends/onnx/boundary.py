@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import onnx_ir
 
+from remodeler.backends.onnx.saving import save
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
-
-_INLINE_BYTES = 2**31 - 2**27  # a protobuf ends at 2 GiB, and the graph needs room too
 
 
 def placeholders(signature: SubnetSignature) -> tuple[list[str], list[str]]:
@@ -36,13 +35,7 @@ def save_with_boundary(model: onnx_ir.Model, signature: SubnetSignature, path: P
     graph.name = signature.name
     model.metadata_props.update(signature.metadata)
     model.metadata_props[CONTRACT_KEY] = signatures_text([signature])
-    weights = [
-        value.const_value for value in graph.initializers.values() if value.const_value is not None
-    ]
-    if sum(weight.nbytes for weight in weights) > _INLINE_BYTES:
-        onnx_ir.save(model, path, external_data=f"{path.name}.data")
-    else:
-        onnx_ir.save(onnx_ir.external_data.load_to_model(model), path)
+    save(model, path)
 
 
 def _restore_inputs(graph: onnx_ir.Graph, signature: SubnetSignature) -> None:

@@ -150,8 +150,10 @@ def _output_shapes(
 
     def attempt(sizes: Sizes, choices: Sequence[list[Array]] = ()) -> str | None:
         cause = None
-        # Large runs are slow, and a module that was traced whole gives shapes with no values.
+        # Large runs are slow. A whole trace speaks for its own sizes, and others need no values.
         if is_traced and trials.elements(sizes) > trials.elements(start or sizes):
+            if paths.known[0].serves(sizes):
+                return None
             with suppress(Exception):
                 runs.append(Run(sizes, source.shapes_on_meta(examples.shapes(sizes))))
                 return None

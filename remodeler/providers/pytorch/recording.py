@@ -45,7 +45,7 @@ from remodeler.providers.pytorch.ops import (
     tensors_within,
     with_sizes_read,
 )
-from remodeler.providers.pytorch.stand_ins import with_symbolic_sizes
+from remodeler.providers.pytorch.stand_ins import RepeatedLayers, with_symbolic_sizes
 from remodeler.providers.pytorch.symbolic import to_dim
 from remodeler.torch_internals import SymbolicSizes, example_of, expression_of, is_fake
 
@@ -82,6 +82,7 @@ class Recording(TorchFunctionMode):
         self.needed_values = False
         self.is_like_export = True  # whether `torch.export` would have found the same shapes
         self._op: _Op | None = None
+        self._layers = RepeatedLayers()
         self._given: dict[Any, Any] = {}  # the sizes that ops were given, with their values
         self._below_zero: dict[Condition, None] = {}
         self._known: set[Any] = set()
@@ -164,7 +165,7 @@ class Recording(TorchFunctionMode):
         effect = changes
         try:
             with self.torch.tracing():
-                result = op.func(*op.args, **op.named)
+                result = self._layers.call(name, op.func, op.args, op.named)
             effect = partial(self._effect, op, result)
         finally:
             self._op = None

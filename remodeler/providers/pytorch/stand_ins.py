@@ -1,4 +1,4 @@
-"""Shape-only stand-ins for the operators that freeze a size when torch traces them."""
+"""Shape-only stand-ins for the operators that freeze a size in a trace, or slow it down."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+
+from remodeler.providers.pytorch.ops import mapped
 
 
 def _recurrent(op: Callable[..., Any], input: Any, state: Any, *rest: Any) -> Any:
@@ -75,6 +77,28 @@ def with_symbolic_sizes(func: Any, args: Any) -> Any:
         return partial(_packed_recurrent, func)
     stand_in = _STAND_INS.get(func) or _PACKING.get(getattr(func, "__name__", ""))
     return partial(stand_in, func) if stand_in else func
+
+
+class RepeatedLayers:
+    """Most of a trace's time goes to layers that are alike, and ask the same of their sizes."""
+
+    # Each gives one new tensor, whose shape no values decide.
+    _LAYERS = frozenset(["linear", "matmul", "layer_norm", "batch_norm", "conv1d", "conv2d"])
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[Any, str], torch.Tensor] = {}
+
+    def call(self, name: str, func: Any, args: Any, named: dict[str, Any]) -> Any:
+        if name not in self._LAYERS or "out" in named or torch.is_autocast_enabled("cpu"):
+            return func(*args, **named)
+        key = func, repr(mapped((args, named), _without_values))
+        if key not in self._results:
+            self._results[key] = func(*args, **named)
+        return self._results[key].detach()
+
+
+def _without_values(part: Any) -> Any:
+    return (part.dtype, part.shape, part.stride()) if isinstance(part, torch.Tensor) else part
 
 
 class ShapesOnly(TorchFunctionMode):
