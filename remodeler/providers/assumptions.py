@@ -126,6 +126,7 @@ class Observation(NamedTuple):
         saturates: Whether it has an op such as a sigmoid, which runtimes only approximate.
         compared: For each number that was read, those in reach of the code that read it.
         draws_in_python: Whether it drew from `random` or NumPy, which an export freezes.
+        asks_for_tracer: Whether its code asks if it is being exported, and may then do otherwise.
     """
 
     outputs: list[Array]
@@ -138,6 +139,7 @@ class Observation(NamedTuple):
     saturates: bool = False
     compared: Mapping[Site, Sequence[float]] = EMPTY
     draws_in_python: bool = False
+    asks_for_tracer: bool = False
 
 
 class Raised(Exception):

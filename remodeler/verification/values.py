@@ -28,6 +28,7 @@ _SMOOTH = frozenset(
     reshape to float transpose permute unsqueeze squeeze expand detach flatten""".split()  # noqa: SIM905
 )
 _ADVICE = "write it with `torch.where` or `torch.cond`, or fix the input with `constant`"
+_TRACER_ADVICE = "the model asks whether it is being exported, and must compute the same either way"
 
 
 class Values:
@@ -75,7 +76,8 @@ class Values:
         sampler = self._sampler
         cheap = [each for each in sampler.allowed() if sampler.can_afford(each.sizes, SPARE)]
         firsts = {self._way(each.seen)[:2]: each for each in cheap[::-1]}
-        for start in list(firsts.values())[:_SAMPLES_OF_A_WAY] if len(firsts) > 1 else ():
+        has_ways = len(firsts) > 1 or any(each.seen.asks_for_tracer for each in cheap)
+        for start in list(firsts.values())[:_SAMPLES_OF_A_WAY] if has_ways else ():
             if all(array.dtype == "float32" for array in start.boundary) and self._free():
                 boundary = [array * _LOUD for array in start.boundary]
                 sample = sampler.run(
@@ -84,6 +86,8 @@ class Values:
                 if isinstance(sample, Sample):
                     sample.label = f"inputs {_LOUD} times as large"
                     sample.advice = start.advice or self._advice(sample, sampler.samples[0])
+                    if len(firsts) == 1:
+                        sample.advice = _TRACER_ADVICE
                     sampler.keep(sample)
 
     def _free(self) -> list[int]:

@@ -50,6 +50,8 @@ def _of_one(array: Array, special: Sequence[float]) -> Iterator[tuple[str, Array
         yield "negated", -wide
     elif array.ndim:
         yield "in reverse", array[..., ::-1] if array.shape[-1] > 1 else array[::-1]
+    if array.size > 1:  # where all is zero, two ways often agree
+        yield "zero but for one value", np.where(order == 0, array, 0)
     for number in (
         0,
         1,

@@ -109,3 +109,15 @@ def raises_only_sometimes(net, x):
 def test_a_way_that_no_input_takes_is_a_doubt(export, body):
     (doubt,) = export(body).verification.doubts
     assert doubt.code == "value-branch" and doubt.where.startswith("test_values.py:")
+
+
+def test_a_way_that_agrees_only_where_all_is_zero_is_refused(export):
+    with pytest.raises(rm.VerificationError, match="zero but for one value"):
+        export(lambda net, x: x * (1 if x.count_nonzero() > 3 else 2) + 1)
+
+
+def test_a_model_that_does_otherwise_in_an_export_is_refused(export):
+    with pytest.raises(rm.VerificationError, match=r"1000 times.*asks whether it is being"):
+        export(lambda net, x: x if torch.onnx.is_in_onnx_export() else x.clamp(max=30))
+    same = export(lambda net, x: x + x if torch.jit.is_tracing() else 2 * x)
+    assert same.verification.status == "verified"

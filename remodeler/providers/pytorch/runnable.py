@@ -29,6 +29,8 @@ from remodeler.providers.pytorch.variables import Variables
 from remodeler.providers.pytorch.watching import Watcher
 from remodeler.torch_internals import without_compile
 
+_TRACER_TESTS = {"is_tracing", "is_in_onnx_export", "is_compiling", "is_exporting"}
+
 
 @dataclass(frozen=True)
 class Declared:
@@ -114,6 +116,7 @@ class Runnable:
             watcher.saturates,
             watcher.compared,
             _other_generators() != generators,
+            not _TRACER_TESTS.isdisjoint(self.variables.names),
         )
 
     def made_inputs(self, sizes: Sizes) -> list[Array]:
