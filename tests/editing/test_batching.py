@@ -387,3 +387,12 @@ def test_the_original_is_left_as_it_is():
     before = model.SerializeToString()
     free_batch(model)
     assert model.SerializeToString() == before
+
+
+@pytest.mark.parametrize("opset", [7, 18])
+def test_a_computed_constant_is_not_taken_to_be_alike_in_all_rows(opset):
+    text = "(float[4,2] x) => (float[4,2] y) {v = Neg(w) y = Add(x, v)}"
+    new = session(freed(parsed(text, opset, w=noise(4, 2))).model)
+    for count in (1, 4, 7):
+        (y,) = new.run(None, {"x": np.zeros((count, 2), np.float32)})
+        np.testing.assert_array_equal(y, -np.resize(noise(4, 2), (count, 2)))

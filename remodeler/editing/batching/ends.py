@@ -7,7 +7,7 @@ from remodeler.editing.batching.builder import Builder
 from remodeler.editing.batching.errors import NeedsGroups, NoRule
 from remodeler.editing.batching.inputs import BATCH
 from remodeler.editing.batching.layout import OutputRows
-from remodeler.editing.batching.moving import is_free, may_repeat, moved, rearranged
+from remodeler.editing.batching.moving import is_free, moved, rearranged, rows_are_alike
 from remodeler.editing.batching.places import FRONT, Operand, Place
 from remodeler.shapes.values import Shape
 
@@ -29,7 +29,9 @@ class Rows:
     def leave(self, build: Builder, output: Operand) -> tuple[str, OutputRows]:
         place, shape = output.place, output.shape
         for axis in _candidates(output, self.baked):
-            can_lead = self.baked == 1 or (not place and may_repeat(build, output, Place(0)))
+            can_lead = self.baked == 1 or (
+                not place and rows_are_alike(build, output, Place(0)) is not False
+            )
             if is_free(output, Place(axis)) or (axis == 0 and can_lead):
                 return moved(build, output, Place(axis)).name, OutputRows(axis)
         if place is None:

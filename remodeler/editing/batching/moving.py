@@ -65,29 +65,50 @@ def _repeated(build: Builder, operand: Operand, place: Place) -> Operand:
         before = (*shape[:axis], *[place.outer] * (place.outer != 1))
         after = (*[inner] * (inner != 1), *shape[axis + 1 :])
     name = build.reshape(operand.name, shape, (*before, build.baked, *after))
-    if build.baked > 1:
-        if not may_repeat(build, operand, place):
-            raise NeedsGroups
-        name = build.add("Gather", name, build.constant([0]), axis=len(before))
-    sizes = build.vector([*[1] * len(before), build.count(), *[1] * len(after)])
-    name = build.add("Expand" if build.opset >= 8 else "Tile", name, sizes)
+    is_alike = rows_are_alike(build, operand, place)
+    if is_alike is False:
+        raise NeedsGroups
+    if is_alike:
+        if build.baked > 1:
+            name = build.add("Gather", name, build.constant([0]), axis=len(before))
+        name = build.add(
+            "Expand" if build.opset >= 8 else "Tile", name, _counts(build, before, after)
+        )
+    else:
+        name = _cycled(build, name, before, after)
     name = build.reshape(name, (*before, build.rows, *after), build.grown(shape, place))
     return Operand(name, shape, place)
 
 
-def may_repeat(build: Builder, operand: Operand, place: Place) -> bool:
+def _counts(build: Builder, before: Shape, after: Shape) -> str:
+    return build.vector([*[1] * len(before), build.count(), *[1] * len(after)])
+
+
+def _cycled(build: Builder, name: str, before: Shape, after: Shape) -> str:
+    """Each row gets what its slot has in the original, so the slots need not be alike."""
+    if build.opset >= 11:
+        slots = build.add("Mod", build.row_numbers(), build.constant(build.baked))
+        return build.add("Gather", name, slots, axis=len(before))
+    name = build.add("Tile", name, _counts(build, before, after))
+    name = build.pin(name, (*before, build.baked, build.rows, *after))
+    return build.add("Gather", name, build.constant(0), axis=len(before))
+
+
+def rows_are_alike(build: Builder, operand: Operand, place: Place) -> bool | None:
     """Whether one row may stand for those of a value that does not depend on the batch.
 
-    A constant that is computed, or not loaded, is left to verification, which tries every row.
+    None for a constant that is computed, or not loaded.
     """
     shared = build.shared
     tensor = shared.tensor(operand.name)
-    if build.baked == 1 or tensor is None or tensor.data_location == TensorProto.EXTERNAL:
-        return build.baked == 1 or operand.name not in shared.from_inputs
+    if build.baked == 1:
+        return True
+    if tensor is None or tensor.data_location == TensorProto.EXTERNAL:
+        return False if operand.name in shared.from_inputs else None
     try:
         array = numpy_helper.to_array(tensor)
     except ValueError:
-        return True
+        return None
     blocks = array.reshape(evaluate(place.stride(array.shape), {}), build.baked, -1)
     return all(blocks[:, row].tobytes() == blocks[:, 0].tobytes() for row in range(build.baked))
 
