@@ -367,6 +367,11 @@ def test_a_batch_of_four_is_freed(text, weights, expected, note):
             None,
             r"no one size \(1 in `x`, 2 in `h`\): list each",
         ),
+        (
+            "(float[n,2] x, float[2,m,2] h) => (float[2,n,2] y) {y = Add(x, h)}",
+            None,
+            r"no one size \(any in `x`, 2 in `h`\): list each",
+        ),
         ("(float[n,n] x) => (float[n,n] y) {y = Neg(x)}", None, "axis 1 of input `x` is `n`"),
         ("(float[1,2] x) => (float[1,2] y) {y = Neg(x)}", {"x": 2}, "has no axis 2"),
         ("(float[1,2] x) => (float[1,2] y) {y = Neg(x)}", {"z": 0}, "the inputs are `x`"),
@@ -396,3 +401,10 @@ def test_a_computed_constant_is_not_taken_to_be_alike_in_all_rows(opset):
     for count in (1, 4, 7):
         (y,) = new.run(None, {"x": np.zeros((count, 2), np.float32)})
         np.testing.assert_array_equal(y, -np.resize(noise(4, 2), (count, 2)))
+
+
+@pytest.mark.parametrize(("size", "count"), [("T", 1), ("batch_size", 0), ("1", 0)])
+def test_an_axis_that_was_dynamic_under_another_name_may_be_no_batch(size, count):
+    model = parsed(f"(float[{size},1,2] x) => (float[{size},1,2] y) {{y = CumSum(x, a)}}", a=0)
+    notes = freed(model).notes
+    assert len(notes) == count and all("`x` was dynamic already, as `T`" in n for n in notes)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from remodeler.dims import name_of
 from remodeler.model.errors import RemodelerError
-from remodeler.model.naming import as_symbol
+from remodeler.model.naming import as_symbol, is_batch_name
 from remodeler.model.spelling import listing, quoted
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.walk import all_graphs
@@ -19,8 +19,14 @@ BATCH = "BATCH"
 _BY_NAME = "list each input's axis, as in `dynamic_batch: {x: 0, state: 1}`"
 
 
-def pin_batch(model: ModelProto, given: Mapping[str, int] | None) -> tuple[dict[str, int], int]:
-    """The batch axis of each input that has one, and its size, which the model now declares."""
+class Batch(NamedTuple):
+    axes: dict[str, int]  # of each input that has one
+    size: int
+    notes: tuple[str, ...]
+
+
+def pin_batch(model: ModelProto, given: Mapping[str, int] | None) -> Batch:
+    """The model now declares the size of its batch."""
     inputs = declared_inputs(model)[0]
     declared = {i.name: declared_dims(i.type) for i in model.graph.input if i.name in inputs}
     for name, dims in declared.items():
@@ -31,7 +37,13 @@ def pin_batch(model: ModelProto, given: Mapping[str, int] | None) -> tuple[dict[
     axes = _axes(shapes, given)
     sizes = {name: shapes[name][axis] for name, axis in axes.items()}
     _require_own_symbols(shapes, axes)
-    baked = _baked(model, axes, sizes)
+    fixed = _fixed_sizes(model, axes, sizes)
+    free = {name: size for name, size in sizes.items() if name not in fixed}
+    baked = next(iter(fixed.values()), 1)
+    # Beside a dynamic batch, a first axis of 2 or more is most often a state's layers.
+    if set(fixed.values()) - {baked} or baked == 0 or (baked > 1 and free and given is None):
+        found = ", ".join(f"{fixed.get(name, 'any')} in {quoted(name)}" for name in sizes)
+        raise RemodelerError(f"the batch has no one size ({found}): {_BY_NAME}")
     spellings = {size for size in sizes.values() if isinstance(size, str)} | {BATCH}
     for graph in all_graphs(model.graph):
         for info in (*graph.input, *graph.value_info, *graph.output):
@@ -39,7 +51,8 @@ def pin_batch(model: ModelProto, given: Mapping[str, int] | None) -> tuple[dict[
             for axis, dim in enumerate(info.type.tensor_type.shape.dim):
                 if axis == own or dim.dim_param in spellings:
                     dim.dim_value = baked
-    return axes, baked
+    unnamed = [name for name, size in free.items() if not is_batch_name(as_symbol(str(size)))]
+    return Batch(axes, baked, tuple(_maybe_no_batch(n, axes[n], free[n]) for n in unnamed))
 
 
 def _axes(shapes: Mapping[str, list[Declared]], given: Mapping[str, int] | None) -> dict[str, int]:
@@ -70,18 +83,24 @@ def _require_own_symbols(shapes: Mapping[str, list[Declared]], axes: Mapping[str
                 )
 
 
-def _baked(model: ModelProto, axes: Mapping[str, int], sizes: Mapping[str, Declared]) -> int:
-    static = {name: size for name, size in sizes.items() if isinstance(size, int)}
-    if len(set(static.values())) > 1 or 0 in static.values():
-        found = ", ".join(f"{size} in {quoted(name)}" for name, size in static.items())
-        raise RemodelerError(f"the batch has no one size ({found}): {_BY_NAME}")
-    if static:
-        return next(iter(static.values()))
-    # The axes are declared dynamic, which a constant in the graph may well belie.
-    inference = infer_shapes(model)
-    for name, axis in axes.items():
-        value = inference.inputs[name]
-        assert isinstance(value, Tensor) and value.shape
-        if isinstance(frozen := inference.equalities.get(name_of(value.shape[axis]) or ""), int):
-            return frozen
-    return 1
+def _fixed_sizes(
+    model: ModelProto, axes: Mapping[str, int], sizes: Mapping[str, Declared]
+) -> dict[str, int]:
+    """An axis may be declared dynamic, and yet be held at one size by a constant in the graph."""
+    fixed = {name: size for name, size in sizes.items() if isinstance(size, int)}
+    if len(fixed) < len(sizes):
+        inference = infer_shapes(model)
+        for name, axis in axes.items():
+            value = inference.inputs[name]
+            assert isinstance(value, Tensor) and value.shape
+            if isinstance(size := inference.simplify(value.shape[axis]), int):
+                fixed.setdefault(name, size)
+    return fixed
+
+
+def _maybe_no_batch(name: str, axis: int, size: Declared) -> str:
+    spelt = f", as {quoted(size)}" if size else ""
+    return (
+        f"axis {axis} of {quoted(name)} was dynamic already{spelt}, and each entry along it is now "
+        f"computed alone; if it is no batch, that changes the results: {_BY_NAME}"
+    )

@@ -58,7 +58,7 @@ def free_batch(
             f"the model has opset {opset}, and a dynamic batch needs {_OLDEST_OPSET} or later: "
             "convert it with `onnx.version_converter`"
         )
-    axes, baked = pin_batch(model, axes)
+    axes, baked, notes = pin_batch(model, axes)
     refused: dict[str, str] = {}
     # An output that is refused may well be cut off, so what only it needs must not count.
     while True:
@@ -72,7 +72,7 @@ def free_batch(
         else:
             refused.update(freed.refused)
             if not (is_grouped and freed.refused):
-                return replace(freed, refused=refused)
+                return replace(freed, refused=refused, notes=(*notes, *freed.notes))
         remove(model.graph.output, lambda info: info.name in refused)
         if not model.graph.output:
             raise RemodelerError(next(iter(refused.values())))
