@@ -408,3 +408,11 @@ def test_an_axis_that_was_dynamic_under_another_name_may_be_no_batch(size, count
     model = parsed(f"(float[{size},1,2] x) => (float[{size},1,2] y) {{y = CumSum(x, a)}}", a=0)
     notes = freed(model).notes
     assert len(notes) == count and all("`x` was dynamic already, as `T`" in n for n in notes)
+
+
+def test_an_output_that_is_a_shared_input_is_refused_alone():
+    model = parsed("(float[1,2] x, float[2] w) => (float[2] w, float[1,2] y) {y = Add(x, w)}")
+    result = free_batch(model, {"x": 0})
+    assert list(result.refused) == ["w"] and "`outputs_keep`" in result.refused["w"]
+    (y,) = session(result.model).run(None, {"x": noise(3, 2), "w": noise(2)})
+    np.testing.assert_array_equal(y, noise(3, 2) + noise(2))

@@ -9,6 +9,7 @@ from remodeler.editing.batching.inputs import BATCH
 from remodeler.editing.batching.layout import OutputRows
 from remodeler.editing.batching.moving import is_free, moved, rearranged, rows_are_alike
 from remodeler.editing.batching.places import FRONT, Operand, Place
+from remodeler.model.source import ONLY_THE_BATCH
 from remodeler.shapes.values import Shape
 
 GROUPS = symbol("number of groups")
@@ -80,7 +81,10 @@ class Groups:
     def leave(self, build: Builder, output: Operand) -> tuple[str, OutputRows]:
         axes = [axis for axis, dim in enumerate(output.shape) if dim == self._size]
         if not axes:
-            raise NoRule(f"it has no axis for the {self._size} rows of the batch")
+            raise NoRule(
+                f"it has no axis for the {self._size} rows of the batch. "
+                f"If they are no batch: {ONLY_THE_BATCH}"
+            )
         axis = min(axes, key=lambda axis: Place(axis) != output.place)
         rows = build.row_numbers(self._batch)
         if self._alone:

@@ -132,6 +132,10 @@ class _Rewrite:
             try:
                 if name in scope.values and scope.values[name].place == ITEMS and not notes:
                     results[name] = scope.values[name].name, OutputRows(None)
+                elif name in shapes and name not in self.axes:
+                    raise NoRule(
+                        "it is an input that all rows share. Leave it out of `outputs_keep`"
+                    )
                 elif scope.loops.is_ragged(name) or scope.shape(name) is None:
                     refused[name] = self._why_ragged(scope, name)
                 else:
@@ -153,18 +157,17 @@ class _Rewrite:
         if value.shape is None:
             problem = f"the shape of output {quoted(name)} is unknown"
             problem += f" from {origin.node} on, as {origin.reason}" if origin else ""
-            remedy = "Give it in `source.shapes`, or end"
+            remedy = "Give it in `source.shapes`, or "
         else:
             problem = f"the size of output {quoted(name)} depends on the data"
             problem += f" from {origin.node} on" if origin else ""
-            remedy = "End"
+            remedy = ""
         outside = scope.loops.region(name)[1] if name in scope.loops.waiting else []
         cuts = [each for each in outside if scope.varies(each) and each not in self.axes]
-        how = f"at {listing(cuts)} with `source.add_outputs`" if cuts else "without it"
-        return (
-            f"{problem}, so its rows cannot be stacked. {remedy} the model {how}, and leave "
-            f"{quoted(name)} out of `outputs_keep`"
-        )
+        if cuts:
+            remedy += f"end the model at {listing(cuts)} with `source.add_outputs`, and "
+        remedy += f"leave {quoted(name)} out of `outputs_keep`"
+        return f"{problem}, so its rows cannot be stacked. {remedy[0].upper()}{remedy[1:]}"
 
     def _assemble(self, scope: Scope, results: dict[str, str], layout: Layout) -> ModelProto:
         build, model = scope.build, copy_of(self.original)
@@ -175,7 +178,9 @@ class _Rewrite:
         for name, new in results.items():
             if new != name or new in new_names:
                 if name in inputs:
-                    raise RemodelerError(f"output {quoted(name)} is an input that has no batch")
+                    raise RemodelerError(
+                        f"output {quoted(name)} is an input too, so it cannot change"
+                    )
                 if new not in made or new in results or new in new_names:
                     new = build.append("Identity", [new])
                 new_names.setdefault(name, build.fresh(name))
