@@ -298,3 +298,19 @@ def test_a_classifier_gives_a_map_for_each_row(folder):
     (result,) = rm.export(path, to="onnx", output=folder, dynamic_batch=True)
     labels, maps = run(result.path, x := noise(5, 2))
     assert (len(labels), maps[2:]) == (5, run(path, x[2:])[1])
+
+
+def test_a_file_of_opset_7_takes_a_frame(folder):
+    onnx.save(parsed("(float[1,3,2,4] x) => (float[1,3,2,4] y) {y = Neg(x)}", 7), "old.onnx")
+    (folder / "shapes.yaml").write_text(
+        """model:
+          source: {dynamic_batch: true}
+          inputs: {x: {layout: nchw -> nhwc, color: rgb -> bgr, dtype: uint8, normalize: {std: 2}}}
+          outputs: {y: {select: {2: -1}, postprocess: {argmax: 1}}}"""
+    )
+    assert (
+        cli("export", "old.onnx", "-c", "shapes.yaml", "--to", "onnx", "-o", "out").exit_code == 0
+    )
+    frames = np.random.default_rng(0).permutation(48).astype(np.uint8).reshape(2, 2, 4, 3)
+    (y,) = onnxruntime.InferenceSession("out/model.onnx").run(None, {"x": frames})
+    np.testing.assert_array_equal(y, frames[:, -1, :, ::-1].argmin(-1))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from remodeler.appliers.onnx.fills import Fills
 from remodeler.appliers.onnx.naming import Names, rename
-from remodeler.appliers.onnx.nodes import Nodes, element_type
+from remodeler.appliers.onnx.nodes import OLDEST_OPSET, SINCE, Nodes, element_type
 from remodeler.appliers.onnx.pruning import keep_outputs
 from remodeler.appliers.onnx.steps import write_steps
 from remodeler.contracts.contract import Contract
@@ -23,8 +23,6 @@ from remodeler.shapes.registry import canonical_domain
 from remodeler.shapes.typeprotos import write_type
 from remodeler.shapes.values import Tensor
 from remodeler.shapes.write import write_shapes
-
-_OLDEST_OPSET = 9  # the first with ConstantOfShape
 
 
 def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = True) -> ModelProto:
@@ -49,7 +47,7 @@ def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = 
     for (_, own), outer in zip(plan.kept, final.outputs, strict=True):
         write_steps(tail, fills.size, own.steps, inner[own.inner.name], outer.name)
     if head.nodes or tail.nodes:
-        _require_opset(model, opset, plan)
+        _require_opset(model, opset, plan, [node.op_type for node in (*head.nodes, *tail.nodes)])
     if constants := head.constants + tail.constants:
         graph.initializer.extend(constants)
         model.ir_version = max(model.ir_version, PLAIN_INITIALIZERS)
@@ -82,10 +80,11 @@ def _inner_names(plan: SubnetPlan, names: Names) -> dict[str, str]:
     return {own.inner.name: own.inner.name for own in (*plan.inputs, *plan.outputs)} | inner
 
 
-def _require_opset(model: ModelProto, opset: int | None, plan: SubnetPlan) -> None:
+def _require_opset(model: ModelProto, opset: int | None, plan: SubnetPlan, ops: list[str]) -> None:
     changed = (own for own in (*plan.inputs, *plan.outputs) if own.steps or own.fill)
     dtypes = {t.dtype for own in changed for t in (own.inner, own.outer) if t}
-    what, least = ("bfloat16", 13) if "bfloat16" in dtypes else ("a new boundary", _OLDEST_OPSET)
+    least = max(SINCE.get(op, OLDEST_OPSET) for op in ops)
+    what, least = ("bfloat16", 13) if "bfloat16" in dtypes else ("this boundary", least)
     if opset is None:
         model.opset_import.add(domain="", version=13)
     elif opset < least:

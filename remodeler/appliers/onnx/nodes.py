@@ -12,6 +12,10 @@ from onnx import helper, numpy_helper
 from remodeler.appliers.onnx.naming import Names
 from remodeler.onnxfile.protos import NodeProto, TensorProto
 
+OLDEST_OPSET = 7  # the first with NumPy's broadcasting
+# The ops that are added to graphs, and came later.
+SINCE = {"Expand": 8, "Where": 9, "ConstantOfShape": 9, "GatherElements": 11, "Round": 11}
+
 
 def element_type(dtype: str) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

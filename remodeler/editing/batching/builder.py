@@ -13,7 +13,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from remodeler.appliers.onnx.naming import Names
-from remodeler.appliers.onnx.nodes import Arithmetic
+from remodeler.appliers.onnx.nodes import SINCE, Arithmetic
 from remodeler.dims import Dim, bounds, symbol
 from remodeler.dims.expr import Call, terms_of
 from remodeler.editing.batching.errors import NoRule
@@ -26,7 +26,6 @@ from remodeler.shapes.values import Shape
 Size: TypeAlias = int | str
 
 _OPS = {"%": "Mod", "min": "Min", "max": "Max"}
-_SINCE = {"Expand": 8, "Where": 9, "ConstantOfShape": 9, "GatherElements": 11, "Round": 11}
 
 
 @dataclass
@@ -93,7 +92,7 @@ class Builder(Arithmetic):
         return self._made[key]
 
     def append(self, op: str, inputs: Sequence[str], **attributes: Any) -> str:
-        if self.opset < _SINCE.get(op, 1):
+        if self.opset < SINCE.get(op, 1):
             raise NoRule(f"opset {self.opset} has no {op}")
         name = self.fresh(op)
         self.nodes.append(helper.make_node(op, inputs, [name], name, **attributes))

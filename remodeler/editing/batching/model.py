@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from onnx import helper
 
 from remodeler.appliers.onnx.naming import Names, rename
+from remodeler.appliers.onnx.nodes import OLDEST_OPSET
 from remodeler.dims import symbol, symbols_of
 from remodeler.editing.batching.builder import Builder, Shared
 from remodeler.editing.batching.ends import Groups, Rows
@@ -31,8 +32,6 @@ from remodeler.shapes.steps import Body, ordered_steps
 from remodeler.shapes.typeprotos import write_type
 from remodeler.shapes.values import PartialShape, Shape, Tensor
 
-_OLDEST_OPSET = 7  # the first with NumPy's broadcasting
-
 
 @dataclass(frozen=True)
 class Freed:
@@ -53,9 +52,9 @@ def free_batch(
     opset = next((e.version for e in model.opset_import if not canonical_domain(e.domain)), None)
     if opset is None:
         opset = model.opset_import.add(domain="", version=13).version
-    if opset < _OLDEST_OPSET:
+    if opset < OLDEST_OPSET:
         raise RemodelerError(
-            f"the model has opset {opset}, and a dynamic batch needs {_OLDEST_OPSET} or later: "
+            f"the model has opset {opset}, and a dynamic batch needs {OLDEST_OPSET} or later: "
             "convert it with `onnx.version_converter`"
         )
     axes, baked, notes = pin_batch(model, axes)
