@@ -39,8 +39,8 @@ doubtful-state:
   severity: warning
   text: >-
     A pair in `states` may not work. Either the lock does not know a size of the output, or the
-    model would get back other values than it gave: the two have different layouts, or the input is
-    normalised or has its colours swapped.
+    model would get back other values than it gave: the two have different layouts, the output has
+    a `postprocess`, or the input is normalised or has its colours swapped.
 duplicate-entry:
   text: >-
     A list names the same output, axis or combination twice. Remove one.

@@ -94,7 +94,9 @@ def dropped_state(subject: Subject) -> Iterator[Diagnostic]:
     if lost := [name for name in dropped if name.replace("_next", "") in staying]:
         inputs = listing([name.replace("_next", "") for name in lost])
         message = f"callers must pass {inputs}, but their next values are dropped"
-        help = f"keep {listing(lost)}; a cache-aware Conformer has no caches with --offline-encoder"
+        help = f"keep {listing(lost)}"
+        if any(name.startswith("cache_") for name in lost):
+            help += "; a cache-aware Conformer has no caches with --offline-encoder"
         yield warning("dropped-state", scope.path("outputs_keep"), message, help, on_key=True)
 
 

@@ -144,6 +144,8 @@ class _Fitting:
         taken, given = self.resolved.input(input), self.resolved.output(output)
         if taken.inner.shape == given.shape and _moved(taken) != _moved(given):
             return "layout"
+        if given.rules.postprocess:
+            return "postprocess"
         if taken.rules.normalize:
             return "normalize"
         return "color" if (c := taken.rules.color) and c.model != c.boundary else None

@@ -145,7 +145,12 @@ def test_a_pair_with_a_wrong_name(pair, code, told):
 
 
 @pytest.mark.parametrize(
-    ("shape", "keys"), [([3, None], ""), ([3, 3], ", inputs: {h: {layout: ab -> ba}}")]
+    ("shape", "keys"),
+    [
+        ([3, None], ""),
+        ([3, 3], ", inputs: {h: {layout: ab -> ba}}"),
+        ([3, 3], ', outputs: {"*": {postprocess: softmax}}'),
+    ],
 )
 def test_a_doubtful_pair(shape, keys):
     net = rm.SubnetSignature(name="n", inputs=tensors(h=[3, 3]), outputs=tensors(hn=shape))
