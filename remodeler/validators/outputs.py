@@ -127,15 +127,30 @@ def narrow_indices(subject: Subject) -> Iterator[Diagnostic]:
         if not (dtype and postprocess and output.rules.gives_indices):
             continue
         size = output.shape[postprocess.axis]
-        if size is None or subject.is_axis_in_doubt(output, postprocess.axis):
+        if subject.is_axis_in_doubt(output, postprocess.axis):
             continue
-        rows = subject.limits.remaining_rows() or [{}]
-        last = max(bounds(substitute(size, row), subject.limits.intervals)[1] for row in rows) - 1
+        last = _most_places(output, postprocess.axis) - 1
         if last > counts_to(dtype) and (last != inf or greatest_count(dtype)):
+            count = "an unknown number of" if size is None else quoted(size)
             message = (
-                f"`argmax` of {quoted(output.name)} chooses among {quoted(size)} places, "
+                f"`argmax` of {quoted(output.name)} chooses among {count} places, "
                 f"and {dtype} counts only to {counts_to(dtype)}"
             )
-            help = "use a wider `dtype`" + ", or give a `max` under `symbols`" * (last == inf)
+            help = "use a wider `dtype`"
+            if size is None:
+                help += f', or cut the axis with `select: {{{postprocess.axis}: ":{counts_to(dtype) + 1}"}}`'
+            elif last == inf:
+                help += ", or give a `max` under `symbols`"
             path = subject.scope.path("outputs", output.name, "dtype")
             yield error("invalid-cast", path, message, help)
+
+
+def _most_places(output: ResolvedOutput, axis: int) -> float:
+    """An axis of unknown size is bounded only by where its slice stops."""
+    size, span, limits = output.shape[axis], output.selections.get(axis), output.limits
+    if size is None and isinstance(span, Span) and span.stop is not None:
+        size = span.stop if never_below(span.stop, 0, limits.intervals) else None
+    if size is None:
+        return inf
+    rows = limits.remaining_rows() or [{}]
+    return max(bounds(substitute(size, row), limits.intervals)[1] for row in rows)

@@ -116,6 +116,12 @@ CASES = {
           y: {postprocess: argmax, dtype: uint8}  #~ invalid-cast
           v_0: {postprocess: argmax, dtype: int16}  #~ invalid-cast
           v_1: {postprocess: argmax, dtype: int32}""",
+    "also on an axis of unknown size": """
+        outputs:
+          loose: {postprocess: {argmax: 0}, dtype: uint8}  #~ invalid-cast""",
+    "which a slice may bound": """
+        outputs:
+          loose: {select: {0: ":256"}, postprocess: {argmax: 0}, dtype: uint8}""",
     "as they do up to a maximum": """
         symbols: {T: {max: 256}}
         outputs:
