@@ -204,6 +204,22 @@ class Normalization(Rules):
         factor, offset = (p[:1] if len(set(p)) == 1 else p for p in zip(*pairs, strict=True))
         return factor, offset
 
+    @property
+    def is_far_from_zero(self) -> bool:
+        """Whether `x * factor + offset` would lose digits, as a difference of large numbers."""
+        return max(map(abs, self.affine[1])) > 8
+
+    @property
+    def operations(self) -> list[tuple[str, tuple[float, ...]]]:
+        """At most one `Mul` and one `Add`, in the order that rounds least."""
+        factor, offset = self.affine
+        if self.is_far_from_zero:
+            by, mean, _ = self.parts.values()
+            channels = range(max(len(by), len(mean)))
+            offset = tuple(-mean[i % len(mean)] * by[i % len(by)] for i in channels)
+        both = [("Mul", factor)] * (factor != (1,)) + [("Add", offset)] * (offset != (0,))
+        return both[::-1] if self.is_far_from_zero else both
+
     def __str__(self) -> str:
         given = self.model_dump(exclude_none=True)
         return f"{{{', '.join(f'{name}: {value}' for name, value in given.items())}}}"

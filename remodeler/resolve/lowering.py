@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from remodeler.model.dtypes import FLOATS, greatest_count
+from remodeler.model.dtypes import FLOATS, counts_to, greatest_count
 from remodeler.model.frozen import FrozenDict
 from remodeler.model.plan import TensorPlan
 from remodeler.model.signature import Fill, TensorSignature
@@ -49,9 +49,7 @@ def input_steps(tensor: ResolvedInput) -> Iterator[Step]:
     rules, own, channel = tensor.rules, tensor.inner.dtype, tensor.channel_axis
     given = rules.dtype or own
     scaling = _normalize(tensor)
-    # A half float could overflow on a wide sample before it is scaled.
-    is_wide = (greatest_count(given) or 2**24) > (greatest_count(own) or 2**24)
-    working = "float32" if scaling and is_wide else own
+    working = _working_type(scaling, given, own) if scaling else own
     yield from _cast(given, working)
     yield from map(inverse, reversed(list(_axes(tensor, list(range(tensor.rank))))))
     if (
@@ -147,6 +145,17 @@ def _normalize(tensor: ResolvedInput) -> Normalization | None:
     if normalize is None or tensor.inner.dtype not in FLOATS:
         return None
     return None if normalize.affine == ((1,), (0,)) else normalize
+
+
+def _working_type(scaling: Normalization, given: str, own: str) -> str:
+    """The model's own, unless a sample would overflow or lose its digits before it is scaled."""
+    if scaling.is_far_from_zero and counts_to(given) > counts_to("float32"):
+        return "float64"
+    if not (count := greatest_count(own)):
+        return own
+    is_tiny = min(map(abs, scaling.affine[0])) < 2**-14  # a subnormal float16
+    is_wide = counts_to(given) > count
+    return "float32" if is_wide or is_tiny or scaling.is_far_from_zero else own
 
 
 def _cast(source: str, target: str) -> Iterator[Step]:

@@ -5,10 +5,12 @@ import onnx
 import pytest
 import torch
 import yaml
+from onnxruntime import InferenceSession
 
 import remodeler as rm
 from remodeler.appliers.arrays import at_boundary
 from remodeler.appliers.binding import bind
+from tests.editing.test_batching import parsed
 from tests.modules import Lambda, randn
 from tests.providers.onnx.graphs import run
 
@@ -134,3 +136,27 @@ def test_bytes_are_tried_from_0_to_255_and_a_bare_cast_gets_a_note(tmp_path):
             tmp_path / "source.onnx", registry, to="onnx", output=tmp_path / "out"
         )
         assert any("no `normalize`" in note for note in result.notes) == (not keys)
+
+
+@pytest.mark.parametrize(
+    ("own", "given", "normalize", "x", "expected"),
+    [
+        ("float32", "float64", {"mean": 1_700_000_005, "std": 10}, 1_700_000_010, 0.5),
+        ("float32", "int64", {"mean": [1.7e9, 1.7e9], "std": 10}, 1_700_000_010, 1),
+        ("float32", "float32", {"mean": 101325, "std": 3}, 101326.5, 0.5),
+        ("float16", "float16", {"divide_by": 2, "mean": 506.6, "std": 4}, 1020, 0.85),
+        ("float16", "uint8", {"divide_by": 255, "std": 1e4}, 255, 1e-4),
+    ],
+)
+@pytest.mark.parametrize("is_file", [False, True])
+def test_scaling_keeps_its_digits(tmp_path, is_file, own, given, normalize, x, expected):
+    model = rm.Subnet(Lambda(lambda x: x.abs()), (randn(2).to(getattr(torch, own)),), {}, ["y"])
+    if is_file:
+        kind = {"float32": "float"}.get(own, own)
+        onnx.save(
+            parsed(f"({kind}[2] x) => ({kind}[2] y) {{y = Abs(x)}}"), model := tmp_path / "m.onnx"
+        )
+    registry = {"model": {"inputs": {"x": {"dtype": given, "normalize": normalize}}}}
+    (result,) = rm.export(model, registry, to="onnx", output=tmp_path / "out")
+    (y,) = InferenceSession(result.path).run(None, {"x": np.full(2, x, given)})
+    np.testing.assert_allclose(y, expected, rtol=1e-3 if own == "float16" else 1e-6)

@@ -65,8 +65,7 @@ def _written(nodes: Nodes, size: Size, step: Step, value: str, output: str | Non
 
 
 def _normalized(nodes: Nodes, step: Normalize, value: str, output: str | None) -> str:
-    factor, offset = step.by.affine
-    todo = [("Mul", factor)] * (factor != (1,)) + [("Add", offset)] * (offset != (0,))
+    todo = step.by.operations
     for op, numbers in todo:
         operand = nodes.constant(np.reshape(numbers, step.shape_of(numbers)), step.dtype)
         value = nodes.add(op, value, operand, output=output if op == todo[-1][0] else None)

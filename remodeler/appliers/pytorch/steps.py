@@ -71,13 +71,12 @@ def _ops(step: Step, store: Store) -> Iterator[Op]:
         case Reverse(axis):
             yield Tensor.flip, (axis,), False
         case Normalize():
-            for function, numbers, neutral in zip(
-                (Tensor.mul, Tensor.add), step.by.affine, (1, 0), strict=True
-            ):
+            for op, numbers in step.by.operations:
+                function = Tensor.mul if op == "Mul" else Tensor.add
                 if len(numbers) > 1:
                     values = torch.tensor(numbers, dtype=torch_dtype(step.dtype))
                     yield function, _Buffer(store(values.reshape(step.shape_of(numbers)))), True
-                elif numbers[0] != neutral:
+                else:
                     yield function, float(numbers[0]), False
         case Pick(axis, index):
             yield _indexing(_Index(axis, (index,)))
