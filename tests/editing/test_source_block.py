@@ -314,3 +314,14 @@ def test_a_file_of_opset_7_takes_a_frame(folder):
     frames = np.random.default_rng(0).permutation(48).astype(np.uint8).reshape(2, 2, 4, 3)
     (y,) = onnxruntime.InferenceSession("out/model.onnx").run(None, {"x": frames})
     np.testing.assert_array_equal(y, frames[:, -1, :, ::-1].argmin(-1))
+
+
+def test_the_weights_of_an_old_file_do_not_become_inputs(folder):
+    model = parsed("(float[1,2] x, float[2] w) => (float[1,2] y) {y = Mul(x, w)}", 9, w=noise(2))
+    model.ir_version = 3
+    onnx.save(model, "old.onnx")
+    registry = {"model": {"inputs": {"x": {"normalize": {"mean": 1}}}}}
+    (result,) = rm.export("old.onnx", registry, to="onnx", output="out")
+    new = onnxruntime.InferenceSession(result.path)
+    assert not new.get_overridable_initializers()
+    np.testing.assert_allclose(new.run(None, {"x": np.float32([[2, 2]])})[0], [noise(2)])

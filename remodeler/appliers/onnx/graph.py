@@ -14,7 +14,7 @@ from remodeler.model.dtypes import is_container
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature
-from remodeler.onnxfile.initializers import PLAIN_INITIALIZERS
+from remodeler.onnxfile.initializers import PLAIN_INITIALIZERS, freeze_initializers
 from remodeler.onnxfile.protos import GraphProto, ModelProto, ValueInfoProto
 from remodeler.onnxfile.walk import all_graphs, initializer_names, subgraphs
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
@@ -49,8 +49,9 @@ def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = 
     if head.nodes or tail.nodes:
         _require_opset(model, opset, plan, [node.op_type for node in (*head.nodes, *tail.nodes)])
     if constants := head.constants + tail.constants:
+        if model.ir_version < PLAIN_INITIALIZERS:  # its weights must stay constants to a runtime
+            freeze_initializers(model)
         graph.initializer.extend(constants)
-        model.ir_version = max(model.ir_version, PLAIN_INITIALIZERS)
     for position, node in enumerate(head.nodes):
         graph.node.insert(position, node)
     graph.node.extend(tail.nodes)
