@@ -138,7 +138,8 @@ def narrow_indices(subject: Subject) -> Iterator[Diagnostic]:
             )
             help = "use a wider `dtype`"
             if size is None:
-                help += f', or cut the axis with `select: {{{postprocess.axis}: ":{counts_to(dtype) + 1}"}}`'
+                cut = f'{postprocess.axis}: ":{counts_to(dtype) + 1}"'
+                help += f", or cut the axis with `select: {{{cut}}}`"
             elif last == inf:
                 help += ", or give a `max` under `symbols`"
             path = subject.scope.path("outputs", output.name, "dtype")
