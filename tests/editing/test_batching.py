@@ -416,3 +416,30 @@ def test_an_output_that_is_a_shared_input_is_refused_alone():
     assert list(result.refused) == ["w"] and "`outputs_keep`" in result.refused["w"]
     (y,) = session(result.model).run(None, {"x": noise(3, 2), "w": noise(2)})
     np.testing.assert_array_equal(y, noise(3, 2) + noise(2))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Squeeze(x, axes)  r = Relu(s)  y = Unsqueeze(r, axes)",
+        "s = Gather<axis=AXIS>(x, zero)  r = Softmax(s)  y = Unsqueeze(r, axes)",
+        "s = ReduceMax<keepdims=0>(x, axes)  y = Unsqueeze(s, axes)",
+        "n = Abs(x)  c = Concat<axis=AXIS>(x, n)  y = ReduceMean(c, axes)",
+        "y = Softmax<axis=AXIS>(x)",
+    ],
+)
+def test_the_batch_does_not_end_up_on_another_axis_of_one(body, axis):
+    body = body.replace("AXIS", str(axis))
+    text = f"(float[1,1,4] x) => (float[1,1,2] z) {{{body} z = MatMul(y, w)}}"
+    model = parsed(text, axes=[axis], zero=0, w=noise(4, 2))
+    result = freed(model, {"x": axis})
+    assert declared(result.model.graph.output[0]).index("BATCH") == axis
+    assert_rows_match(model, result, rows_for(model, 3))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_output_of_an_inputs_shape_has_its_batch_there(axis):
+    text = "(float[1,1,4] x) => (float[1,1,4] y) {r = Reshape(x, s) y = Unsqueeze(r, a)}"
+    result = freed(parsed(text, s=[1, 4], a=[axis]), {"x": axis})
+    assert declared(result.model.graph.output[0]).index("BATCH") == axis

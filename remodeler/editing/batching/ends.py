@@ -22,14 +22,16 @@ class Rows:
 
     def __init__(self, baked: int) -> None:
         self.baked = baked
+        self._inputs: set[tuple[Shape, int]] = set()
 
     def enter(self, build: Builder, name: str, shape: Shape, axis: int) -> Operand:
         build.learn(name, (*shape[:axis], symbol(BATCH), *shape[axis + 1 :]), None)
+        self._inputs.add((shape, axis))
         return Operand(name, shape, Place(axis))
 
     def leave(self, build: Builder, output: Operand) -> tuple[str, OutputRows]:
         place, shape = output.place, output.shape
-        for axis in _candidates(output, self.baked):
+        for axis in self._candidates(output):
             can_lead = self.baked == 1 or (
                 not place and rows_are_alike(build, output, Place(0)) is not False
             )
@@ -45,13 +47,15 @@ class Rows:
             raise NeedsGroups
         return rearranged(build, output, FRONT), OutputRows(place.axis, place.outer, gained=True)
 
-
-def _candidates(output: Operand, baked: int) -> list[int]:
-    """The axes that have the size of the batch, with that on which the rows lie first."""
-    axes = [axis for axis, dim in enumerate(output.shape) if dim == baked]
-    if output.place is None:
-        return [axis for axis in axes if axis == 0]
-    return sorted(axes, key=lambda axis: Place(axis) != output.place)
+    def _candidates(self, output: Operand) -> list[int]:
+        """The axes of the batch's size: first that of an input of this shape, then the rows'."""
+        shape, place = output.shape, output.place
+        axes = [axis for axis, dim in enumerate(shape) if dim == self.baked]
+        if place is None:
+            return [axis for axis in axes if axis == 0]
+        like = [a for a in axes if (shape, a) in self._inputs and is_free(output, Place(a))]
+        usual = {axis for _, axis in self._inputs}
+        return sorted(axes, key=lambda a: (a not in like, Place(a) != place, a not in usual))
 
 
 class Groups:

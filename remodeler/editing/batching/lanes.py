@@ -118,7 +118,15 @@ def beside(
 ) -> Iterator[Lane]:
     """The lanes of an op that takes any rank, keeps it, and works along the `busy` axes."""
     inputs = list(inputs)
-    for axis, added in positions(len(data.shape), data.place):
+
+    def strangeness(position: tuple[int, bool]) -> int:
+        """Rows that settled on another axis of 1, such as a lone channel, would leave on it."""
+        axis, added = position
+        if data.place and axis == data.place.axis:
+            return 0
+        return 1 + (not added and data.shape[axis] == 1)
+
+    for axis, added in sorted(positions(len(data.shape), data.place), key=strangeness):
         if added or axis not in busy:
             yield Lane(dict.fromkeys(inputs, axis), [axis] * outputs, added)
 

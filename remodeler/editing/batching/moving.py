@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from math import prod
 
 from onnx import numpy_helper
@@ -125,6 +126,16 @@ def reshaped(build: Builder, operand: Operand, shape: Shape) -> Operand:
             place = Place(0) if shape else FRONT
     now = build.grown(operand.shape, operand.place)
     return Operand(build.reshape(operand.name, now, build.grown(shape, place)), shape, place)
+
+
+def squeezed(build: Builder, operand: Operand, shape: Shape, axes: Collection[int]) -> Operand:
+    """Without these axes of 1. Rows that lose theirs do not take over another such axis."""
+    result, old = reshaped(build, operand, shape), operand.place
+    if not (old and (old.added or old.axis in axes) and result.place and shape):
+        return result
+    place = Place(old.axis - sum(axis < old.axis for axis in axes), added=True)
+    is_strange = not result.place.added and shape[result.place.axis] == 1
+    return moved(build, result, place) if is_strange and is_free(result, place) else result
 
 
 def padded(build: Builder, operand: Operand, rank: int) -> Operand:

@@ -7,7 +7,7 @@ from math import prod
 
 from remodeler.editing.batching.errors import NoRule
 from remodeler.editing.batching.lanes import Lane, beside, positions
-from remodeler.editing.batching.moving import moved, reshaped
+from remodeler.editing.batching.moving import moved, reshaped, squeezed
 from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import FRONT, Operand
 from remodeler.editing.batching.registry import batch_rule
@@ -24,7 +24,7 @@ def _gather(node: Node) -> Operand | Sequence[Operand]:
         lane = seating.lane._replace(outputs=[axis + seating.lane.outputs[0]])
         return node.run(seating._replace(lane=lane))
     if _takes_all(node, axis):  # `x[0]`, at a batch of 1
-        return reshaped(node.build, data, node.result_shape())
+        return squeezed(node.build, data, node.result_shape(), [axis] * (not indices.shape))
     seating = node.seat(beside(data, [axis]))
     own = seating.lane.outputs[0]
     lane = seating.lane._replace(outputs=[own + (len(indices.shape) - 1) * (own > axis)])

@@ -8,7 +8,7 @@ from math import prod
 from remodeler.editing.batching.builder import Size
 from remodeler.editing.batching.errors import NoRule
 from remodeler.editing.batching.lanes import Seating, beside, seat
-from remodeler.editing.batching.moving import moved, padded, reshaped
+from remodeler.editing.batching.moving import is_free, moved, padded, reshaped, squeezed
 from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import FRONT, Operand, Place
 from remodeler.editing.batching.registry import batch_rule
@@ -49,7 +49,7 @@ def _squeeze(node: Node) -> Operand | Sequence[Operand]:
     data, shape = node.operand(0), node.result_shape()
     place, axes = data.place, [axis % len(data.shape) for axis in _constant_axes(node)]
     if not axes or not place or place.added or place.axis in axes:
-        return reshaped(node.build, data, shape)
+        return squeezed(node.build, data, shape, axes)
     axis = place.axis - sum(axis < place.axis for axis in axes)
     return node.results(node.emit(node.names()), [Place(axis, place.outer)])
 
@@ -60,7 +60,11 @@ def _unsqueeze(node: Node) -> Operand | Sequence[Operand]:
     place, axes = data.place, [axis % len(shape) for axis in _constant_axes(node)]
     # Rows that share an axis, or have lost theirs, take one of the new ones where they can.
     if not axes or not place or place.added or data.shape[place.axis] != node.build.baked:
-        return reshaped(node.build, data, shape)
+        result = reshaped(node.build, data, shape)
+        is_back = (
+            place and place.added and place.axis in axes and is_free(result, Place(place.axis))
+        )
+        return moved(node.build, result, Place(place.axis)) if place and is_back else result
     old_axes = [axis for axis in range(len(shape)) if axis not in axes]
     return node.results(node.emit(node.names()), [Place(old_axes[place.axis])])
 
