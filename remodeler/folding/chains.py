@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from remodeler.folding.idle import list_attribute
 from remodeler.folding.knowledge import Knowledge
-from remodeler.onnxfile.protos import TensorProto
 from remodeler.shapes.steps import Step
 from remodeler.shapes.values import static_count
 
@@ -47,13 +46,10 @@ def reshaped_weight(step: Step, known: Knowledge) -> Sequence[str] | None:
     """Its bytes stay as they are, under other dims. With other readers it would be there twice."""
     if step.op_type not in _RESHAPING or known.readers[step.inputs[0]] != 1:
         return None
-    weight, shape = known.stored.get(step.inputs[0]), known.shape(step.outputs[0])
-    if weight is None or shape is None or static_count(shape) is None:
+    shape = known.shape(step.outputs[0])
+    if step.inputs[0] not in known.stored or shape is None or static_count(shape) is None:
         return None
-    reshaped = TensorProto()
-    reshaped.CopyFrom(weight)
-    reshaped.dims[:] = shape
-    return [known.store(reshaped, step.outputs[0])]
+    return [known.store_reshaped(step.inputs[0], shape, step.outputs[0])]
 
 
 def rewire(step: Step, inputs: Sequence[str]) -> None:

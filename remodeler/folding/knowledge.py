@@ -10,7 +10,7 @@ from typing import Any
 
 from remodeler.appliers.onnx.naming import Names
 from remodeler.onnxfile.file import LARGEST_LOADED
-from remodeler.onnxfile.protos import GraphProto, TensorProto
+from remodeler.onnxfile.protos import GraphProto, NodeProto, TensorProto
 from remodeler.onnxfile.walk import all_graphs
 from remodeler.onnxfile.widths import bits_of
 from remodeler.shapes.constants import decode, encode
@@ -44,6 +44,7 @@ class Knowledge:
         self.values.update(inference.inputs)
         self.stored: dict[str, TensorProto] = {}  # all constants, weights included
         self.makers: dict[str, Step] = {}  # of the nodes that stay, so far
+        self.new_nodes: list[NodeProto] = []  # to stand before the node that a rule has changed
         # What inference did not know, and so may make more of in another round:
         self.has_new_shapes, self.new_values = False, set[str]()
         self._checking = {constraint.node for constraint in inference.constraints}
@@ -104,6 +105,12 @@ class Knowledge:
         copy.name = self.names.fresh(f"{name}/value") if name in self.outputs else name
         self.stored[copy.name], self.values[copy.name] = copy, Tensor.stored(copy)
         return str(copy.name)
+
+    def store_reshaped(self, weight: str, shape: Sequence[Any], name: str) -> str:
+        reshaped = TensorProto()
+        reshaped.CopyFrom(self.stored[weight])
+        reshaped.dims[:] = shape
+        return self.store(reshaped, name)
 
 
 def _content(proto: TensorProto) -> Hashable:

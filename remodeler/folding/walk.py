@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Hashable, Sequence
 
 from remodeler.appliers.onnx.naming import rename
-from remodeler.folding import chains, decided, evaluation, idle
+from remodeler.folding import chains, decided, evaluation, fusing, idle
 from remodeler.folding.knowledge import Knowledge, Rule
 from remodeler.onnxfile.protos import GraphProto, NodeProto
 from remodeler.shapes.registry import canonical_domain
@@ -20,6 +20,8 @@ RULES: tuple[Rule, ...] = (
     chains.reshaped_weight,
     chains.joined_reshapes,
     chains.joined_transposes,
+    fusing.added_bias,
+    fusing.hard_swish,
 )
 _NEVER_MERGED = evaluation.RANDOM | evaluation.QUANTIZING
 
@@ -58,6 +60,8 @@ class Walk:
                 equal = self._in_place_of([info.name for info in branch.graph.output])
             else:
                 equal = self._replacement(step, seen) if is_standard else None
+                kept += known.new_nodes
+                known.new_nodes.clear()
             if equal is None:
                 for inner in step.bodies.values():
                     if all(info.name in known.values for info in inner.graph.output):

@@ -19,6 +19,7 @@ def pinned(path, sizes, inputs):
     ("name", "sizes", "inputs", "most"),
     [
         ("yolov8", (1, 320, 320), {}, 233),
+        ("ocr-classifier", (1, 48, 192), {}, 179),
         ("minilm", (1, 128), {}, 318),
         ("silero-vad", (1, 512, 1), {"sr": {"constant": 16000}}, 60),
     ],

@@ -87,6 +87,38 @@ def test_cases(name):
         np.testing.assert_array_equal(got, due, strict=True)
 
 
+WEIGHTS = (
+    "<float[2,2,1] w = {1, 2, 3, 4}, float[2,1] b = {5, 6}, float[2] row = {5, 6}, "
+    "float zero = {0}, float three = {3}, float six = {6}, float[1,1,1,1] deep = {6}>"
+)
+GATE = "a = Add(three, x) c = Clip(a, zero, six)"
+
+
+@pytest.mark.parametrize(
+    ("body", "left"),
+    [
+        ("[c] c = Conv<pads=[1,0]>(x, w) y = Add(b, c)", "Conv"),
+        ("c = ConvTranspose(x, w) y = Add(c, b)", "ConvTranspose"),
+        ("c = Conv(x, w) y = Add(c, row)", "Conv Add"),
+        ("c = Conv(x, w, row) y = Add(c, b)", "Conv Add"),
+        ("c = Conv(x, w) a = Add(c, b) y = Mul(a, c)", "Conv Add Mul"),
+        ("c = Conv(x, w) a = Add(c, b) d = Conv(x, w) y = Mul(a, d)", "Conv Conv Mul"),
+        (f"{GATE} m = Mul(c, x) y = Div(m, six)", "HardSigmoid Mul"),
+        (f"{GATE} m = Mul(c, x) y = Div(six, m)", "Add Clip Mul Div"),
+        (f"{GATE} m = Mul(c, x) y = Div(m, three)", "Add Clip Mul Div"),
+        (f"{GATE} m = Mul(c, b) y = Div(m, six)", "Add Clip Mul Div"),
+        (f"{GATE} m = Mul(c, x) d = Div(m, deep) y = Flatten(d)", "Add Clip Mul Div Flatten"),
+    ],
+)
+def test_fusions(body, left):
+    text = f"(float[2,2,2] x) => (float[{'?,?' if 'Flatten' in left else '?,?,?'}] y) {WEIGHTS}"
+    model, source = folded(f"{text} {{ {body} }}"), parse(f"{text} {{ {body} }}")
+    assert ops(model) == left
+    feed = {"x": np.linspace(-4, 4, 8, dtype="f").reshape(2, 2, 2)}
+    (got,), (due,) = session(model).run(None, feed), session(source).run(None, feed)
+    np.testing.assert_allclose(got, due, rtol=1e-6, strict=True)
+
+
 def test_noise_is_neither_computed_nor_shared():
     noise = "RandomNormal<shape=[3,3]>()"
     model = folded(f"{SQUARE} {{ a = {noise} b = {noise} y = Sub(a, b) }}")
