@@ -33,6 +33,10 @@ class Commit:
             raise RemodelerError(f"{path} is outside the repository {self.top}")
         return absolute.relative_to(self.top)
 
+    def holds(self, place: Path) -> bool:
+        """Whether it is in this repository, and not in a submodule or another one inside it."""
+        return not any((self.top / folder / ".git").exists() for folder in place.parents[:-1])
+
     def copy_to(self, folder: Path, places: Sequence[Path]) -> None:
         """Each file at or below these places that may be a registry, and its lock."""
         listed = _git(self.top, "ls-tree", "-rz", "--name-only", self._tree) if self._tree else None
@@ -40,6 +44,7 @@ class Commit:
             raise RemodelerError(f"git cannot list the commit: {_complaint(listed)}")
         names = os.fsdecode(listed.stdout).split("\0") if listed else []
         files = {Path(name) for name in names if name.lower().endswith(REGISTRY_SUFFIXES)}
+        files.update(place for place in places if place.as_posix() in names)
         for file in files:
             is_likely = lock_of(file) in files or file.stem.endswith("shapes") or file in places
             is_wanted = any(file.is_relative_to(p) or lock_of(file) == p for p in places)
@@ -58,8 +63,14 @@ class Commit:
 
 
 def _git(folder: Path, *words: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    env = dict(os.environ)
+    # A hook in a linked work tree is given GIT_DIR alone, with which any folder passes for the top.
+    if "GIT_WORK_TREE" not in env:
+        env.pop("GIT_DIR", None)
     try:
-        return subprocess.run(["git", *words], cwd=folder, input=given, capture_output=True)
+        return subprocess.run(
+            ["git", *words], cwd=folder, env=env, input=given, capture_output=True
+        )
     except OSError as error:
         raise RemodelerError(f"`--against` cannot run git: {error.strerror}") from None
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from remodeler.checking.check import has_lock, raw_signatures
-from remodeler.checking.files import is_lock, lock_of, registries_below, registries_of
+from remodeler.checking.files import is_lock, is_registry, lock_of, registries_below, registries_of
 from remodeler.checking.history import Commit
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.signature import SubnetSignature
@@ -60,15 +60,23 @@ def pairs_against(ref: str, paths: Sequence[Path]) -> list[Pair]:
                 raise RemodelerError(f"there is no registry {path}, here or in {ref}")
             found |= dict.fromkeys(own)
         shown = {place: Path(os.path.relpath(commit.top / place)) for place in sorted(found)}
-        return _with_moves([_pair(past / place, new, ref) for place, new in shown.items()])
+        apart = "it is in another git repository, so it was not compared"
+        pairs = [
+            _pair(past / place, new, ref) if commit.holds(place) else Pair(str(new), [], [], apart)
+            for place, new in shown.items()
+        ]
+        return _with_moves(pairs)
 
 
 def _registries(top: Path, place: Path) -> Iterator[Path]:
     path = top / place
     if path.is_dir():
         found = list(registries_below(path))
+    elif is_lock(path):
+        found = registries_of(path)
     else:
-        found = registries_of(path) if is_lock(path) else [path] * path.is_file()
+        is_one = path.suffix.lower() in (".yaml", ".yml") or is_registry(path) or has_lock(path)
+        found = [path] * (is_one and path.is_file())
     return (each.relative_to(top) for each in found)
 
 

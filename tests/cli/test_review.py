@@ -123,3 +123,23 @@ def test_a_name_stays_text_in_markdown(name):
     assert {each.type for each in inline} <= {"text", "code_inline", "strong_open", "strong_close"}
     assert any(name in each.content for each in inline if each.type == "code_inline")
     assert sum(token.type == "td_open" for token in tokens) == 4 * len(changes(status=1))
+
+
+def test_a_hook_of_a_linked_work_tree_finds_the_top(monkeypatch):
+    monkeypatch.setenv("GIT_DIR", str(Path(".git").absolute()))
+    write({"é m/net.yaml": "net: {outputs_keep: [z]}"})
+    assert changes("é m/net.yaml", status=1)
+
+
+def test_a_registry_of_a_submodule_is_not_called_new():
+    write({"sub/net.yaml": ONE_OUTPUT, "sub/net.lock.json": LOCK})
+    run("git", "init", "-q", "sub")
+    assert changes() == []
+    assert "in another git repository" in cli("diff", "--against", "HEAD").stdout
+
+
+def test_a_named_file_is_compared_or_refused():
+    commit({"odd.cfg": "net: {}", "odd.lock.json": LOCK, "contract.json": LOCK})
+    write({"odd.cfg": ONE_OUTPUT, "contract.json": "{}"})
+    assert changes("odd.cfg", status=1) == [("odd.cfg", "output-removed")]
+    assert cli("diff", "--against", "HEAD", "contract.json").exit_code == 2
