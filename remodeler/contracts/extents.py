@@ -40,6 +40,11 @@ def static_shape(contract: Contract, shape: Shape) -> Shape:
     return tuple(low if low == high else dim for dim, (low, high) in zip(shape, spans, strict=True))
 
 
+def declared_shapes(contract: Contract, shape: Shape) -> tuple[Shape, Shape]:
+    """How an exported ONNX file may declare it. The first release kept every symbol."""
+    return static_shape(contract, shape), shape
+
+
 def is_enumerated(contract: Contract) -> bool:
     return any(len(set(sizes.values or ())) > 1 for sizes in contract.ranges.values())
 

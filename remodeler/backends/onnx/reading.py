@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from remodeler.backends.reader import embedded
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import declared_shapes
 from remodeler.model.signature import SubnetSignature
 from remodeler.onnxfile.file import open_model
 from remodeler.onnxfile.walk import initializer_names
@@ -29,14 +31,17 @@ def read_contract(path: Path) -> SubnetSignature | None:
     tensors = (*contract.inputs, *contract.outputs)
     if [info.name for info in infos] != [tensor.name for tensor in tensors]:
         return None
+    sizes = Contract(contract)
     for info, tensor in zip(infos, tensors, strict=True):
         declared = info.type.tensor_type
         if not declared.elem_type:  # a sequence or a map
             continue
-        due = [dim if isinstance(dim, int) else None for dim in tensor.shape]
-        if _dtype(info) != tensor.dtype or due != [
-            dim.dim_value if dim.HasField("dim_value") else None for dim in declared.shape.dim
-        ]:
+        found = [d.dim_value if d.HasField("dim_value") else None for d in declared.shape.dim]
+        due = (
+            [dim if isinstance(dim, int) else None for dim in shape]
+            for shape in declared_shapes(sizes, tensor.shape)
+        )
+        if _dtype(info) != tensor.dtype or found not in due:
             return None
     return contract
 

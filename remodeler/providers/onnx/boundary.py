@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import declared_shapes
 from remodeler.dims import Dim, DimSyntaxError, parse_dim, substitute, symbol, symbols_of
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.naming import as_symbol, axis_symbol
@@ -24,11 +26,7 @@ def input_signature(name: str, model: ModelProto) -> SubnetSignature:
     infos = [info for info in model.graph.input if info.name not in stored]
     declared = [(info.name, dtype_of(info, "input"), _dims(info)) for info in infos]
     for contract in _stored_contracts(model):
-        spelt = [
-            (t.name, t.dtype, [d if isinstance(d, int) else str(d) for d in t.shape])
-            for t in contract.inputs
-        ]
-        if spelt == declared:
+        if _declares(declared, contract):
             return checked_signature({**dict(contract.as_raw()), "name": name, "outputs": ()})
     symbols = _named_symbols([dim for *_, dims in declared for dim in dims if isinstance(dim, str)])
     taken = set(symbols.values())
@@ -45,6 +43,19 @@ def input_signature(name: str, model: ModelProto) -> SubnetSignature:
                 shape.append(dim if isinstance(dim, int) else _dim_of(dim, symbols))
         inputs.append({"name": input, "dtype": dtype, "shape": shape})
     return checked_signature({"name": name, "inputs": inputs, "outputs": ()})
+
+
+def _declares(declared: list[tuple[str, str, list[Declared]]], stored: SubnetSignature) -> bool:
+    if [each[:2] for each in declared] != [(t.name, t.dtype) for t in stored.inputs]:
+        return False
+    contract = Contract(stored)
+    return all(
+        any(
+            dims == [dim if isinstance(dim, int) else str(dim) for dim in shape]
+            for shape in declared_shapes(contract, tensor.shape)
+        )
+        for (*_, dims), tensor in zip(declared, stored.inputs, strict=True)
+    )
 
 
 def _stored_contracts(model: ModelProto) -> Iterator[SubnetSignature]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from remodeler.appliers.examples import Array, Examples
+from remodeler.contracts.contract import Contract
 from remodeler.dims import Dim, Sizes
 from remodeler.dims.conditions import Condition, holds, rewritten, symbols_in_condition
 from remodeler.model.errors import RemodelerError, cause_of
@@ -186,7 +187,11 @@ class OnnxSource:
     def sample_sizes(self) -> list[Sizes]:
         """Two that the graph allows, where two are near."""
         sizes = guess_sizes(self._graph.inputs, self._graph.inference, self.objection)
-        others = ({n: scale * size + more for n, size in sizes.items()} for scale, more in _OTHERS)
+        ranges = Contract(self._graph.inputs).ranges  # an earlier export may have stored some
+        others = (
+            {n: ranges[n].nearest(scale * size + more) for n, size in sizes.items()}
+            for scale, more in _OTHERS
+        )
         return [sizes, *islice((other for other in others if not self.objection(other)), 1)]
 
     @cached_property
