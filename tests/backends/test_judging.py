@@ -38,6 +38,7 @@ def inside(tmp_path, monkeypatch):
     [
         (f"{HEAD} {{zero = Sub(x, x) y = Max(x, zero)}}", 0, "verified at N = 1"),
         (f"{HEAD} {{y = Abs(x)}}", 1, "output `y` differs"),
+        (f"{HEAD} <float a = {{0}}, float b = {{6}}> {{y = Clip(x, a, b)}}", 1, "times as large"),
         ("(float[2, 4] x) => (float[2, 4] y) {y = Relu(x)}", 1, "failed"),
         ("(float[N, 4] z) => (float[N, 4] y) {y = Relu(z)}", 1, "`x` are due"),
     ],
@@ -64,6 +65,15 @@ def test_a_threshold_that_only_the_artifact_has_is_found(tmp_path):
     cropped = f"{head} {{c = Slice(x, start, end) y = ReduceL1<keepdims = 0>(c)}}"
     theirs = saved(tmp_path, cropped, name="theirs", start=[0], end=[48000])
     assert "output `y` differs" in cli("verify", theirs, "--against", source).stdout
+
+
+def test_a_file_with_a_symbol_of_one_size_keeps_its_contract(tmp_path):
+    source = saved(tmp_path, "(float[N, T] x) => (float[N, T] y) {y = Relu(x)}")
+    registry = {"model": {"symbols": {"N": {"max": 9}, "T": {"values": [4]}}}}
+    (result,) = rm.export(source, registry, to="onnx", output="out")
+    assert cli("diff", result.path, "out/contract.json").stdout == "no changes\n"
+    (again,) = rm.export(result.path, to="onnx", output="again", strict=True)
+    assert again.signature.symbols["N"].max == 9
 
 
 def test_a_program_saved_by_hand_is_judged():
