@@ -8,14 +8,17 @@ from remodeler.appliers.arrays import example_at_boundary
 from remodeler.appliers.pytorch.tensors import to_tensor
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import span
+from remodeler.dims import Sizes
 from remodeler.model.plan import SubnetPlan
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.verification.sampling import tracing_sizes
 
 
-def tracing_example(source: TorchSource, plan: SubnetPlan) -> tuple[torch.Tensor, ...]:
-    """The boundary's inputs, at sizes that the source takes and that no tracer freezes."""
-    arrays = example_at_boundary(plan, source.examples, tracing_sizes(plan, source))
+def tracing_example(
+    source: TorchSource, plan: SubnetPlan, sizes: Sizes | None = None
+) -> tuple[torch.Tensor, ...]:
+    """The boundary's inputs; by default at sizes that the source takes and no tracer freezes."""
+    arrays = example_at_boundary(plan, source.examples, sizes or tracing_sizes(plan, source))
     devices = [source.call.devices[i] for i, _ in plan.passed]
     return tuple(map(to_tensor, arrays, devices))
 

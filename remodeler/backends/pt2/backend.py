@@ -23,13 +23,19 @@ from remodeler.providers.pytorch.source import TorchSource
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.targets.options import Options
 from remodeler.torch_internals import recurrence_as_loops
+from remodeler.verification.sampling import tracing_sizes
 from remodeler.verification.subjects import Artifact
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 
 
 def routes(source: TorchSource, plan: SubnetPlan, options: Options) -> Iterator[Route]:
-    yield Route("torch.export", partial(_write, source, plan, tracing_example(source, plan)))
+    sizes, ranges = dict(tracing_sizes(plan, source)), Contract(plan.final).ranges
+    # torch.export freezes a size of 1, and each row of `enumerated_sizes` may have one.
+    for name, allowed in ranges.items():
+        if sizes[name] < 2 and allowed.values:
+            sizes[name] = min((n for n in allowed.values if n > 1), default=sizes[name])
+    yield Route("torch.export", partial(_write, source, plan, tracing_example(source, plan, sizes)))
 
 
 def _write(

@@ -107,3 +107,12 @@ def test_what_the_trace_cannot_follow_is_refused(forward, told, tmp_path):
     with pytest.raises(rm.VerificationError, match=told):
         export(Lambda(forward), randn(3), {"x": {0: "T"}}, "symbols: {T: {max: 6}}", tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_each_enumerated_row_may_have_a_size_of_one(tmp_path):
+    text = "enumerated_sizes: [{B: 4, T: 1}, {B: 1, T: 6}]"
+    module = Lambda(lambda m, x: x.cumsum(1))
+    program = export(module, randn(2, 3), {"x": {0: "B", 1: "T"}}, text, tmp_path)
+    for x in (randn(4, 1), randn(1, 6)):
+        torch.testing.assert_close(program.module()(x)[0], x.cumsum(1))
+    refuses(program, (4, 6))
