@@ -56,6 +56,9 @@ def _other_dtype(port: Port, dtypes: Collection[str]) -> str:
     if port.dtype in CASTABLE:
         wide = "int64" if "int64" in dtypes else "int32"
         return f"write `dtype: {'float32' if port.dtype in FLOATS else wide}` for it"
+    if not (port.dtype or "").startswith("complex"):
+        is_output = port.side == "outputs"
+        return "leave it out of `outputs_keep`" if is_output else "have the model take numbers"
     if port.side == "outputs":
         return "leave it out of `outputs_keep`, or have the model give `torch.view_as_real` of it"
     return "have the model take real numbers"
