@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from remodeler.backends.reader import embedded
 from remodeler.contracts.contract import Contract
-from remodeler.contracts.extents import declared_shapes
-from remodeler.model.signature import SubnetSignature
+from remodeler.contracts.extents import declared_shapes, static_shape
+from remodeler.model.signature import SubnetSignature, shape_text
+from remodeler.model.spelling import quoted
 from remodeler.onnxfile.file import open_model
 from remodeler.onnxfile.walk import initializer_names
 from remodeler.schema.signature_file import CONTRACT_KEY
+from remodeler.shapes.typeprotos import declared_dims, describe_type
 
 if TYPE_CHECKING:
     from remodeler.onnxfile.protos import ValueInfoProto
-    from remodeler.verification.subjects import Artifact
+    from remodeler.verification.subjects import Artifact, Runtime
+
+_log = logging.getLogger(__name__)
 
 
 def read_contract(path: Path) -> SubnetSignature | None:
@@ -56,4 +61,27 @@ def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
     from remodeler.backends.onnx.runtime import RUNTIME, load
     from remodeler.verification.subjects import Artifact
 
-    return Artifact(lambda: load(path, due), runtime=RUNTIME)
+    def checked() -> Runtime:
+        runtime = load(path, due)
+        _warn_of_false_outputs(path, due)
+        return runtime
+
+    return Artifact(checked, runtime=RUNTIME)
+
+
+def _warn_of_false_outputs(path: Path, due: SubnetSignature) -> None:
+    """onnxruntime runs the file all the same, but a caller may size its buffers by them."""
+    with open_model(path) as file:
+        infos = {info.name: info for info in file.model.graph.output}
+    contract = Contract(due)
+    for tensor in due.outputs:
+        if (said := declared_dims(infos[tensor.name].type)) is None:
+            continue
+        shape = static_shape(contract, tensor.shape)
+        if len(said) != len(shape) or any(
+            isinstance(size, int) and dim not in (None, size)
+            for size, dim in zip(said, shape, strict=True)
+        ):
+            told = describe_type(infos[tensor.name].type), shape_text(shape)
+            message = "%s declares output %s as %s, but its shape is %s"
+            _log.warning(message, path.name, quoted(tensor.name), *told)
