@@ -26,6 +26,7 @@ from remodeler.verification.subjects import Source
 _log = logging.getLogger(__name__)
 
 _MOST_SUMS = 4
+_SHORT = (32, 16, 8, 2)
 _SMALL = 64  # up to here, the cost of a run says more about overheads than about its sizes
 
 
@@ -44,6 +45,7 @@ class Runner:
 
     def __init__(self, plan: SubnetPlan, source: Source, budget: Budget) -> None:
         self.plan, self.source, self.budget = plan, source, budget
+        _log.info("running %s at many sizes", quoted(plan.final.name))
         self.runs = 0
         self._causes: dict[tuple[int, ...], str | None] = {}
         self._costs: list[_Cost] = []
@@ -75,13 +77,26 @@ class Runner:
                 sizes = without_broadcasts(self.requirements, given, contract.ranges, default)
                 if sizes is not None and self._run(sizes) is None:
                     return sizes, [guess]
-            if (sizes := self.trials.start(floor)) is not None:
+            sizes = self.trials.start(floor)
+            long = [name for name in self.trials.dynamic if not self.trials.is_batch(name)]
+            if sizes is None or all(sizes[name] == 1 for name in long):
+                sizes = self._short(contract, default, long) or sizes
+            if sizes is not None:
                 return sizes, []
         sizes, cause = self.trials.refused[0]
         raise CannotCompare(
             f"{quoted(plan.raw.name)} runs at no size that was tried, such as "
             f"{sizes_text(sizes)} ({cause})"
         )
+
+    def _short(self, contract: Contract, default: Sizes, long: list[str]) -> Sizes | None:
+        """Where no round size suits the graph, and the nearest that does is past a table's end."""
+        for size in _SHORT if long else ():
+            near = default | dict.fromkeys(long, size)
+            sizes = without_broadcasts(self.requirements, contract.condition, contract.ranges, near)
+            if sizes is not None and self._run(sizes) is None:
+                return sizes
+        return None
 
     def _sums(self, example: Sizes) -> Iterator[Condition]:
         """Those of the example, as a mask is as long as a cache and a query, which a pin breaks."""
@@ -127,7 +142,7 @@ class Runner:
         return next((self.requirements[each] for each in unmet if holds(each, self.base)), None)
 
     def _run(self, sizes: Sizes) -> str | None:
-        _log.info("running %s at %s", quoted(self.plan.raw.name), sizes_text(sizes))
+        _log.debug("running %s at %s", quoted(self.plan.raw.name), sizes_text(sizes))
         if any(evaluate(dim or 0, sizes) < 0 for t in self.plan.final.inputs for dim in t.shape):
             return "an input would have a negative size"
         self.runs += 1

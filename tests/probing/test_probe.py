@@ -141,3 +141,15 @@ def test_what_the_budget_does_not_reach_is_not_claimed(limited):
     printed = cli("probe", limited, "--seconds", "1e-9").stdout
     assert "T: {}  # the budget ran out" in printed and "M: {}" in printed
     assert "F: 6" in printed  # which the graph proves with no run
+
+
+def test_it_starts_below_a_short_table_where_no_round_size_fits(tmp_path):
+    text = """(float[1, 1, T] x) => (float[1, 1, T] y) {
+        p = MaxPool<kernel_shape = [3], strides = [3]>(x) u = Tile(p, thrice) s = Add(x, u)
+        shape = Shape(x) n = Gather(shape, two) at = Range(zero, n, one) rows = Gather(table, at)
+        y = Add(s, rows) }"""
+    numbers = {"thrice": [1, 1, 3], "zero": 0, "one": 1, "two": 2}
+    done = cli("probe", saved(tmp_path, text, table=np.ones(40, "f"), **numbers))
+    found = yaml.safe_load(done.stdout)["model"]["symbols"]["T"]
+    assert found == {"min": 3, "max": 39, "multiple_of": 3}
+    assert done.stderr.count("\n") < 5  # a line a stage, and none for each run
