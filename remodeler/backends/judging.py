@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from remodeler.backends.reader import NOT_RUN, NoRuntime, format_of, own_contracts, reader_of
 from remodeler.backends.strictness import collected_warnings, warn_of_drift
@@ -20,11 +20,7 @@ from remodeler.providers.base import refined
 from remodeler.providers.opening import open_model
 from remodeler.providers.options import ModelOptions
 
-if TYPE_CHECKING:
-    from remodeler.verification.sampling import Sampler
-
 _log = logging.getLogger(__name__)
-_LOUDER = 100
 
 
 def judge(
@@ -64,7 +60,6 @@ def judge(
         plan = plans[_subnet_for(path, stated, plans)]
         source = opened.subnets[name]
         study = examine(refined(source, plan), source, budget, tolerance, is_foreign=True)
-        _add_louder_sample(study.sampler)
         _log.info("verifying %s against %s", path, quoted(name))
         try:
             found = verify_artifact(study, reader.open_artifact(path, study.plan.final))
@@ -78,30 +73,6 @@ def judge(
             return Judgement(path=path, status="failed", fault=str(error), notes=notes)
     shown = found.model_dump(include={"runtime", "sizes", "largest_error", "doubts", "notes"})
     return Judgement(path=path, status=found.status, warnings=tuple(warnings), **shown)
-
-
-def _add_louder_sample(sampler: Sampler) -> None:
-    """Values near 1 would never meet a clip that only the artifact has, as ReLU6 for ReLU."""
-    import numpy as np
-
-    from remodeler.appliers.arrays import at_model
-    from remodeler.verification.comparison import is_float
-
-    if (first := next(iter(sampler.allowed()), None)) is None:
-        return
-    with np.errstate(over="ignore"):  # an input of two values is a mask, and stays
-        louder = [
-            np.asarray(a * _LOUDER, a.dtype) if is_float(a) and np.unique(a).size > 2 else a
-            for a in first.boundary
-        ]
-    if all(a is b for a, b in zip(louder, first.boundary, strict=True)):
-        return
-    sample = sampler.run(first.sizes, louder, at_model(sampler.plan, louder, first.sizes))
-    if not isinstance(sample, str) and all(
-        np.isfinite(a).all() for a in (*louder, *sample.seen.outputs) if is_float(a)
-    ):
-        sample.label = f"inputs {_LOUDER} times as large"
-        sampler.keep(sample)
 
 
 def _subnet_for(

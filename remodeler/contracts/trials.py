@@ -17,6 +17,8 @@ from remodeler.model.spelling import quoted
 
 # Where nothing says at which sizes a model runs, these are the likeliest.
 ROUND_SIZES = (64, 32, 128, 224, 256, 512, 96, 160, 320, 640, 1024, 16, 8, 4, 2)
+# Where no round size suits a graph, and the nearest that does is past a table's end.
+SHORT_SIZES = (32, 16, 8, 2)
 
 _LARGE = 257
 LONGEST_AXIS = 4096  # attention over more than this takes gigabytes

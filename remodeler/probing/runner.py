@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from remodeler.appliers.arrays import final_sizes, raw_sizes, trial_inputs
 from remodeler.contracts.contract import Contract, sizes_text
-from remodeler.contracts.trials import Trials, default_sizes
+from remodeler.contracts.trials import SHORT_SIZES, Trials, default_sizes
 from remodeler.dims import Sizes, evaluate
 from remodeler.dims.conditions import Comparison, Condition, all_of, holds, rewritten
 from remodeler.model.budget import Budget
@@ -26,7 +26,6 @@ from remodeler.verification.subjects import Source
 _log = logging.getLogger(__name__)
 
 _MOST_SUMS = 4
-_SHORT = (32, 16, 8, 2)
 _SMALL = 64  # up to here, the cost of a run says more about overheads than about its sizes
 
 
@@ -90,8 +89,7 @@ class Runner:
         )
 
     def _short(self, contract: Contract, default: Sizes, long: list[str]) -> Sizes | None:
-        """Where no round size suits the graph, and the nearest that does is past a table's end."""
-        for size in _SHORT if long else ():
+        for size in SHORT_SIZES if long else ():
             near = default | dict.fromkeys(long, size)
             sizes = without_broadcasts(self.requirements, contract.condition, contract.ranges, near)
             if sizes is not None and self._run(sizes) is None:

@@ -135,7 +135,7 @@ class Rolling:
             # Either this call is wrong, or what earlier ones rounded has grown.
             again = self._run(sizes, boundary)
             again = sample if isinstance(again, str) else again
-            again.label = label
+            again.label, again.advice = label, "the model may take another way on these states"
             self._hold(again)
             due = self._paired(again, [both.artifact for both in results.values()])
             if drifted := [name for name in parted if not self._differ(due[name])]:

@@ -16,7 +16,7 @@ import numpy as np
 from remodeler.appliers.arrays import final_sizes, raw_sizes, trial_inputs
 from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import Contract, sizes_text
-from remodeler.contracts.trials import Trials, default_sizes
+from remodeler.contracts.trials import SHORT_SIZES, Trials, default_sizes
 from remodeler.dims import Sizes, symbol
 from remodeler.dims.conditions import AllOf, AnyOf, Comparison, Condition, all_of, rewritten
 from remodeler.dims.search import Undecided, find_sizes, first_passing
@@ -112,14 +112,21 @@ class Sampler:
             g.condition for path in self.paths[:1] for g in path.guards if g.effect_at is refuses
         )
         roomy = (Comparison(symbol(n) - min(floor, size)) for n, size in self.base.items())
-        likely = self.served_near(
-            {}, all_of([without_broadcasts(self.in_final(all_of(needs))), *roomy])
-        )
-        if likely is not None and self.attempt(likely) is None:
-            self.base = likely
+        likely = all_of([without_broadcasts(self.in_final(all_of(needs))), *roomy])
+
+        def running_near(wish: Sizes) -> Sizes | None:
+            sizes = self.served_near(wish, likely)
+            return sizes if sizes is not None and self.attempt(sizes) is None else None
+
+        if (found := running_near({})) is not None:
+            self.base = found
             return self.samples[0]
         trials = Trials(self.contract, example, self.attempt)
         found = trials.start(floor)
+        long = [name for name in trials.dynamic if not trials.is_batch(name)]
+        if found is None or (long and all(found[name] == 1 for name in long)):
+            shorter = (running_near(dict.fromkeys(long, size)) for size in SHORT_SIZES)
+            found = next(filter(None, shorter), found)
         if found is None and (found := trials.start()) is None:
             refused, cause = trials.refused[0]
             raise VerificationError(
@@ -130,6 +137,7 @@ class Sampler:
         if total := trials.total:
             first, second = map(symbol, total.parts)
             self.servable = Comparison(symbol(total.name) - first - second, "==")
+        self.samples.sort(key=lambda sample: sample.sizes != found)
         return self.samples[0]
 
     def attempt(self, sizes: Sizes) -> str | None:
@@ -259,7 +267,7 @@ class Sampler:
         cause = f" at {name}={raw[name]}" if name else ""
         return CannotCompare(
             f"a run of {quoted(self.plan.final.name)}{cause} needs {need}; give that symbol a "
-            "smaller pin, `min` or `default`, or set a lower `--memory`"
+            "smaller pin, `min` or `default`, or keep runs smaller with `--memory`"
         )
 
 

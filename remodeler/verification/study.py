@@ -75,6 +75,8 @@ def examine(
     _add_variety(sampler)
     refuse_state(sampler)
     study.doubts += values.settle()
+    if is_foreign:
+        values.meet_clips()
     study.notes += made_up_settings(plan, source.examples)
     return study
 

@@ -70,6 +70,7 @@ class Artifact:
         stand_in: What `load` gives, where the real runtime cannot be had.
         runtime: The name and version of the real runtime, where that is what `load` gives.
         doubts: What no comparison with `load`'s runtime can settle.
+        advice: The likely cause, should a comparison fail.
     """
 
     load: Callable[[], Runtime]
@@ -80,3 +81,4 @@ class Artifact:
     stand_in: str | None = None
     runtime: str | None = None
     doubts: Sequence[Doubt] = ()
+    advice: str | None = None

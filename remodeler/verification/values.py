@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from math import inf, isfinite
 from typing import Any, Literal
 
+import numpy as np
+
 from remodeler.appliers.arrays import at_model, contrary_inputs
+from remodeler.appliers.examples import Array
 from remodeler.model.errors import CannotCompare
 from remodeler.model.report import Doubt
 from remodeler.model.spelling import quoted
 from remodeler.providers.assumptions import Observation, Raised, Site
-from remodeler.verification.comparison import agree
+from remodeler.verification.comparison import agree, is_float
 from remodeler.verification.cover import Cover
 from remodeler.verification.sampling import SPARE, Sample, Sampler
 from remodeler.verification.variations import variations
@@ -78,17 +81,30 @@ class Values:
         firsts = {self._way(each.seen)[:2]: each for each in cheap[::-1]}
         has_ways = len(firsts) > 1 or any(each.seen.asks_for_tracer for each in cheap)
         for start in list(firsts.values())[:_SAMPLES_OF_A_WAY] if has_ways else ():
-            if all(array.dtype == "float32" for array in start.boundary) and self._free():
-                boundary = [array * _LOUD for array in start.boundary]
-                sample = sampler.run(
-                    start.sizes, boundary, at_model(sampler.plan, boundary, start.sizes)
-                )
-                if isinstance(sample, Sample):
-                    sample.label = f"inputs {_LOUD} times as large"
-                    sample.advice = start.advice or self._advice(sample, sampler.samples[0])
-                    if len(firsts) == 1:
-                        sample.advice = _TRACER_ADVICE
-                    sampler.keep(sample)
+            if sample := self._louder(start, _LOUD):
+                advice = start.advice or self._advice(sample, sampler.samples[0])
+                sample.advice = advice if len(firsts) > 1 else _TRACER_ADVICE
+                sampler.keep(sample)
+
+    def meet_clips(self) -> None:
+        """Values near 1 would never meet a clip that only an artifact has, as ReLU6 for ReLU."""
+        sample = self._louder(next(self._sampler.allowed()), _LOUD // 10)
+        if sample and all(np.isfinite(a).all() for a in sample.seen.outputs if is_float(a)):
+            self._sampler.keep(sample)
+
+    def _louder(self, start: Sample, scale: int) -> Sample | None:
+        sampler, boundary = self._sampler, list(start.boundary)
+        slots = [i for i in self._free() if _is_signal(boundary[i])]
+        with np.errstate(over="ignore"):
+            for i in slots:
+                boundary[i] = np.asarray(boundary[i] * scale, boundary[i].dtype)
+        if not slots or not all(np.isfinite(boundary[i]).all() for i in slots):
+            return None
+        sample = sampler.run(start.sizes, boundary, at_model(sampler.plan, boundary, start.sizes))
+        if isinstance(sample, str):
+            return None
+        sample.label = f"inputs {scale} times as large"
+        return sample
 
     def _free(self) -> list[int]:
         """The slots that may be varied. Values that the user supplied are the only valid ones."""
@@ -209,6 +225,11 @@ class Values:
         changed = (site for site, value in reads.items() if str(before.get(site)) != str(value))
         place = next((site.where for site in changed), "the model")
         return f"{place} takes another way there, which the export does not have: {_ADVICE}"
+
+
+def _is_signal(array: Array) -> bool:
+    """Floats, but for a mask, which has two values."""
+    return is_float(array) and np.unique(array).size > min(2, array.size - 1)
 
 
 def _differing_ops(first: Observation, second: Observation) -> set[str]:

@@ -136,7 +136,7 @@ class _Comparison:
     def _told(self, sample: Sample, fault: str) -> str:
         base = self.study.sampler.base
         moved = [name for name, size in sample.sizes.items() if size != base[name]]
-        advice = sample.advice
+        advice = sample.advice or self._artifact.advice
         if advice is None and moved:
             advice = (
                 f"it is right at {sizes_text(base)}, so pin {listing(moved)} with `eval_symbols`, "

@@ -44,6 +44,7 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
             [*source.notes, *notes],
             verify_more=check,
             runtime=RUNTIME,
+            advice=source.likely_fault,
         )
 
     full = Route("a graph edit", partial(write, inner_shapes=True))

@@ -93,6 +93,12 @@ class EditedSource(OnnxSource):
     def notes(self) -> list[str]:
         return list(self.stages.freed.notes if self.stages.freed else ())
 
+    @property
+    def likely_fault(self) -> str | None:
+        rows = self.stages.freed.layout.baked if self.stages.freed else 1
+        cause = f"the original's {rows} rows seem to depend on their position or on each other"
+        return f"{cause}, and then that axis is no batch" if rows > 1 else None
+
     @cached_property
     def signature(self) -> SubnetSignature:
         found = super().signature

@@ -15,8 +15,14 @@ from remodeler.providers.assumptions import NORMAL_DRAW, UNIFORM_DRAW
 from remodeler.shapes.infer import Inference
 
 DRAWS = frozenset(["RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"])
-NOISY = DRAWS | {"Bernoulli", "Multinomial"}
+_SWITCHED_DROPOUT = "Dropout with `training_mode`"
+NOISY = DRAWS | {"Bernoulli", "Multinomial", _SWITCHED_DROPOUT}
 _FLOAT = 1
+
+
+def kind_of(node: NodeProto) -> str:
+    """Its op type, with a Dropout that may be random told from one that cannot."""
+    return _SWITCHED_DROPOUT if node.op_type == "Dropout" and any(node.input[2:]) else node.op_type
 
 
 def write_with_fixed_draws(source: Path, inference: Inference, path: Path) -> None:

@@ -29,7 +29,7 @@ from remodeler.providers.onnx.boundary import input_signature
 from remodeler.providers.onnx.constants import with_inferred_outputs
 from remodeler.providers.onnx.guessing import guess_examples, guess_sizes
 from remodeler.providers.onnx.inner import inner_tensors
-from remodeler.providers.onnx.noise import NOISY, write_with_fixed_draws
+from remodeler.providers.onnx.noise import NOISY, kind_of, write_with_fixed_draws
 from remodeler.providers.onnx.outputs import Runs, output_signatures
 from remodeler.providers.onnx.paths import path_of
 from remodeler.providers.onnx.remodeled import RemodeledGraph
@@ -74,6 +74,11 @@ class OnnxSource:
     def notes(self) -> list[str]:
         """What a user should know of how the graph was edited."""
         return []
+
+    @property
+    def likely_fault(self) -> str | None:
+        """What an edit of the graph takes for granted, and only a comparison shows."""
+        return None
 
     @cached_property
     def _graph(self) -> _Graph:
@@ -174,7 +179,7 @@ class OnnxSource:
     def _op_types(self) -> set[str]:
         model = self._graph.model
         bodies = (*all_graphs(model.graph), *model.functions)
-        return {node.op_type for body in bodies for node in body.node}
+        return {kind_of(node) for body in bodies for node in body.node}
 
     @cached_property
     def _session(self) -> Session:

@@ -78,7 +78,7 @@ def unfit_file_names(subnets: Sequence[str]) -> Iterator[Diagnostic]:
     """An artifact is named for its subnet."""
     seen: dict[str, str] = {}
     for name in subnets:
-        help = "give the subnet a plainer name in the model's factory"
+        help = "give the variant, or the subnet in the model's factory, a plainer name"
         if not name.isprintable() or "/" in name or "\\" in name:
             message = f"subnet {quoted(name)} cannot name a file"
             yield error("unspellable-name", (name,), message, help, on_key=True)

@@ -220,3 +220,21 @@ def test_containers_that_differ():
     assert container_fault([{1: 0.25, 0: 0.5}], rows, None) is None
     for wrong in ([], [{0: 0.5, 2: 0.25}], [{0: 0.5, 1: 0.26}], [np.ones(2)]):
         assert container_fault(wrong, rows, None)
+
+
+def test_a_dropout_in_training_mode_is_noise(tmp_path):
+    text = "(float[n, 9] x) => (float[n, 9] y) { y = Dropout(x, ratio, on) }"
+    path = saved(tmp_path, text, ratio=np.float32(0.5), on=True)
+    (result,) = rm.export(path, {}, to="onnx", output=tmp_path / "out")
+    assert {doubt.code for doubt in result.verification.doubts} == {"noise"}
+
+
+def test_an_export_starts_below_a_short_table_where_no_round_size_fits(tmp_path):
+    text = """(float[1, 1, T] x) => (float[1, 1, T] y) {
+        p = MaxPool<kernel_shape = [3], strides = [3]>(x) u = Tile(p, thrice) s = Add(x, u)
+        shape = Shape(x) n = Gather(shape, two) at = Range(zero, n, one) rows = Gather(table, at)
+        y = Add(s, rows) }"""
+    path = saved(tmp_path, text, table=np.ones(40, "f"), thrice=[1, 1, 3], zero=0, one=1, two=2)
+    (result,) = rm.export(path, {}, to="onnx", output=tmp_path / "out")
+    sizes = result.signature.symbols["T"]
+    assert (sizes.least, sizes.greatest, sizes.multiple_of) == (3, 39, 3)
