@@ -4,10 +4,10 @@
 """
 
 import sys
-import tempfile
+from functools import partial
 from pathlib import Path
 
-from benchmarks.process import Cost, cost_of
+from benchmarks.process import side_by_side
 
 DEMO = Path(__file__).parents[1] / "examples/speech/model.py"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -20,20 +20,19 @@ CASES = {
     "demo_nnef": (f"{DEMO}:build", "--subnet", "encoder", "--to", "nnef"),
     "resnet_nnef": ("hf:microsoft/resnet-50", "--to", "nnef"),
 }
-ROUNDS = 3  # the two sides take turns, and the fastest run of each counts
+ROUNDS = {"minilm": 5, "smollm": 2}
 
 
-def both(name: str) -> tuple[Cost, Cost]:
-    with tempfile.TemporaryDirectory() as folder:
-        return (
-            cost_of(sys.executable, "-m", "remodeler", "export", *CASES[name], "-o", folder),
-            cost_of(sys.executable, "-m", "benchmarks.plain_exports", name, f"{folder}/own"),
-        )
+def commands(name: str, folder: Path) -> list[tuple[object, ...]]:
+    return [
+        (sys.executable, "-m", "remodeler", "export", *CASES[name], "-o", folder),
+        (sys.executable, "-m", "benchmarks.plain_exports", name, folder / "own"),
+    ]
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or CASES:
-        ours, plain = map(min, zip(*(both(name) for _ in range(ROUNDS)), strict=True))
+        ours, plain = side_by_side(partial(commands, name), ROUNDS.get(name, 3))
         print(
             f"{name}: ours {ours}; plain {plain}; {ours.seconds / plain.seconds:.2f}x the time, "
             f"{ours.cpu_seconds / plain.cpu_seconds:.2f}x the processor's",

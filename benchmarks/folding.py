@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 
 import remodeler as rm
-from benchmarks.process import cost_of
+from benchmarks.process import cost_of, side_by_side
 from corpus.real_models import fetch
 
 TOKENS = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), (1, 128))
@@ -35,11 +35,18 @@ def pins(model: Path, shapes: dict[str, tuple[int, ...]]) -> dict:
 def compare(name: str, folder: Path) -> None:
     model, shapes, registry = fetch(name), MODELS[name], folder / "shapes.json"
     registry.write_text(json.dumps(pins(model, shapes)))
-    options = ("-c", registry, "--to", "onnx", "--no-verify", "-o", folder)
-    ours = cost_of(sys.executable, "-m", "remodeler", "export", model, *options, repeats=3)
     given = [f"{input}:{','.join(map(str, shape))}" for input, shape in shapes.items()]
-    slim = (sys.executable, "-m", "onnxslim", model, folder / "slim.onnx", "--input-shapes", *given)
-    peer = cost_of(*slim, repeats=3)
+
+    def commands(out: Path) -> list[tuple[object, ...]]:
+        options = ("-c", registry, "--to", "onnx", "--no-verify", "-o", out)
+        return [
+            (sys.executable, "-m", "remodeler", "export", model, *options),
+            (sys.executable, "-m", "onnxslim", model, out / "slim.onnx", "--input-shapes", *given),
+        ]
+
+    ours, peer = side_by_side(commands, rounds=7)
+    for command in commands(folder):
+        cost_of(*command)
     files = (model, folder / "model.onnx", folder / "slim.onnx")
     source, folded, slimmed = (len(onnx.load(file).graph.node) for file in files)
     print(

@@ -8,25 +8,30 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from benchmarks.process import Cost, cost_of
+from benchmarks.process import cost_of, side_by_side
 from corpus.real_models import fetch
 
 WIDTH = 4096  # a layer's weight is 64 MiB
 
 
-def pinning(model: Path, input: str, symbol: str, folder: Path) -> Cost:
+def pinning(model: Path, input: str, symbol: str, folder: Path) -> tuple[object, ...]:
     registry = folder / "shapes.yaml"
     registry.write_text(f"model: {{inputs: {{{input}: {{eval_symbols: {{{symbol}: 64}}}}}}}}")
     options = ("-c", registry, "--to", "onnx", "--no-verify", "-o", folder / "out")
-    return cost_of(sys.executable, "-m", "remodeler", "export", model, *options, repeats=3)
+    return sys.executable, "-m", "remodeler", "export", model, *options
 
 
-def beside_onnxruntime(folder: Path) -> None:
+def beside_onnxruntime() -> None:
     kokoro = fetch("kokoro")
-    ours = pinning(kokoro, "input_ids", "SEQUENCE_LENGTH", folder)
     tool = (sys.executable, "-m", "onnxruntime.tools.make_dynamic_shape_fixed")
     pin = ("--dim_param", "sequence_length", "--dim_value", 64)
-    peer = cost_of(*tool, *pin, kokoro, folder / "peer.onnx", repeats=3)
+    ours, peer = side_by_side(
+        lambda folder: [
+            pinning(kokoro, "input_ids", "SEQUENCE_LENGTH", folder),
+            (*tool, *pin, kokoro, folder / "peer.onnx"),
+        ],
+        rounds=3,
+    )
     print(f"Kokoro: ours {ours}; make_dynamic_shape_fixed {peer}")
     print(f"{ours.seconds / peer.seconds:.2f}x the time, {ours.peak_mib / peer.peak_mib:.2f}x RAM")
 
@@ -54,7 +59,7 @@ def stack_of_layers(count: int, folder: Path) -> Path:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        beside_onnxruntime(folder)
+        beside_onnxruntime()
         for count in (4, 48):
-            cost = pinning(stack_of_layers(count, folder), "x0", "T", folder)
+            cost = cost_of(*pinning(stack_of_layers(count, folder), "x0", "T", folder))
             print(f"{count / 16} GiB of external weights: {cost}")

@@ -2,6 +2,9 @@
 
 import subprocess
 import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 # A small parent, since a child's peak memory starts from that of the process that forked it.
@@ -34,3 +37,12 @@ def cost_of(*command: object, status: int = 0, repeats: int = 1) -> Cost:
         assert run.returncode == status, run.stderr.decode()
         costs.append(Cost(*map(float, run.stdout.split())))
     return min(costs)
+
+
+def side_by_side(commands: Callable[[Path], Sequence[Sequence[object]]], rounds: int) -> list[Cost]:
+    """Of each command's fastest run. They take turns, and write into a new folder each round."""
+    costs = []
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory() as folder:
+            costs.append([cost_of(*command) for command in commands(Path(folder))])
+    return [min(own) for own in zip(*costs, strict=True)]
