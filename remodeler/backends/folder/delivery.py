@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from remodeler.backends.folder.contents import Contents
@@ -23,6 +23,7 @@ class Delivery:
     sources: Collection[Path]  # the model's own files, which not even `force` replaces
     passed_over: Collection[str]
     force: bool
+    _ours: set[object] = field(default_factory=set)  # so that each is hashed once
 
     def check_room(self, names: Iterable[str], contents: Contents | None = None) -> None:
         """Raises where writing these files would lose one that is not an earlier export's."""
@@ -32,11 +33,19 @@ class Delivery:
             return
         contents = contents or Contents.read(self.folder)
         for path in filter(os.path.lexists, paths):
-            if not (path.exists() and contents.is_ours(path.name)):
+            if not (path.exists() and self._is_ours(path, contents)):
                 raise RemodelerError(
                     f"{path} is in the way: no export wrote it, or it has changed since. "
                     "Write to another folder, or replace it with `--force`"
                 )
+
+    def _is_ours(self, path: Path, contents: Contents) -> bool:
+        status = path.stat()
+        stamp = path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if (stamp in self._ours and path.is_file()) or contents.is_ours(path.name):
+            self._ours.add(stamp)
+            return True
+        return False
 
     def deliver(
         self,
