@@ -23,6 +23,16 @@ __all__ = [
 ]
 
 
+class _OnFirstUse:
+    """A module of `onnx` that a pin or a fold of sizes seldom needs."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> object:
+        return getattr(import_module(self._name), attribute)
+
+
 def _generated_module() -> ModuleType:
     from google.protobuf.internal import api_implementation  # type: ignore[import-untyped]
 
@@ -47,6 +57,12 @@ if TYPE_CHECKING:
         TypeProto,
         ValueInfoProto,
     )
+    from onnx import checker as checker
+    from onnx import helper as helper
+    from onnx import numpy_helper as numpy_helper
 else:
     _module = _generated_module()
     globals().update({name: getattr(_module, name) for name in __all__})
+    checker, helper, numpy_helper = map(
+        _OnFirstUse, ("onnx.checker", "onnx.helper", "onnx.numpy_helper")
+    )

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from onnx import helper, numpy_helper
 
 from remodeler.onnxfile.file import LARGEST_LOADED, OnnxFile, open_model
-from remodeler.onnxfile.protos import ModelProto, TensorProto
+from remodeler.onnxfile.protos import ModelProto, TensorProto, helper, numpy_helper
 from remodeler.onnxfile.repacking import place_of, refer_to
 from remodeler.onnxfile.walk import all_graphs, all_tensors
 from remodeler.onnxfile.widths import bits_of

@@ -8,7 +8,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from onnx import numpy_helper
 
 from remodeler.appliers.onnx.nodes import Nodes
 from remodeler.contracts.readings import AXIS_SIZE
@@ -16,6 +15,7 @@ from remodeler.dims import Dim, name_of, never_below
 from remodeler.dims.expr import Call, terms_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import Fill, Shape, TensorSignature
+from remodeler.onnxfile.protos import numpy_helper
 
 _LARGEST_STORED = 1024  # elements; a larger constant is cheaper as a node than in the file
 

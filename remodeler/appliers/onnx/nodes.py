@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import helper, numpy_helper
 
 from remodeler.appliers.onnx.naming import Names
-from remodeler.onnxfile.protos import NodeProto, TensorProto
+from remodeler.onnxfile.protos import NodeProto, TensorProto, helper, numpy_helper
+from remodeler.shapes.dtypes import USUAL
 
 OLDEST_OPSET = 7  # the first with NumPy's broadcasting
 # The ops that are added to graphs, and came later.
@@ -18,7 +18,7 @@ SINCE = {"Expand": 8, "Where": 9, "ConstantOfShape": 9, "GatherElements": 11, "R
 
 
 def element_type(dtype: str) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return USUAL.get(dtype) or helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
 class Arithmetic(ABC):

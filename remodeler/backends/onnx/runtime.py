@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-import onnx
 import onnxruntime
 
 from remodeler.model.errors import VerificationError, cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
+from remodeler.onnxfile.protos import checker
 from remodeler.providers.onnx.session import Session
 from remodeler.verification.subjects import Runtime
 
@@ -19,7 +19,7 @@ RUNTIME = f"onnxruntime {onnxruntime.__version__}"
 
 def checker_fault(path: Path) -> str | None:
     try:
-        onnx.checker.check_model(path, full_check=True)
+        checker.check_model(path, full_check=True)
     except Exception as error:
         return cause_of(error)
     return None

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from remodeler.appliers.examples import Array
-from remodeler.onnxfile.protos import TypeProto
+from remodeler.onnxfile.protos import TypeProto, helper
+from remodeler.shapes.dtypes import numpy_name
 from remodeler.shapes.typeprotos import declared_dims
 
 _LENGTH = 2  # of an example's sequence, and of its tensors' dynamic axes
@@ -33,7 +33,7 @@ def type_name(proto: TypeProto) -> str | None:
 
 
 def _element_name(element_type: int) -> str | None:
-    return helper.tensor_dtype_to_np_dtype(element_type).name if element_type else None
+    return numpy_name(element_type) if element_type else None
 
 
 def boxed(value: object) -> Array:

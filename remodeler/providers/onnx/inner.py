@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from onnx import helper
-
 from remodeler.onnxfile.protos import GraphProto
 from remodeler.providers.editing import InnerTensor
+from remodeler.shapes.dtypes import numpy_name
 from remodeler.shapes.infer import Inference
 from remodeler.shapes.steps import ordered_steps
 from remodeler.shapes.values import Tensor
@@ -18,7 +17,7 @@ def inner_tensors(graph: GraphProto, inference: Inference) -> Iterator[InnerTens
     for step in ordered_steps(graph.node):
         for name in step.outputs if step.op_type != "Constant" else ():
             if isinstance(value := inference.graph.values.get(name), Tensor):
-                dtype = helper.tensor_dtype_to_np_dtype(value.dtype).name if value.dtype else None
+                dtype = numpy_name(value.dtype) if value.dtype else None
                 is_fresh = inference.symbols.is_fresh
                 dims = tuple(None if is_fresh(dim) else dim for dim in value.shape or ())
                 shape = None if value.shape is None else dims

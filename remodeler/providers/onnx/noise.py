@@ -5,10 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 import numpy as np
-from onnx import helper, numpy_helper
 
 from remodeler.onnxfile.file import open_model
-from remodeler.onnxfile.protos import GraphProto, NodeProto
+from remodeler.onnxfile.protos import GraphProto, NodeProto, helper, numpy_helper
 from remodeler.onnxfile.repacking import repack
 from remodeler.onnxfile.walk import all_graphs
 from remodeler.providers.assumptions import NORMAL_DRAW, UNIFORM_DRAW

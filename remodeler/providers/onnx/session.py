@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 
 from remodeler.appliers.examples import Array
 from remodeler.model.errors import RemodelerError
+from remodeler.onnxfile.protos import helper
 from remodeler.providers.onnx.containers import boxed
 
 _FAILED_NODE = re.compile(r"while running (\w+) node\. Name:'(.*?)'")
@@ -62,11 +62,11 @@ class Session:
 
 
 def _to_value(array: Array) -> Any:
-    kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    kind = helper.np_dtype_to_tensor_dtype(array.dtype)
     return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(np.array(array, order="C"), kind)
 
 
 def _to_array(value: Any) -> Array:
     memory = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
+    dtype = helper.tensor_dtype_to_np_dtype(value.element_type())
     return np.frombuffer(memory, dtype).reshape(value.shape())
