@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from remodeler.backends.attempts import first_that_holds
 from remodeler.backends.backend import Backend, Route, check_sources, load_backend
-from remodeler.backends.folder.contents import Contents
 from remodeler.backends.folder.delivery import Delivery
 from remodeler.backends.folder.records import SAMPLES, STATES, companions_of, records_of
 from remodeler.backends.folder.staging import staged
@@ -99,7 +98,7 @@ def export(
             for subnet, source in opened.subnets.items():
                 own = {name: plan for name, plan in plans.items() if plan.raw.name == subnet}
                 is_whole = not pending.other_variants([subnet])
-                earlier = Contents.read(folder)
+                earlier = delivery.contents()
                 family = Family(subnet, list(own), is_whole, staging, earlier, delivery.check_room)
                 results += job.export_family(source, own, family, suffix)
 

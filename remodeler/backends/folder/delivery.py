@@ -25,13 +25,21 @@ class Delivery:
     force: bool
     _ours: set[object] = field(default_factory=set)  # so that each is hashed once
 
-    def check_room(self, names: Iterable[str], contents: Contents | None = None) -> None:
+    def contents(self) -> Contents:
+        with locked(self.folder):  # or another export's files could be half in place
+            return Contents.read(self.folder)
+
+    def check_room(self, names: Iterable[str]) -> None:
         """Raises where writing these files would lose one that is not an earlier export's."""
+        if os.path.isdir(self.folder):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
+            with locked(self.folder):
+                self._check_room(names, Contents.read(self.folder))
+
+    def _check_room(self, names: Iterable[str], contents: Contents) -> None:
         paths = [self.folder / name for name in dict.fromkeys((*names, CONTRACT, EVIDENCE))]
         refuse_to_replace(paths, self.sources)
         if self.force:
             return
-        contents = contents or Contents.read(self.folder)
         for path in filter(os.path.lexists, paths):
             if not (path.exists() and self._is_ours(path, contents)):
                 raise RemodelerError(
@@ -58,7 +66,7 @@ class Delivery:
         written = {name for record in records for name in record.hashes}
         with locked(self.folder):
             contents = Contents.read(self.folder)
-            self.check_room(sorted(written), contents)
+            self._check_room(sorted(written), contents)
             # Exporting one subnet again must not lose the contracts of those beside it.
             earlier = (contents.contracts or {}).values() if self.passed_over else ()
             contracts = {each.name: each for each in merged(earlier, signatures)}

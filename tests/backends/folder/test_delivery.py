@@ -3,7 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 import remodeler as rm
-from remodeler.backends.folder.staging import staged
+from remodeler.backends.folder.staging import locked, staged
 from remodeler.backends.nnef import archive
 from tests.backends.folder.running import export, records, snapshot, verify
 from tests.providers.onnx.graphs import saved
@@ -111,6 +111,22 @@ def test_two_exports_at_once_both_reach_the_contract():
             list(pool.map(run, "ab", [folder] * 2))
             assert {s.name for s in rm.load_signatures(f"{folder}/contract.json")} == {"a", "b"}
             assert len(json.loads(Path(folder, "verification.json").read_text())["artifacts"]) == 2
+
+
+def test_an_export_waits_for_another_that_is_half_in_place():
+    export()
+    evidence = Path("out/verification.json")
+    earlier = evidence.read_text()
+    export("-c", "renamed.yaml")
+    later = evidence.read_text()
+    with ThreadPoolExecutor(1) as pool:
+        with locked(Path("out")):
+            evidence.write_text(earlier)  # the new artifact is in, and its record is not yet
+            waiting = pool.submit(rm.export, "source.onnx", to="onnx", output="out")
+            wait([waiting], timeout=0.5)
+            evidence.write_text(later)
+        waiting.result()
+    verify("--strict")
 
 
 def test_only_abandoned_scratch_is_cleared():
