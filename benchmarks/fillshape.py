@@ -5,6 +5,7 @@ Each inference is timed in a forked process, so that no tool finds its caches wa
 
 from __future__ import annotations
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -49,6 +50,7 @@ def forked(function):
     receiver, sender = context.Pipe(duplex=False)
 
     def child():
+        gc.freeze()  # or some tool pays for a collection among this benchmark's own objects
         logging.disable()
         os.chdir(scratch)  # onnxruntime's tool dumps a model that it gives up on, weights and all
         try:
