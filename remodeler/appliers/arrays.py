@@ -129,9 +129,21 @@ def _stretched(array: Array) -> Array:
 
 
 def _whole(array: Array, dtype: str) -> Array:
+    return saturated(np.rint(array.astype(np.float64)), dtype)
+
+
+def cast(array: Array, dtype: str) -> Array:
+    """The array as the registry's `dtype` gives it."""
+    saturates = Cast(array.dtype.name, dtype).saturates
+    return saturated(array, dtype) if saturates else array.astype(dtype)
+
+
+def saturated(array: Array, dtype: str) -> Array:
+    """Floats as integers: cut towards 0, held within the type's range, and 0 for NaN."""
     least, greatest = INTEGER_RANGES[dtype]
-    nearest = np.rint(np.nan_to_num(array.astype(np.float64)))
-    return np.array(nearest.clip(least, min(greatest, 2**62)), dtype)
+    values = np.maximum(np.nan_to_num(array.astype(np.float64)), least)
+    fits = values < float(greatest + 1)  # a power of two is exact, where `greatest` may not be
+    return np.where(fits, np.where(fits, values, 0).astype(dtype), np.array(greatest, dtype))
 
 
 def at_model(plan: SubnetPlan, boundary: Sequence[Array], sizes: Sizes) -> list[Array]:
@@ -177,7 +189,7 @@ def _through(steps: Iterable[Step], array: Array, sizes: Sizes) -> Array:
 def _applied(step: Step, array: Array, sizes: Sizes) -> Array:
     match step:
         case Cast(_, target):
-            return array.astype(target)
+            return cast(array, target)
         case AddAxes(axes):
             return np.expand_dims(array, axes)
         case DropAxes(axes):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from remodeler.dims import Dim
+from remodeler.model.dtypes import FLOATS, INTEGER_RANGES
 from remodeler.model.signature import Shape, without_axes
 from remodeler.model.transforms import Normalization
 
@@ -18,6 +19,11 @@ from remodeler.model.transforms import Normalization
 class Cast:
     source: str
     target: str
+
+    @property
+    def saturates(self) -> bool:
+        """A float is cut towards 0 and stops at the ends of an integer type. NaN becomes 0."""
+        return self.source in FLOATS and self.target in INTEGER_RANGES and self.target != "bool"
 
 
 @dataclass(frozen=True)

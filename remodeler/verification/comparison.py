@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from remodeler.appliers.arrays import saturated
 from remodeler.appliers.examples import Array
 from remodeler.dims import Sizes, evaluate
 from remodeler.model.signature import TensorSignature, shape_text
@@ -76,7 +77,7 @@ def compare(
     saturates: bool = True,
     slack: Any = 0,
 ) -> Difference:
-    """`got` may have been cast. A number that wrapped round or overflowed on the way differs.
+    """`got` may have been cast. A float saturates in an integer type; any other overflow differs.
 
     `shares` are those of `Columns`, and `slack` is a further error that each value may have.
     Where the model `saturates`, as a sigmoid does, runtimes are exact only beside 1.
@@ -98,8 +99,9 @@ def compare(
         floor += _least_step(got, scale)
         allowed = tolerance * np.abs(b) + (tolerance * scale / 10 * shares + floor + slack)
         if not is_float(got):  # cut to a whole number, from either side of one
-            close = (np.trunc(b - allowed) <= a) & (a <= np.trunc(b + allowed))
-            return _verdict(got, expected, ~close, 0.0)
+            reach = np.where(np.isfinite(b), allowed, 0)
+            low, due, high = (saturated(x, got.dtype.name) for x in (b - reach, b, b + reach))
+            return _verdict(got, due, (got < low) | (got > high), 0.0)
         close = ((error <= allowed) & np.isfinite(b)) | (a == b) | (np.isnan(a) & np.isnan(b))
         largest = float(np.max(error, initial=0, where=np.isfinite(error) & (slack == 0)))
         found = _verdict(got, expected, ~close, largest)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from remodeler.appliers.arrays import at_model, expected_outputs, first_states, trial_inputs
+from remodeler.appliers.arrays import at_model, cast, expected_outputs, first_states, trial_inputs
 from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import sizes_text
 from remodeler.dims import Dim, Sizes
@@ -157,7 +157,7 @@ class Rolling:
     def _paired(self, sample: Sample, got: Sequence[Array]) -> dict[str, Both]:
         due = expected_outputs(self._plan, self._sampler.outputs_of(sample), sample.sizes)
         return {
-            own.inner.name: Both(array.astype(theirs.dtype), np.array(theirs))
+            own.inner.name: Both(cast(array, theirs.dtype.name), np.array(theirs))
             for (_, own), array, theirs in zip(self._plan.kept, due, got, strict=True)
         }
 

@@ -21,6 +21,11 @@ INF, NAN = np.inf, np.nan
         ([2, 3], [2.9999999, 2.9999999], True),  # cast from either side of 3
         ([4], [2.9999999], False),
         ([], [], True),
+        (np.int8([127, -128, 127, -128, 0]), [200.0, -200.0, INF, -INF, NAN], True),
+        (np.int8([-56]), [200.0], False),
+        (np.int8([-128]), [NAN], False),
+        ([2**63 - 1, -(2**63)], [1e30, -INF], True),
+        ([-(2**63)], [INF], False),
     ],
 )
 def test_compare(got, expected, same):

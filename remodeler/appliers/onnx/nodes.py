@@ -72,6 +72,23 @@ class Nodes(Arithmetic):
     def cast(self, value: str, dtype: str, output: str | None = None) -> str:
         return self.add("Cast", value, to=element_type(dtype), output=output)
 
+    def clip(self, value: str, least: float, greatest: float) -> str:
+        """On float32."""
+        if self.opset < 11:
+            return self.add("Clip", value, min=float(least), max=float(greatest))
+        return self.add("Clip", value, *(self.constant(n, "float32") for n in (least, greatest)))
+
+    def kept_or(
+        self, value: str, dtype: str, condition: str, other: int, output: str | None = None
+    ) -> str:
+        """The integers of `value` where the condition holds, and `other` elsewhere."""
+        filler = self.constant(other, dtype)
+        if self.opset >= SINCE["Where"]:
+            return self.add("Where", condition, value, filler, output=output)
+        kept = self.add("Mul", value, self.cast(condition, dtype))
+        filled = self.add("Mul", filler, self.cast(self.add("Not", condition), dtype))
+        return self.add("Add", kept, filled, output=output)
+
     def with_axes(self, op: str, value: str, axes: Sequence[int], output: str | None = None) -> str:
         """Squeeze or Unsqueeze."""
         if self.opset < 13:

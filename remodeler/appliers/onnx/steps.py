@@ -9,6 +9,7 @@ import numpy as np
 
 from remodeler.appliers.onnx.nodes import Nodes
 from remodeler.dims import Dim
+from remodeler.model.dtypes import INTEGER_RANGES, counts_to
 from remodeler.model.errors import RemodelerError
 from remodeler.model.steps import (
     AddAxes,
@@ -37,6 +38,8 @@ def write_steps(nodes: Nodes, size: Size, steps: Sequence[Step], value: str, out
 
 def _written(nodes: Nodes, size: Size, step: Step, value: str, output: str | None) -> str:
     match step:
+        case Cast() if step.saturates:
+            return _saturated(nodes, step, value, output)
         case Cast(_, target):
             return nodes.cast(value, target, output)
         case AddAxes(axes):
@@ -62,6 +65,30 @@ def _written(nodes: Nodes, size: Size, step: Step, value: str, output: str | Non
             return _computed(nodes, step, value, output)
         case _:
             assert_never(step)
+
+
+def _saturated(nodes: Nodes, step: Cast, value: str, output: str | None) -> str:
+    """ONNX leaves open what a cast gives out of range, so no such result is used."""
+    least, greatest = INTEGER_RANGES[step.target]
+    real = "float64" if step.source == "float64" else "float32"
+    x = value if step.source == real else nodes.cast(value, real)
+    # Runtimes choose among these two types only. A uint64 passes through int64 with its bits.
+    carrier = "int32" if greatest < 2**31 else "int64"
+    choices = []
+    if real == "float32" and greatest < counts_to(real):
+        whole = nodes.cast(nodes.clip(x, least, greatest), carrier)
+    else:
+        whole = nodes.cast(nodes.cast(x, "uint64") if step.target == "uint64" else x, carrier)
+        fits = nodes.add("Less", x, nodes.constant(float(greatest + 1), real))
+        choices.append((fits, -1 if step.target == "uint64" else greatest))
+        if least:
+            choices.append((nodes.add("Greater", x, nodes.constant(least, real)), least))
+    size = nodes.add("Abs", x) if least else x
+    choices.append((nodes.add("Greater", size, nodes.constant(0, real)), 0))  # false for NaN
+    for choice in choices:
+        is_last = choice is choices[-1] and carrier == step.target
+        whole = nodes.kept_or(whole, carrier, *choice, output=output if is_last else None)
+    return whole if carrier == step.target else nodes.cast(whole, step.target, output)
 
 
 def _normalized(nodes: Nodes, step: Normalize, value: str, output: str | None) -> str:

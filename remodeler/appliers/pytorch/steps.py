@@ -12,6 +12,7 @@ from torch import Tensor
 
 from remodeler.appliers.pytorch.tensors import torch_dtype
 from remodeler.dims import Dim, Sizes, evaluate
+from remodeler.model.dtypes import INTEGER_RANGES
 from remodeler.model.steps import (
     AddAxes,
     Apply,
@@ -60,6 +61,8 @@ def ops_for(steps: Iterable[Step], store: Store) -> tuple[tuple[Op, ...], tuple[
 
 def _ops(step: Step, store: Store) -> Iterator[Op]:
     match step:
+        case Cast(_, target) if step.saturates:
+            yield _saturated, target, False
         case Cast(_, target):
             yield Tensor.to, torch_dtype(target), False
         case AddAxes(axes):
@@ -91,6 +94,21 @@ def _ops(step: Step, store: Store) -> Iterator[Op]:
 def _indexing(index: _Index) -> Op:
     is_late = not all(isinstance(end, int | None) for end in index.ends)
     return operator.getitem, index if is_late else index.get(None, {}), is_late
+
+
+def _saturated(tensor: Tensor, dtype: str) -> Tensor:
+    """Each float here is exact in float32, to which exporters round constants."""
+    least, greatest = INTEGER_RANGES[dtype]
+    target = torch_dtype(dtype)
+    x = tensor if tensor.dtype is torch.float64 else tensor.float()
+    x = torch.where((x.abs() if least else x) > 0, x, 0.0)  # the test is false for NaN
+    if greatest < 2**24:
+        return x.clamp(float(least), float(greatest)).to(target)
+    fits = x < float(greatest + 1)
+    x = torch.where(fits, x.clamp(min=float(least)), 0.0)
+    if dtype == "uint64":  # few ops take it, so it passes through int64 with its bits
+        return torch.where(fits, x.to(target).long(), -1).to(target)
+    return torch.where(fits, x.int() if dtype == "int32" else x.long(), greatest).to(target)
 
 
 def _first(tensor: Tensor, axis: int) -> Tensor:
