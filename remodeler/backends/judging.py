@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from remodeler.backends.reader import NOT_RUN, NoRuntime, format_of, own_contracts, reader_of
+from remodeler.backends.reader import NOT_RUN, NoRuntime, format_of, open_artifact, own_contracts
 from remodeler.backends.strictness import collected_warnings, warn_of_drift
 from remodeler.checking.plans import Config, PendingPlan
 from remodeler.model.budget import Budget
@@ -34,7 +34,6 @@ def judge(
     tolerance: float | None,
     budget: Budget,
 ) -> Judgement:
-    reader = reader_of(path)
     own = [contract.name for contract in own_contracts(path)]
     from remodeler.verification.study import examine
     from remodeler.verification.verify import verify_artifact
@@ -62,7 +61,8 @@ def judge(
         study = examine(refined(source, plan), source, budget, tolerance, is_foreign=True)
         _log.info("verifying %s against %s", path, quoted(name))
         try:
-            found = verify_artifact(study, reader.open_artifact(path, study.plan.final))
+            artifact = open_artifact(path, study.plan.final, trust=loading.trust)
+            found = verify_artifact(study, artifact)
         except NoRuntime as error:
             doubt = Doubt(code=NOT_RUN, message=f"{error}: only its boundary was checked")
             return Judgement(path=path, status="partial", doubts=(doubt,), warnings=tuple(warnings))

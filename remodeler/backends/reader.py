@@ -47,6 +47,13 @@ def reader_of(path: Path) -> Reader:
     return cast("Reader", import_module(f"remodeler.{format.backend.rpartition('.')[0]}.reading"))
 
 
+def open_artifact(path: Path, due: SubnetSignature, *, trust: bool) -> Artifact:
+    """The reader of a format that can hold code also has `open_trusted`, which lets that run."""
+    reader = reader_of(path)
+    trusting = getattr(reader, "open_trusted", None) if trust else None
+    return (trusting or reader.open_artifact)(path, due)
+
+
 def require_runtime(extra: str, purpose: str) -> None:
     try:
         require(extra, purpose)

@@ -87,7 +87,7 @@ def _arguments(texts: Iterable[str]) -> dict[str, ArgumentText]:
 
 def refuse(loading: ModelOptions, reason: str) -> None:
     """For where no model is loaded."""
-    if loading.words:
+    if loading.shape_the_model:
         raise RemodelerError(f"{loading.words[0]} is for loading a model, and {reason}")
 
 

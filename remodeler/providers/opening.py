@@ -19,7 +19,7 @@ from remodeler.model.spelling import Vocabulary, quoted
 from remodeler.providers import installed
 from remodeler.providers.editing import edited
 from remodeler.providers.factory import call_factory, names_a_factory
-from remodeler.providers.options import ModelOptions, flag_text
+from remodeler.providers.options import TRUST, ModelOptions, flag_text
 from remodeler.providers.protocol import Provider, Runnable
 
 _log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def open_model(
     if provider is None:
         raise RemodelerError(_why_not(model))
     for flag in options.flags:
-        if flag not in installed.flags_of(provider):
+        if flag != TRUST and flag not in installed.flags_of(provider):
             owner = next(each for each in providers if flag in installed.flags_of(each))
             kind = getattr(owner, "kind", f"a model of {type(owner).__name__}")
             raise RemodelerError(f"{flag_text(flag)} is for {kind}, and this is of another kind")

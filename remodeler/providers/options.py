@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+TRUST = "trust"  # the flag that lets the code in a file run, be it a MODEL or an artifact
+
 
 class ArgumentText(str):
     """A value as it was typed after `--arg`, which the factory's parameter gives its type."""
@@ -15,6 +17,14 @@ class ArgumentText(str):
 class ModelOptions:
     args: Mapping[str, object] = field(default_factory=dict)  # for a factory
     flags: tuple[str, ...] = ()  # the providers' flags that are set
+
+    @property
+    def trust(self) -> bool:
+        return TRUST in self.flags
+
+    @property
+    def shape_the_model(self) -> bool:
+        return bool(self.args or set(self.flags) - {TRUST})
 
     @property
     def words(self) -> list[str]:

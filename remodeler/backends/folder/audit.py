@@ -16,7 +16,7 @@ from remodeler.backends.folder.records import (
     file_hash,
     read_records,
 )
-from remodeler.backends.reader import NOT_RUN, NoRuntime, reader_of
+from remodeler.backends.reader import NOT_RUN, NoRuntime, open_artifact
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.evidence import Record
 from remodeler.model.report import Doubt, Judgement
@@ -27,7 +27,7 @@ from remodeler.schema.signature_file import load_signatures
 _log = logging.getLogger(__name__)
 
 
-def audit(folder: Path, only: str | None = None) -> list[Judgement]:
+def audit(folder: Path, only: str | None = None, *, trust: bool = False) -> list[Judgement]:
     """One for each artifact, or for the one named `only`. It changes no file."""
     if not (folder / CONTRACT).exists():
         raise RemodelerError(
@@ -36,7 +36,8 @@ def audit(folder: Path, only: str | None = None) -> list[Judgement]:
         )
     contracts = {each.name: each for each in load_signatures(folder / CONTRACT)}
     records = read_records(folder / EVIDENCE) if (folder / EVIDENCE).exists() else []
-    found = list(_judgements(Contents(folder, contracts, records), contracts, records, only))
+    contents = Contents(folder, contracts, records)
+    found = list(_judgements(contents, contracts, records, only, trust))
     if not found:
         raise RemodelerError(
             f"{folder / (only or '')} is nothing that an export wrote; "
@@ -50,6 +51,7 @@ def _judgements(
     contracts: Mapping[str, SubnetSignature],
     records: Sequence[Record],
     only: str | None,
+    trust: bool,
 ) -> Iterator[Judgement]:
     present, hash_of = list(contents.artifacts()), cache(file_hash)
     for path, subnet in present:
@@ -62,7 +64,7 @@ def _judgements(
                 _hold_to_hashes(contents.folder, record, hash_of)
             if fault := contents.mismatch(path, subnet, contracts):
                 raise VerificationError(f"it does not match {CONTRACT}: {fault}")
-            yield _run(path, contracts[subnet], record)
+            yield _run(path, contracts[subnet], record, trust)
         except RemodelerError as error:
             yield Judgement(path=path, status="failed", fault=str(error))
     accounted = {subnet for _, subnet in present}
@@ -91,7 +93,7 @@ def _hold_to_hashes(folder: Path, record: Record, hash_of: Callable[[Path], str]
             raise VerificationError(f"{which} has changed since the export: its hash differs")
 
 
-def _run(path: Path, contract: SubnetSignature, record: Record | None) -> Judgement:
+def _run(path: Path, contract: SubnetSignature, record: Record | None, trust: bool) -> Judgement:
     doubts = list(record.doubts) if record else [NO_RECORD]
     notes = ["its hash and its contract are those of the export"] if record else []
     notes += (
@@ -100,7 +102,7 @@ def _run(path: Path, contract: SubnetSignature, record: Record | None) -> Judgem
     stored = [name for name in (record.companions if record else ()) if name.endswith(SAMPLES)]
     replay, ran_in = None, None
     try:
-        artifact = reader_of(path).open_artifact(path, contract)
+        artifact = open_artifact(path, contract, trust=trust)
         runtime = artifact.load()
     except NoRuntime as error:
         if all(doubt.code != NOT_RUN for doubt in doubts):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,14 +12,17 @@ import torch
 from torch.export import ExportedProgram
 
 from remodeler.backends.backend import Route
-from remodeler.backends.pt2.reading import open_artifact
+from remodeler.backends.pt2.example import made_up_example
+from remodeler.backends.pt2.reading import open_trusted
 from remodeler.backends.pt2.sizes import state_sizes
 from remodeler.backends.respelling.mode import Respelling
 from remodeler.backends.respelling.pooling import MAX_POOLING
 from remodeler.backends.tracing import copies, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract
+from remodeler.dims import Sizes
 from remodeler.model.plan import SubnetPlan
 from remodeler.providers.pytorch.running import restored, silenced
+from remodeler.providers.pytorch.screening import HoldsCode, screen
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.targets.options import Options
@@ -35,13 +39,11 @@ def routes(source: TorchSource, plan: SubnetPlan, options: Options) -> Iterator[
     for name, allowed in ranges.items():
         if sizes[name] < 2 and allowed.values:
             sizes[name] = min((n for n in allowed.values if n > 1), default=sizes[name])
-    yield Route("torch.export", partial(_write, source, plan, tracing_example(source, plan, sizes)))
+    yield Route("torch.export", partial(_write, source, plan, sizes))
 
 
-def _write(
-    source: TorchSource, plan: SubnetPlan, example: tuple[torch.Tensor, ...], path: Path
-) -> Artifact:
-    module = source.traceable(plan)
+def _write(source: TorchSource, plan: SubnetPlan, sizes: Sizes, path: Path) -> Artifact:
+    module, example = source.traceable(plan), tracing_example(source, plan, sizes)
     shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in varying_axes(plan))
     with (
         restored(module),
@@ -54,12 +56,22 @@ def _write(
         )
     state_sizes(program, Contract(plan.final))
     _forget_source_lines(program)
+    program.example_inputs = made_up_example(source, plan, sizes, example), {}
     # Each key names a member of the archive. The contract holds them all.
     files = {key: text for key, text in plan.final.metadata.items() if _PLAIN_NAME.fullmatch(key)}
     files[CONTRACT_KEY] = signatures_text([plan.final])
     with silenced():
         torch.export.save(program, path, extra_files=files)
-    return open_artifact(path, plan.final)
+    return replace(open_trusted(path, plan.final), notes=_notes_on_trust(path))
+
+
+def _notes_on_trust(path: Path) -> list[str]:
+    try:
+        with silenced(), path.open("rb") as stream:
+            screen(stream)
+    except HoldsCode as part:
+        return [f"it holds {part}, so commands will open it only with `--trust`"]
+    return []
 
 
 def _forget_source_lines(program: ExportedProgram) -> None:

@@ -1,4 +1,4 @@
-"""A saved program on disk. Its contract is read without torch, which would run code in the file."""
+"""A saved program on disk. Its contract is read without torch."""
 
 from __future__ import annotations
 
@@ -30,21 +30,25 @@ def read_contract(path: Path) -> SubnetSignature | None:
     return embedded(text, path)
 
 
-def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
+def open_artifact(path: Path, due: SubnetSignature, *, trust: bool = False) -> Artifact:
     import torch
 
     from remodeler.verification.subjects import Artifact
 
-    return Artifact(lambda: _load(path, due), runtime=f"torch {torch.__version__}")
+    return Artifact(lambda: _load(path, due, trust), runtime=f"torch {torch.__version__}")
 
 
-def _load(path: Path, due: SubnetSignature) -> Runtime:
+def open_trusted(path: Path, due: SubnetSignature) -> Artifact:
+    return open_artifact(path, due, trust=True)
+
+
+def _load(path: Path, due: SubnetSignature, trust: bool) -> Runtime:
     from remodeler.appliers.pytorch.tensors import to_array, to_tensor
     from remodeler.providers.pytorch.programs import load_program
     from remodeler.providers.pytorch.running import restored, silenced
     from remodeler.torch_internals import pytree
 
-    program = load_program(path)
+    program = load_program(path, trust=trust)
     with silenced():
         module = program.module()
     if program.example_inputs is None:

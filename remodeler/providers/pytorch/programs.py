@@ -15,6 +15,7 @@ from remodeler.model.spelling import quoted
 from remodeler.providers.pytorch.axes import named_axes
 from remodeler.providers.pytorch.runnable import Declared
 from remodeler.providers.pytorch.running import silenced
+from remodeler.providers.pytorch.screening import HoldsCode, screen
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.pytorch.symbolic import to_dim
@@ -22,12 +23,21 @@ from remodeler.providers.pytorch.tracing import Axis, trace_of
 from remodeler.torch_internals import pytree
 
 
-def load_program(path: Path) -> torch.export.ExportedProgram:
+def load_program(path: Path, *, trust: bool = False) -> torch.export.ExportedProgram:
+    """Without `trust`, it refuses a file that torch would run code from."""
     if not path.is_file():
         raise RemodelerError(f"there is no file {path}")
     try:
-        with silenced():
-            return torch.export.load(path)
+        with silenced(), path.open("rb") as stream:  # once, so that what was screened is loaded
+            if not trust:
+                screen(stream)
+                stream.seek(0)
+            return torch.export.load(stream)
+    except HoldsCode as part:
+        raise RemodelerError(
+            f"{path} was not opened: it holds {part}, and torch could run code from that"
+            "\n  help: if you trust whoever made the file, add `--trust` (`trust=True` in Python)"
+        ) from None
     except Exception as error:
         message = f"{path} is no program saved by `torch.export.save`: {cause_of(error)}"
         raise RemodelerError(message) from error

@@ -15,6 +15,7 @@ from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.providers.base import SourceProvider
 from remodeler.providers.editing import InnerTensor
+from remodeler.providers.options import TRUST
 from remodeler.providers.pytorch.subnet import Subnet
 
 if TYPE_CHECKING:
@@ -28,6 +29,13 @@ class TorchProvider(SourceProvider["RemodeledModule"]):
     """
 
     forms: ClassVar[tuple[str, ...]] = ("a .pt2 file",)
+    flags: ClassVar[Mapping[str, str]] = {
+        TRUST: "Open a .pt2 file even where that runs code which is in it."
+    }
+    trust = False  # for a subclass with a constructor of its own
+
+    def __init__(self, *, trust: bool = False) -> None:
+        self.trust = trust
 
     def accepts(self, model: Any) -> bool:
         if isinstance(model, Mapping):
@@ -38,7 +46,7 @@ class TorchProvider(SourceProvider["RemodeledModule"]):
         """What it returns remembers its signatures: pass that on, to discover them only once."""
         require("torch", "a PyTorch model")
         named = model if isinstance(model, Mapping) else {"model": model}
-        return {name: _source(name, subnet) for name, subnet in named.items()}
+        return {name: _source(name, subnet, self.trust) for name, subnet in named.items()}
 
     def edited(self, subnet: TorchSource, edits: SourceEdits) -> TorchSource:
         from remodeler.providers.pytorch.lifting import LiftedSource
@@ -67,7 +75,7 @@ def _is_one_subnet(model: Any) -> bool:
     return isinstance(model, Subnet | TorchSource | torch.nn.Module | torch.export.ExportedProgram)
 
 
-def _source(name: str, model: Any) -> TorchSource:
+def _source(name: str, model: Any, trust: bool) -> TorchSource:
     import torch
 
     from remodeler.providers.pytorch.programs import load_program, program_source
@@ -87,7 +95,7 @@ def _source(name: str, model: Any) -> TorchSource:
     if isinstance(model, TorchSource):
         return model if model.name == name else TorchSource(name, model.subnet, model.declared)
     if isinstance(model, str | os.PathLike):
-        model = load_program(Path(model))
+        model = load_program(Path(model), trust=trust)
     if isinstance(model, torch.export.ExportedProgram):
         return program_source(name, model)
     if isinstance(model, torch.nn.Module):
