@@ -14,7 +14,7 @@ from remodeler.checking.check import has_lock
 from remodeler.checking.files import is_registry
 from remodeler.checking.review import Pair, boundary_of, pairs_against
 from remodeler.cli import options
-from remodeler.cli.stored import stored_signatures
+from remodeler.cli.stored import hold_still, stored_signatures
 from remodeler.contracts.changes import Change, changes_between
 from remodeler.model import markdown
 from remodeler.model.signature import SubnetSignature
@@ -42,6 +42,7 @@ def command(paths: tuple[Path, ...], against: str | None, format: str) -> None:
     if against is not None:
         pairs = pairs_against(against, paths or [Path()])
     elif len(paths) == 2:
+        hold_still(*paths)
         pairs = [_two_files(*paths)]
     else:
         raise click.UsageError("name two files, OLD and NEW, or a git commit with --against")

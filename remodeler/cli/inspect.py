@@ -12,7 +12,7 @@ from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.inner import as_json, as_text, matching
 from remodeler.cli.progress import progress
-from remodeler.cli.stored import exported_contract, holds_signatures, stored_signatures
+from remodeler.cli.stored import exported_contract, hold_still, holds_signatures, stored_signatures
 from remodeler.model.registry import Registry
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.providers.base import refined
@@ -56,6 +56,7 @@ def command(
         raise click.UsageError("--diff shows what a registry changes: name one with -c")
     wanted = Stage(stage) if stage else Stage.FINAL if config else Stage.RAW
     pending = PendingPlan(config, only=subnets)
+    hold_still(model)
     if inner is not None:
         if diff or stage or holds_signatures(model):
             raise click.UsageError("--inner looks into a model, and takes no --diff or --stage")
@@ -69,7 +70,7 @@ def command(
     with progress():
         # With a registry, an exported file is a model to remodel again.
         own = None if config or stage not in (None, Stage.FINAL) else exported_contract(model)
-        if own and not loading.words and set(subnets) <= {own.name}:
+        if own and not loading.shape_the_model and set(subnets) <= {own.name}:
             signatures = [own]
         else:
             signatures, passed_over, sources = signatures_of(model, subnets, loading, pending)

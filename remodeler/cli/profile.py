@@ -14,6 +14,7 @@ from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.inspect import signatures_of
 from remodeler.cli.progress import progress
+from remodeler.cli.stored import hold_still
 from remodeler.model.budget import Budget
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import Stage, SubnetSignature
@@ -56,6 +57,7 @@ def command(
     if format == "json" and tool != "tensorrt":
         raise click.UsageError("only --for tensorrt has --format json")
     pending = PendingPlan(config, only=subnets)
+    hold_still(model)
     with progress():
         signatures, passed_over, sources = signatures_of(model, subnets, loading, pending)
         if config is None:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
+import click
+
 from remodeler.backends.folder.records import CONTRACT
+from remodeler.backends.folder.staging import locked
 from remodeler.backends.reader import format_of, own_contract, own_contracts
 from remodeler.checking.files import lock_of
 from remodeler.model.errors import RemodelerError
@@ -12,6 +16,18 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.schema.signature_file import load_signatures
 
 _ALSO_MODELS = (".onnx", ".pt2")
+
+
+def hold_still(*paths: str | Path) -> None:
+    """Until the command ends, no export puts files into these folders, or beside these files."""
+    for path in map(Path, paths):
+        if format_of(path.name) or os.path.isfile(path):  # noqa: PTH113  # never raises
+            folder = Path(os.path.realpath(path)).parent
+        elif os.path.isdir(path):  # noqa: PTH112
+            folder = path
+        else:
+            continue
+        click.get_current_context().with_resource(locked(folder, shared=True))
 
 
 def holds_signatures(name: str) -> bool:

@@ -13,6 +13,7 @@ from remodeler.backends.reader import format_of
 from remodeler.cli import options
 from remodeler.cli.export import budget_option, memory_option, tolerance_option
 from remodeler.cli.progress import progress
+from remodeler.cli.stored import hold_still
 from remodeler.cli.verdicts import comparison_text, show_remarks
 from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError
@@ -50,8 +51,9 @@ def command(
     In a folder, each artifact is held to its hash and the contract, and its stored samples are
     replayed. With --against, an artifact is judged as an export would be. No file is changed.
     """
-    if against is None and (config or subnets or inputs or tolerance or loading.words):
+    if against is None and (config or subnets or inputs or tolerance or loading.shape_the_model):
         raise click.UsageError("name the model that these options are for, with --against")
+    hold_still(path)
     if not path.exists():
         raise RemodelerError(f"there is no file or folder {path}")
     if against and config is None:
@@ -72,9 +74,9 @@ def command(
                 )
             ]
         elif path.is_dir() and not format_of(path.name):
-            found = audit(path)
+            found = audit(path, trust=loading.trust)
         else:
-            found = audit(path.parent, path.name)
+            found = audit(path.parent, path.name, trust=loading.trust)
     if format == "json":
         listed = [each.model_dump(mode="json") for each in found]
         click.echo(json.dumps({"artifacts": listed}, indent=2))

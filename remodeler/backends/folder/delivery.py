@@ -26,13 +26,13 @@ class Delivery:
     _ours: set[object] = field(default_factory=set)  # so that each is hashed once
 
     def contents(self) -> Contents:
-        with locked(self.folder):  # or another export's files could be half in place
+        with locked(self.folder, shared=True):  # or another export could be half in place
             return Contents.read(self.folder)
 
     def check_room(self, names: Iterable[str]) -> None:
         """Raises where writing these files would lose one that is not an earlier export's."""
         if os.path.isdir(self.folder):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
-            with locked(self.folder):
+            with locked(self.folder, shared=True):
                 self._check_room(names, Contents.read(self.folder))
 
     def _check_room(self, names: Iterable[str], contents: Contents) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from remodeler.backends.folder.redaction import without_folders
 from remodeler.model.errors import RemodelerError
 from remodeler.model.evidence import Evidence, Record
 from remodeler.model.report import Doubt, Exported
@@ -86,8 +87,18 @@ def contract_hash(contract: SubnetSignature) -> str:
 
 
 def evidence_text(records: Iterable[Record]) -> str:
-    evidence = Evidence(version=1, artifacts=tuple(sorted(records, key=lambda each: each.file)))
-    return evidence.model_dump_json(indent=2) + "\n"
+    listed = sorted(map(_redacted, records), key=lambda each: each.file)
+    return Evidence(version=1, artifacts=tuple(listed)).model_dump_json(indent=2) + "\n"
+
+
+def _redacted(record: Record) -> Record:
+    """A doubt may quote another library's error, and the folder is made to be handed on."""
+    doubts = []
+    for doubt in record.doubts:
+        where = doubt.where and without_folders(doubt.where)
+        told = {"message": without_folders(doubt.message), "where": where}
+        doubts.append(doubt.model_copy(update=told))
+    return record.model_copy(update={"doubts": tuple(doubts)})
 
 
 def read_records(path: Path) -> list[Record]:

@@ -24,14 +24,18 @@ def release_mapped_files() -> None:
 
 
 @contextmanager
-def locked(folder: Path, *, wait: bool = True) -> Iterator[bool]:
-    """Gives whether the lock is held. It leaves no file, and ends with its process."""
+def locked(folder: Path, *, wait: bool = True, shared: bool = False) -> Iterator[bool]:
+    """Gives whether the lock is held. It leaves no file, and ends with its process.
+
+    Readers share it, and need no right to write.
+    """
     with ExitStack() as stack:
         try:
             import fcntl
 
             stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+            fcntl.flock(descriptor, kind | (0 if wait else fcntl.LOCK_NB))
         except (ImportError, OSError):  # it is taken, or this system cannot lock a folder
             is_held = False
         else:
