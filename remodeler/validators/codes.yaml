@@ -33,14 +33,14 @@ damaged-lock:
 dropped-state:
   severity: warning
   text: >-
-    An input such as `cache` stays at the boundary, but the output `cache_next`, which is its value
-    for the next call, is missing from `outputs_keep`. A caller could only ever make the first call.
+    An input such as `past_0_key`, `cache_k`, `state_in` or `h0` stays at the boundary, but the output
+    that is its value for the next call is missing from `outputs_keep`. A caller could only ever make
+    the first call.
 doubtful-state:
   severity: warning
   text: >-
-    A pair in `states` may not work. Either the lock does not know a size of the output, or the
-    model would get back other values than it gave: the two have different layouts, the output has
-    a `postprocess`, or the input is normalised or has its colours swapped.
+    The lock does not know a size of an output in `states`, so it may not fit its input. The export
+    feeds it back, and fails if it does not.
 duplicate-entry:
   text: >-
     A list names the same output, axis or combination twice. Remove one.
@@ -315,7 +315,9 @@ unfit-state:
   text: >-
     A pair in `states` says that callers feed an output back as an input. Both must stay at the
     boundary, with one type and rank. Each dim must be equal, or the input's must be a symbol that
-    may take the output's size. A static cache that grows needs a `select` on its output.
+    may take the output's size. A static cache that grows needs a `select` on its output. The model
+    must get back the values that it gave, so a state takes no `postprocess`, `normalize` or swap of
+    `color`, no `layout` on one side only, and no `dtype` that makes integers of floats.
   example: |
     net:
       states: {audio: features}

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.dtypes import is_container
 from remodeler.model.fields import MAX_NAME_LENGTH
-from remodeler.model.spelling import Vocabulary, listing, printable, quoted
+from remodeler.model.spelling import Vocabulary, printable, quoted
 from remodeler.schema.signature_file import CONTRACT_KEY
 from remodeler.validators.subject import Subject, own_name, unknown_tensor
 
@@ -81,23 +81,6 @@ def changed_container(subject: Subject) -> Iterator[Diagnostic]:
                     yield error(
                         "not-a-tensor", scope.path(side, name, key), message, help, on_key=True
                     )
-
-
-def dropped_state(subject: Subject) -> Iterator[Diagnostic]:
-    """An output `X_next` is the next call's input `X`."""
-    scope = subject.scope
-    kept, staying = set(scope.kept), set(scope.staying)
-    if subject.is_unread("outputs_keep") or not kept <= scope.outputs.keys():
-        return
-    dropped = [n for n in scope.outputs if n not in kept and "_next" in n]
-    staying -= scope.rules.states.keys()  # for those, it is an error
-    if lost := [name for name in dropped if name.replace("_next", "") in staying]:
-        inputs = listing([name.replace("_next", "") for name in lost])
-        message = f"callers must pass {inputs}, but their next values are dropped"
-        help = f"keep {listing(lost)}"
-        if any(name.startswith("cache_") for name in lost):
-            help += "; a cache-aware Conformer has no caches with --offline-encoder"
-        yield warning("dropped-state", scope.path("outputs_keep"), message, help, on_key=True)
 
 
 def listed_twice(subject: Subject) -> Iterator[Diagnostic]:

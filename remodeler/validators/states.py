@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
+from typing import NamedTuple
 
 from remodeler.contracts.contract import Contract
 from remodeler.dims import Dim, name_of, never_below, symbol, symbols_of
 from remodeler.dims.conditions import Comparison, all_of
 from remodeler.dims.search import Undecided, find_sizes
 from remodeler.model.diagnostic import Diagnostic, error, warning
+from remodeler.model.dtypes import FLOATS
 from remodeler.model.signature import TensorSignature, shape_text
-from remodeler.model.spelling import Vocabulary, quoted
-from remodeler.resolve.tensor import ResolvedTensor
+from remodeler.model.spelling import Vocabulary, listing, quoted
+from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput
+from remodeler.schema.pairing import continues, pairs_by_shape, state_pairs
 from remodeler.validators.subject import Subject, own_name, unknown_tensor
 
 _NEXT = "next size"  # no symbol has this name
@@ -59,13 +62,57 @@ def state_off_the_boundary(subject: Subject) -> Iterator[Diagnostic]:
             yield error("unfit-state", path, message, "add it to `outputs_keep`")
 
 
+def dropped_state(subject: Subject) -> Iterator[Diagnostic]:
+    scope, signature = subject.scope, subject.scope.signature
+    kept = set(scope.kept)
+    if signature is None or subject.is_unread("outputs_keep") or not kept < scope.outputs.keys():
+        return
+    named = state_pairs(signature) | dict(scope.rules.states)
+    # Where only its shape tells, an output that is kept is taken to be the next value.
+    kept_first = sorted(signature.outputs, key=lambda tensor: tensor.name not in kept)
+    pairs = named | pairs_by_shape(signature.model_copy(update={"outputs": kept_first}), named)
+    lost = {
+        input: pairs[input]
+        for input in scope.staying
+        if input in pairs
+        and pairs[input] not in kept
+        and input not in scope.rules.states  # for those, it is an error
+        and 0 not in subject.resolved.input(input).shape
+    }
+    if lost:
+        message = f"callers must pass {listing(lost)}, but their next values are dropped"
+        help = f"keep {listing(lost.values())}"
+        if "cache_last_channel" in lost:
+            help += "; a cache-aware Conformer has no caches with --offline-encoder"
+        yield warning("dropped-state", scope.path("outputs_keep"), message, help, on_key=True)
+
+
+def changed_state(subject: Subject) -> Iterator[Diagnostic]:
+    """The model must get back the values that it gave."""
+    scope, resolved = subject.scope, subject.resolved
+    if scope.signature is None or _has_other_faults(subject):
+        return
+    lifted = scope.signature.source.state if scope.signature.source else ()
+    pairs = {name: f"{name}_next" for name in lifted} | dict(scope.rules.states)
+    reported = {found.path for found in subject.errors}
+    for input, output in pairs.items():
+        is_listed = input in scope.rules.states
+        path = scope.path("states", input) if is_listed else scope.path("source")
+        if path in reported or input not in scope.staying or input not in scope.inputs:
+            continue
+        if output in scope.kept and (
+            change := _change(resolved.input(input), resolved.output(output))
+        ):
+            message = (
+                f"{quoted(output)} is fed back as {quoted(input)}, but {change.cause}, so the "
+                "model would not get back the values that it gave"
+            )
+            yield error("unfit-state", path, message, change.advice, on_key=not is_listed)
+
+
 def unfit_state(subject: Subject) -> Iterator[Diagnostic]:
     scope, resolved = subject.scope, subject.resolved
-    faults = [p[1:] for f in subject.errors for p in (f.path, f.clashes_with) if p]
-    if not scope.rules.states or scope.signature is None or subject.is_in_doubt(()):
-        return
-    # A fault in any other size or key may be why a pair does not fit.
-    if any(p[:1] not in (("states",), ("metadata",)) for p in (*faults, *subject.unread)):
+    if not scope.rules.states or scope.signature is None or _has_other_faults(subject):
         return
     fitting = _Fitting(subject)
     for input, output in scope.rules.states.items():
@@ -73,6 +120,14 @@ def unfit_state(subject: Subject) -> Iterator[Diagnostic]:
         if taken and given and taken.outer and given.outer:
             found = list(fitting.faults(input, output, taken.outer, given.outer))
             yield from sorted(found, key=lambda each: not each.is_error)[:1]
+
+
+def _has_other_faults(subject: Subject) -> bool:
+    """A fault in any other size or key may be why a pair does not fit."""
+    faults = [p[1:] for f in subject.errors for p in (f.path, f.clashes_with) if p]
+    return subject.is_in_doubt(()) or any(
+        p[:1] not in (("states",), ("metadata",)) for p in (*faults, *subject.unread)
+    )
 
 
 class _Fitting:
@@ -108,10 +163,6 @@ class _Fitting:
             elif self.may_differ(due, size):
                 mend = self._mend(input, output, axis, due)
                 yield error("unfit-state", path, f"{pair}: {shapes}", mend)
-        if key := self._one_sided_key(input, output):
-            message = f"{quoted(output)} is fed back as {quoted(input)}, but their `{key}` differs"
-            help = "the model will not get back the values that it gave"
-            yield warning("doubtful-state", path, message, help)
 
     def _symbol_fault(self, name: str, size: Dim, output: str) -> str | None:
         other, giver = self.next_sizes.setdefault(name, (size, output))
@@ -140,19 +191,30 @@ class _Fitting:
         line = f'{key}: {{select: {{{axes[1]}: "{start}:"}}}}'
         return f"to keep the newest {due}, write `{line}` under `outputs`"
 
-    def _one_sided_key(self, input: str, output: str) -> str | None:
-        taken, given = self.resolved.input(input), self.resolved.output(output)
-        if taken.inner.shape == given.shape and _moved(taken) != _moved(given):
-            return "layout"
-        if given.rules.postprocess:
-            return "postprocess"
-        if taken.rules.normalize:
-            return "normalize"
-        return "color" if (c := taken.rules.color) and c.model != c.boundary else None
+
+class _Change(NamedTuple):
+    cause: str
+    advice: str
 
 
-def _moved(tensor: ResolvedTensor) -> list[int]:
-    return [axis for axis in tensor.order if axis is not None and tensor.shape[axis] != 1]
+def _change(taken: ResolvedInput, given: ResolvedOutput) -> _Change | None:
+    rules = taken.rules
+    if given.rules.postprocess:
+        return _Change("the output has a `postprocess`", "remove that key")
+    if rules.normalize and rules.normalize.affine != ((1,), (0,)):
+        return _Change("the input has a `normalize`", "remove that key")
+    if rules.color and rules.color.boundary not in (None, rules.color.model):
+        return _Change("the input's `color` swaps its channels", "remove that key")
+    own, carried = given.inner.dtype, given.rules.dtype or given.inner.dtype
+    if (own in FLOATS and carried not in FLOATS) or carried == "bool" != own:
+        return _Change(f"its `dtype` makes {carried} of {own}", "remove that key from both")
+    # A model that gives its state transposed needs a layout on one side.
+    if continues(taken.scope.inputs[taken.name].shape, taken.scope.outputs[given.name].shape):
+        wide = {axis for axis in taken.order if axis is not None and taken.shape[axis] != 1}
+        wide.intersection_update(given.order)
+        if [a for a in taken.order if a in wide] != [a for a in given.order if a in wide]:
+            return _Change("their `layout` differs", "give both the same `layout`")
+    return None
 
 
 def _may_differ(contract: Contract, a: Dim, b: Dim) -> bool:

@@ -45,7 +45,7 @@ RULES: tuple[Rule, ...] = (
     names.empty_outputs_keep,
     names.name_clash,
     names.no_effect,
-    names.dropped_state,
+    states.dropped_state,
     claims.stale_shape,
     claims.doubtful_cast,
     symbols.unknown_symbol_on_input,
@@ -87,6 +87,7 @@ RULES: tuple[Rule, ...] = (
     states.unknown_state,
     states.state_off_the_boundary,
     states.unfit_state,
+    states.changed_state,
 )
 
 

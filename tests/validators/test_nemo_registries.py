@@ -65,6 +65,6 @@ def test_a_cache_that_stays_without_its_next_value():
     model = [signature("x: [B], cache: [B], cache_len: [B]", outputs)]
     (found,) = rm.check("net: {outputs_keep: [outputs]}", model)
     assert (found.code, found.severity) == ("dropped-state", "warning")
-    assert "`cache_len`" in found.message and "--offline-encoder" in found.help
+    assert "`cache_len`" in found.message and "`cache_next_len`" in found.help
     zeros = "inputs: {cache: {constant: 0}, cache_len: {constant: 0}}"
     assert rm.check(f"net: {{outputs_keep: [outputs], {zeros}}}", model) == []

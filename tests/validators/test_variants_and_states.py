@@ -144,18 +144,82 @@ def test_a_pair_with_a_wrong_name(pair, code, told):
     assert found.code == code and told in found.help
 
 
+def recurrent(before, after):
+    return [rm.SubnetSignature(name="n", inputs=tensors(h=before), outputs=tensors(hn=after))]
+
+
+def test_a_pair_of_unknown_size_is_doubtful():
+    [(_, code, _)] = findings("n: {states: {h: hn}}", recurrent([3, 3], [3, None]))
+    assert code == "doubtful-state"
+
+
 @pytest.mark.parametrize(
-    ("shape", "keys"),
+    ("keys", "told"),
     [
-        ([3, None], ""),
-        ([3, 3], ", inputs: {h: {layout: ab -> ba}}"),
-        ([3, 3], ', outputs: {"*": {postprocess: softmax}}'),
+        ("inputs: {h: {layout: abc -> acb}}", "layout"),
+        ("outputs: {hn: {layout: abc -> acb}}", "layout"),
+        ('outputs: {"*": {postprocess: softmax}}', "postprocess"),
+        ("inputs: {h: {normalize: {mean: 1}}}", "normalize"),
+        ("inputs: {h: {color: rgb -> bgr, layout: tcw}}", "color"),
+        ("inputs: {h: {dtype: int8}}, outputs: {hn: {dtype: int8}}", "int8 of float32"),
     ],
 )
-def test_a_doubtful_pair(shape, keys):
-    net = rm.SubnetSignature(name="n", inputs=tensors(h=[3, 3]), outputs=tensors(hn=shape))
-    [(_, code, _)] = findings(f"n: {{states: {{h: hn}}{keys}}}", [net])
-    assert code == "doubtful-state"
+@pytest.mark.parametrize("length", ["T", "T + 1"])
+def test_a_state_whose_values_change_on_the_way_is_an_error(keys, told, length):
+    model = recurrent(["T", 3, 3], [length, 3, 3])
+    [found] = (d for d in rm.check(f"n: {{states: {{h: hn}}, {keys}}}", model) if d.is_error)
+    assert found.code == "unfit-state" and told in found.message
+
+
+@pytest.mark.parametrize(
+    ("after", "keys"),
+    [
+        ([2, 3], "inputs: {h: {layout: ab -> ba}}, outputs: {hn: {layout: ab -> ba}}"),
+        ([2, 3], "inputs: {h: {dtype: float16}}, outputs: {hn: {dtype: float16}}"),
+        ([3, 2], "outputs: {hn: {layout: ab -> ba}}"),
+        ([2, 5, 3], "outputs: {hn: {select: {1: -1}}}"),
+    ],
+)
+def test_a_state_may_change_its_form(after, keys):
+    assert findings(f"n: {{states: {{h: hn}}, {keys}}}", recurrent([2, 3], after)) == []
+
+
+def test_a_lifted_buffer_is_a_state_without_being_listed():
+    sides = {"inputs": tensors(h=[3]), "outputs": tensors(h_next=[3])}
+    net = rm.SubnetSignature(name="n", source={"state": ["h"]}, **sides)
+    text = "n: {source: {state: [h]}, outputs: {h_next: {postprocess: sigmoid}}}"
+    assert [code for _, code, _ in findings(text, [net])] == ["unfit-state"]
+
+
+def dropping(input, output, keys=""):
+    inputs = tensors(x=["B", 5], **{input: ["B", "P", 4]})
+    outputs = tensors(y=["B", 5], **{output: ["B", "P + 1", 4]})
+    net = rm.SubnetSignature(name="n", inputs=inputs, outputs=outputs, symbols={"P": {"min": 0}})
+    return rm.check(f"n: {{outputs_keep: [y], {keys}}}", [net])
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *("past_key_values.0.key present.0.key", "past_0_key present_0_key", "past present"),
+        *("past_key_values_0_0 present_key_values_0_0", "pastKey presentKey", "mems new_mems"),
+        *("cache_k new_k", "cache_k cache_k_out", "kv_cache updated_kv_cache", "cache cache_next"),
+        *("state_in state_out", "in_cache0 out_cache0", "state stateN", "states_0 states_0"),
+        *("h0 hn", "c_0 c_n", "h hn", "hx hy", "h0 h1", "prev_tail tail", "kv_cache output_1"),
+    ],
+)
+def test_a_cache_that_goes_in_and_not_out(pair):
+    input, output = pair.split()
+    [found] = dropping(input, output)
+    assert (found.code, found.help) == ("dropped-state", f"keep `{output}`")
+    assert dropping(input, output, "eval_symbols: {P: 0}") == []
+
+
+@pytest.mark.parametrize(
+    "pair", ["input output", "audio_in audio_out", "length length", "encoder_hidden_states z"]
+)
+def test_other_outputs_may_be_dropped(pair):
+    assert dropping(*pair.split()) == []
 
 
 def test_with_no_lock_nothing_is_held_against_them():
