@@ -52,7 +52,7 @@ def _parse_tokens(
     multiple=True,
     metavar="NAME=LOW:HIGH",
     callback=_parse_tokens,
-    help="Fix a dim at LOW, in the inputs too. HIGH is for --peak-memory. Repeatable.",
+    help="The ends of a dim, for --peak-memory. A copy made with -o is fixed at LOW. Repeatable.",
 )
 @click.option(
     "--verbose",
@@ -79,13 +79,15 @@ def command(
     from remodeler.onnxfile.file import open_model
     from remodeler.shapes import report
     from remodeler.shapes.errors import ShapeConflictError
-    from remodeler.shapes.fill import fill_shapes
+    from remodeler.shapes.fill import fill_model, is_same_file
     from remodeler.shapes.show import show_model
     from remodeler.shapes.why import explain
 
+    is_saved = not show and (why is None or output is not None)
     with open_model(model) as file:
+        in_place = is_saved and is_same_file(model, output or model)
         try:
-            filled = fill_shapes(file.model, tokens=tokens, **options)  # type: ignore[arg-type]
+            filled = fill_model(file.model, is_only_copy=in_place, tokens=tokens, **options)
         except ShapeConflictError as error:
             _say("error", "red", str(error))
             raise click.exceptions.Exit(1) from None
@@ -102,12 +104,17 @@ def command(
             click.echo(explain(filled.inference, why))
         for sizes, peak in filled.peaks:
             click.echo(report.peak_line(sizes, peak))
-        if show or (why is not None and output is None):
+        if not is_saved:
             return
         save_as(file, output or model, force=force)
     if tokens:
         fixed = ", ".join(f"{name}={low}" for name, (low, _) in tokens.items())
-        _say("note", "cyan", f"the saved model's inputs are fixed at {fixed}")
+        if in_place:
+            _say(
+                "note", "cyan", f"{model} keeps its sizes; `-o FILE` writes a copy fixed at {fixed}"
+            )
+        else:
+            _say("note", "cyan", f"the saved model's inputs are fixed at {fixed}")
     click.echo(f"wrote {output or model} ({report.summary(filled.inference)})")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from remodeler.dims import Dim, substitute
@@ -68,35 +68,58 @@ def fill_shapes(
 
     The options are those of `remodeler fillshape`. On an error, the model stays as it was.
     """
-    if not isinstance(model, ModelProto):
-        path = Path(model if output is None else output)
-        with open_model(Path(model)) as file:
-            filled = fill_shapes(
-                file.model,
-                keep=keep,
-                inplace_info=inplace_info,
-                release_info=release_info,
-                peak_memory=peak_memory,
-                shape_tag=shape_tag,
-                tokens=tokens,
-            )
-            save_as(file, path, force=force)
-        filled.path = path
-        return filled
-    if output is not None:
-        raise RemodelerError("`output` is for a model given by its path: save a proto yourself")
-    lows, highs = _ends(tokens or {})
-    inference = _infer_at(model, lows, keep)
+    fill = partial(
+        fill_model,
+        keep=keep,
+        inplace_info=inplace_info,
+        release_info=release_info,
+        peak_memory=peak_memory,
+        shape_tag=shape_tag,
+        tokens=tokens or {},
+    )
+    if isinstance(model, ModelProto):
+        if output is not None:
+            raise RemodelerError("`output` is for a model given by its path: save a proto yourself")
+        return fill(model, is_only_copy=False)
+    path = Path(model if output is None else output)
+    with open_model(Path(model)) as file:
+        filled = fill(file.model, is_only_copy=is_same_file(Path(model), path))
+        save_as(file, path, force=force)
+    filled.path = path
+    return filled
+
+
+def is_same_file(model: Path, output: Path) -> bool:
+    return output.exists() and output.samefile(model)
+
+
+def fill_model(
+    model: ModelProto,
+    *,
+    is_only_copy: bool,
+    tokens: Mapping[str, tuple[int, int]],
+    keep: bool,
+    inplace_info: bool,
+    release_info: bool,
+    peak_memory: bool,
+    shape_tag: bool,
+) -> FilledShapes:
+    """The only copy of a model loses nothing: neither a size that it takes, nor a declaration."""
+    lows, highs = _ends(tokens)
+    inference = at_lows = _infer_at(model, lows, keep)
+    if is_only_copy and lows:
+        inference = _infer_at(model, {}, keep)
     filled = FilledShapes(inference, list(inference.warnings))
     if inplace_info or release_info or peak_memory or shape_tag:
         schedule = Schedule.of(model.graph, inference.graph)
     if inplace_info or release_info:
         _require_sorted(schedule)
     if peak_memory:
-        filled.peaks.append((lows, peak_activations(schedule, inference.ranges)))
+        lowest = schedule if at_lows is inference else Schedule.of(model.graph, at_lows.graph)
+        filled.peaks.append((lows, peak_activations(lowest, at_lows.ranges)))
         if highs != lows:
             _add_upper_peak(filled, model, highs, keep)
-    filled.warnings += write_shapes(model, inference, keep=keep)
+    filled.warnings += write_shapes(model, inference, keep=keep, erase=not is_only_copy)
     if inplace_info:
         annotate_inplace(schedule, inference.ranges)
     if release_info:

@@ -77,13 +77,37 @@ def test_nothing_but_the_shapes_changes(path):
     assert filled.SerializeToString() == path.read_bytes()
 
 
-def test_a_token_fixes_the_inputs_too_and_the_peak_has_both_ends(path):
-    result = run("model.onnx", "--token", "batch=2:4", "--token", "seq=3:10", "--peak-memory")
-    assert (types(path)["x"], types(path)["y"]) == ("float[2, 3]", "float[2, 6]")
-    assert "inputs are fixed at batch=2, seq=3" in result.stderr
+@pytest.mark.parametrize("output", [None, "../{}/model.onnx", "copy.onnx"])
+def test_a_token_fixes_only_a_copy_and_the_peak_has_both_ends(path, output):
+    more = ["-o", output.format(Path.cwd().name)] if output else []
+    result = run("model.onnx", "--token=batch=2:4", "--token=seq=3:10", "--peak-memory", *more)
+    assert session(onnx.load(path)).run(None, {"x": np.ones((5, 7), "f")})[0].shape == (5, 14)
+    if output == "copy.onnx":
+        assert (types(output)["x"], types(output)["y"]) == ("float[2, 3]", "float[2, 6]")
+        assert "inputs are fixed at batch=2, seq=3" in result.stderr
+    else:
+        assert types(path)["y"] == "float[batch, 2*seq]"
     low, high, _ = result.stdout.splitlines()
     assert low.startswith("peak of live activations at batch=2, seq=3: at least 96 bytes")
     assert high.startswith("peak of live activations at batch=4, seq=10: at least 640 bytes")
+
+
+@pytest.mark.parametrize("fill", [run, rm.fill_shapes])
+def test_in_place_a_declaration_stays_where_nothing_can_replace_it(path, fill):
+    text = """(float[N, 6] x, int64[2] to) => (float[N, 3] y, float[rows, 2] z)
+    <float[N, 3] own, float[N, 3] after, float[9, 9] wrong, float[4] stray> {
+        own = acme.Halve(x)
+        after = Neg(own)
+        y = Relu(after)
+        wrong = Neg(x)
+        z = Reshape(wrong, to)
+    }"""
+    model = parse(text)
+    model.opset_import.add(domain="acme", version=1)
+    onnx.save(model, path)
+    declared = types(path)
+    fill(str(path))
+    assert types(path) == declared | {"wrong": "float[N, 6]"}
 
 
 def test_show_and_why_save_nothing(path):
