@@ -1,3 +1,9 @@
+crossed-states:
+  target: triton
+  text: >-
+    With `--target triton`: Triton pairs the inputs and outputs of its states by their sorted names,
+    and these sort differently, as `state` and `state_c` do beside `state_next` and `state_c_next`.
+    Give each output its input's name behind one prefix, with `rename`.
 doubtful-dtype:
   severity: warning
   target: tensorrt

@@ -90,7 +90,7 @@ def test_the_types_are_tritons():
     assert {*DATA_TYPES.values(), "TYPE_INVALID"} == set(model_config_pb2.DataType.keys())
 
 
-def test_states_become_implicit_and_leave_the_lists(profile):
+def test_only_states_of_a_fixed_size_become_implicit(profile):
     net = signature(
         "x: [BATCH, T], h: [BATCH, 4], past: [BATCH, P]",
         "y: [BATCH], hn: [BATCH, 4], present: [BATCH, P + T]",
@@ -99,11 +99,31 @@ def test_states_become_implicit_and_leave_the_lists(profile):
     rules = "symbols: {BATCH: {max: 8}, P: {min: 0}}, states: {h: hn, past: present}"
     result = profile("triton", [net], f"net: {{source: {{state: [h]}}, {rules}}}")
     config = parsed(result)
-    assert (config.max_batch_size, list(dims(config))) == (8, ["x", "y"])
-    h, past = config.sequence_batching.state
-    assert (h.input_name, h.output_name, list(h.dims), list(past.dims)) == ("h", "hn", [4], [-1])
+    # Triton would start the cache at one row, and it holds only inputs to equal shapes in a batch.
+    assert (config.max_batch_size, list(dims(config))) == (8, ["x", "past", "y", "present"])
+    (h,) = config.sequence_batching.state
+    assert (h.input_name, h.output_name, list(h.dims)) == ("h", "hn", [4])
     assert f"initial_state/{h.initial_state[0].data_file}" in result.stderr
-    assert past.initial_state[0].zero_data and list(past.initial_state[0].dims) == [0]
+    assert "callers pass `past`" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        {"state": "state_next", "state_c": "state_c_next"},
+        {"h": "out 1", "c": "out 2", "next_h": "z"},
+    ],
+)
+def test_states_that_would_cross_over_are_refused_with_a_rename_that_passes(profile, pairs):
+    net = signature(*(", ".join(f"{n}: [3]" for n in side) for side in (pairs, pairs.values())))
+    rules = f"net:\n  states: {json.dumps(pairs)}\n"
+    refused = profile("triton", [net], rules)
+    assert (refused.exit_code, "error[crossed-states]" in refused.stderr) == (1, True)
+    lines = refused.stderr.split("`")[-2]
+    states = parsed(profile("triton", [net], f"{rules}  {lines}")).sequence_batching.state
+    by_input = sorted(states, key=lambda state: state.input_name)
+    assert by_input == sorted(states, key=lambda state: state.output_name)
+    assert len(states) == len(pairs)
 
 
 def test_a_state_of_one_number_a_row_is_not_batched(profile):

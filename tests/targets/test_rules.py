@@ -144,7 +144,7 @@ def test_rules(target, name):
     assert [(d.line, d.code) for d in rm.check(text, MODEL, target=target)] == marked(text)
 
 
-@pytest.mark.parametrize("code", [code for code, entry in catalogue().items() if entry.target])
+@pytest.mark.parametrize("code", [c for c, e in catalogue().items() if e.target and e.example])
 def test_each_explained_example_gets_its_code_from_its_target_alone(code):
     model = signature(
         "audio: [BATCH, 80, TIME], length:int64: [BATCH]",

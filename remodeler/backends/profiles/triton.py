@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from math import inf
 
 from remodeler.backends.profiles.profile import Profile
@@ -12,7 +12,7 @@ from remodeler.dims import symbols_of
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
-from remodeler.targets.rules.triton import DATA_TYPES, leading_symbol
+from remodeler.targets.rules.triton import DATA_TYPES, implicit_states, leading_symbol
 
 
 def model_config(signature: SubnetSignature, batch_symbols: Collection[str]) -> Profile:
@@ -20,7 +20,8 @@ def model_config(signature: SubnetSignature, batch_symbols: Collection[str]) -> 
     tensors = (*signature.inputs, *signature.outputs)
     batch = leading_symbol([tensor.shape for tensor in tensors])
     obstacle = _why_unbatched(contract, batch, batch_symbols)
-    fed = {*signature.states, *signature.states.values()}
+    implicit = implicit_states(contract, batch_symbols)
+    fed = {*implicit, *implicit.values()}
     if batch and any(len(tensor.shape) == 1 for tensor in tensors if tensor.name in fed):
         obstacle = (
             obstacle or "a state has no axis but the batch, and Triton cannot reshape a state"
@@ -32,14 +33,15 @@ def model_config(signature: SubnetSignature, batch_symbols: Collection[str]) -> 
         f"max_batch_size: {most}",
     ]
     for side, listed in (("input", signature.inputs), ("output", signature.outputs)):
-        for tensor in (tensor for tensor in listed if tensor.name not in fed):
+        kept = implicit if side == "input" else implicit.values()
+        for tensor in (tensor for tensor in listed if tensor.name not in kept):
             fields = _fields(contract, tensor, is_batched=most > 0)
             lines += [f"{side} {{", *(f"  {field}" for field in fields), "}"]
     notes = [f"`max_batch_size` is 0, since {obstacle}"] if obstacle else []
-    if signature.states:
-        states = (f"  {line}" for line in _state_lines(contract, is_batched=most > 0))
+    if implicit:
+        states = (f"  {line}" for line in _state_lines(contract, implicit, is_batched=most > 0))
         lines += ["sequence_batching {", *states, "}"]
-        notes += _state_notes(signature)
+    notes += _state_notes(signature, implicit)
     limited = [
         name
         for name, sizes in contract.ranges.items()
@@ -91,11 +93,13 @@ def _fields(contract: Contract, tensor: TensorSignature, *, is_batched: bool) ->
         yield "reshape: { shape: [] }"
 
 
-def _state_lines(contract: Contract, *, is_batched: bool) -> Iterator[str]:
+def _state_lines(
+    contract: Contract, implicit: Mapping[str, str], *, is_batched: bool
+) -> Iterator[str]:
     """Triton keeps these between the requests of a sequence, and callers never see them."""
     signature = contract.signature
     for slot, tensor in enumerate(signature.inputs):
-        if output := signature.states.get(tensor.name):
+        if output := implicit.get(tensor.name):
             spans = [span(contract, dim) for dim in tensor.shape[is_batched:]] or [Span(1, 1)]
             kind, is_stored = DATA_TYPES[tensor.dtype], tensor.name in signature.stored_states
             first = f'data_file: "input_{slot}"' if is_stored else "zero_data: true"
@@ -108,22 +112,27 @@ def _state_lines(contract: Contract, *, is_batched: bool) -> Iterator[str]:
                 "  initial_state {",
                 f"    name: {_string(tensor.name)}",
                 f"    data_type: {kind}",
-                f"    dims: {[least for least, _ in spans]}",
+                f"    dims: {[max(least, 1) for least, _ in spans]}",
                 f"    {first}",
                 "  }",
                 "}",
             )
 
 
-def _state_notes(signature: SubnetSignature) -> Iterator[str]:
+def _state_notes(signature: SubnetSignature, implicit: Collection[str]) -> Iterator[str]:
+    if varying := [name for name in signature.states if name not in implicit]:
+        yield (
+            f"callers pass {listing(varying)} and feed back the result, since Triton would start "
+            "a state of varying size with a row of zeros, and batch it with longer ones"
+        )
     for slot, tensor in enumerate(signature.inputs):
-        if tensor.name in signature.states and tensor.name in signature.stored_states:
+        if tensor.name in implicit and tensor.name in signature.stored_states:
             yield (
                 f"write the first value of {quoted(tensor.name)} into the model's folder: "
                 f"numpy.load({f'{signature.name}.onnx.states.npz'!r})[{tensor.name!r}]"
                 f".tofile('initial_state/input_{slot}')"
             )
-    if "." in signature.name:
+    if implicit and "." in signature.name:
         yield "each variant is a model of its own in Triton, which hands no state between models"
 
 

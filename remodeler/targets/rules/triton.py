@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import inf
 
-from remodeler.dims import name_of
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import span
+from remodeler.dims import Dim, name_of
 from remodeler.model.diagnostic import Diagnostic, error, warning
 from remodeler.model.signature import Shape, symbols_in
 from remodeler.model.spelling import quoted
+from remodeler.schema.writing import flow_text
 from remodeler.targets.options import Options
 from remodeler.targets.rules import common
 from remodeler.targets.rules.boundary import Boundary
@@ -28,6 +31,7 @@ def rules(boundary: Boundary, options: Options) -> Iterator[Diagnostic]:
     yield from common.unsupported_dtype(boundary, runtime="Triton", dtypes=DATA_TYPES)
     yield from empty_axis(boundary)
     yield from unbounded_batch(boundary)
+    yield from crossed_states(boundary)
 
 
 def empty_axis(boundary: Boundary) -> Iterator[Diagnostic]:
@@ -63,3 +67,45 @@ def unbounded_batch(boundary: Boundary) -> Iterator[Diagnostic]:
         )
         help = f"{common.how_to_bound(boundary, name)}; that becomes `max_batch_size`"
         yield warning("unbounded-batch", boundary.symbol_path(name), message, help, on_key=True)
+
+
+def implicit_states(contract: Contract, batches: Collection[str]) -> dict[str, str]:
+    """The pairs that Triton can keep for a sequence.
+
+    It starts each dynamic axis at 1, and batches states whatever their sizes. That is right for a
+    batch, and would put a row of zeros ahead of a cache.
+    """
+
+    def is_settled(dim: Dim | None) -> bool:
+        least, greatest = span(contract, dim)
+        return least == greatest or (name_of(dim) in batches and least <= 1)
+
+    states = contract.signature.states
+    return {
+        tensor.name: states[tensor.name]
+        for tensor in contract.signature.inputs
+        if tensor.name in states and all(map(is_settled, tensor.shape))
+    }
+
+
+def crossed_states(boundary: Boundary) -> Iterator[Diagnostic]:
+    """Triton pairs the inputs and the outputs of its states by their places in sorted order."""
+    scope, ports = boundary.scope, boundary.ports("rename")
+    if scope.signature is None or len(ports) < len(scope.staying) + len(scope.kept):
+        return
+    pairs = implicit_states(boundary.contract, scope.batch_symbols)
+    fed = zip(sorted(pairs), sorted(pairs.values()), strict=True)
+    wrong = next(((input, output) for input, output in fed if pairs[input] != output), None)
+    if wrong is None:
+        return
+    prefix, names = "next_", {port.name for port in ports}
+    while any(prefix + input in names for input in pairs):
+        prefix = f"next_{prefix}"
+    raw = {port.name: port.raw_name for port in ports if port.side == "outputs"}
+    renames = {raw[new]: {"rename": prefix + old} for old, new in pairs.items()}
+    message = (
+        f"Triton pairs states by their sorted names, so it would feed {quoted(wrong[1])} "
+        f"to {quoted(wrong[0])} of {quoted(scope.name)}"
+    )
+    help = f"export again, with each output named after its input: `outputs: {flow_text(renames)}`"
+    yield error("crossed-states", scope.path("states"), message, help, on_key=True)
