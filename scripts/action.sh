@@ -11,10 +11,19 @@ fi
 
 summary() { printf '%s\n\n' "$1" >>"$GITHUB_STEP_SUMMARY"; }
 
+# The runner obeys commands in the log, and a name in a registry could spell one.
+errors="$RUNNER_TEMP/shape-remodeler.log"
+show() {
+  local token
+  token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+  if [ -n "$1" ]; then printf '::stop-commands::%s\n%s\n::%s::\n' "$token" "$1" "$token"; fi
+}
+
 status=0
 check=("$remodeler" check)
 if [ "$INPUT_STRICT" = true ]; then check+=(--strict); fi
-"${check[@]}" --format github -- "$INPUT_PATH" || status=$?
+"${check[@]}" --format github -- "$INPUT_PATH" 2>"$errors" || status=$?
+show "$(cat "$errors")"
 summary "## shape-remodeler"
 # Indented, so that it is a block of code whatever a name holds.
 summary "$({ "${check[@]}" -- "$INPUT_PATH" 2>&1 || true; } | sed 's/^/    /')"
@@ -25,11 +34,17 @@ if [[ $base =~ ^0*$ ]]; then # a new branch comes after a commit of zeros
   exit "$status"
 fi
 if ! git rev-parse --quiet --verify --end-of-options "$base^{commit}" >/dev/null; then
-  git fetch --quiet --no-tags --depth 1 --end-of-options origin "$base" && base=FETCH_HEAD
+  fetch=(git fetch --quiet --no-tags)
+  # A depth would make a full clone shallow, for every later step too.
+  if [ "$(git rev-parse --is-shallow-repository)" = true ]; then fetch+=(--depth 1); fi
+  "${fetch[@]}" --end-of-options origin "$base" 2>"$errors" && base=FETCH_HEAD
+  show "$(cat "$errors")"
 fi
 compared=0
-table=$("$remodeler" diff --against "$base" --format markdown -- "$INPUT_PATH") || compared=$?
-echo "$table"
+table=$("$remodeler" diff --against "$base" --format markdown -- "$INPUT_PATH" 2>"$errors") ||
+  compared=$?
+show "$table"
+show "$(cat "$errors")"
 summary "${table:-The boundary could not be compared: see the log.}"
 if [ -n "$table" ] && [ "$INPUT_ALLOW_BREAKING" = true ]; then compared=0; fi
 exit $((compared > status ? compared : status))

@@ -90,7 +90,8 @@ def workflow_command(kind: str, message: str, file: str | Path | None, **propert
     given = {key: _escaped(str(value), "%\r\n:,") for key, value in properties.items() if value}
     listed = ",".join(f"{key}={value}" for key, value in given.items())
     text = _escaped(message, "%\r\n")
-    return f"::{kind} {listed}::{text}\n"
+    # The older form of a command counts anywhere in a line, and has no escape.
+    return f"::{kind} {listed}::{text}\n".replace("##[", "## [")
 
 
 def _escaped(text: str, special: str) -> str:

@@ -21,8 +21,8 @@ def as_sarif(diagnostics: Iterable[Diagnostic]) -> str:
     rules = [
         {
             "id": code,
-            "fullDescription": {"text": codes[code].text},
-            "help": {"text": codes[code].text},
+            "fullDescription": _message(codes[code].text),
+            "help": _message(codes[code].text),
             "defaultConfiguration": {"level": codes[code].severity},
         }
         for code in sorted({result["ruleId"] for result in results} & codes.keys())
@@ -34,7 +34,7 @@ def as_sarif(diagnostics: Iterable[Diagnostic]) -> str:
 
 def _result(found: Diagnostic) -> dict[str, Any]:
     text = f"{found.message}\nhelp: {found.help}" if found.help else found.message
-    result = {"ruleId": found.code, "level": found.severity, "message": {"text": text}}
+    result = {"ruleId": found.code, "level": found.severity, "message": _message(text)}
     if found.file is None:
         return result
     place: dict[str, Any] = {"artifactLocation": {"uri": _uri(Path(found.file))}}
@@ -43,6 +43,11 @@ def _result(found: Diagnostic) -> dict[str, Any]:
         columns = {"startColumn": found.column, "endColumn": found.column + width}
         place["region"] = {"startLine": found.line, **columns}
     return {**result, "locations": [{"physicalLocation": place}]}
+
+
+def _message(text: str) -> dict[str, str]:
+    """A single brace would begin a placeholder."""
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
 
 
 def _uri(path: Path) -> str:

@@ -218,3 +218,11 @@ def test_check_imports_only_what_it_uses():
     }
     assert ran.returncode == 1 and "pydantic" in imported
     assert imported.isdisjoint({"torch", "numpy", "onnx", "rich", "jsonschema", "sympy"})
+
+
+def test_a_name_is_no_command_to_github_and_no_placeholder_in_sarif():
+    write("shapes.yaml", 'encoder: {outputs_keep: ["##[error]{0}"]}')
+    annotation = cli("check", "--format", "github").stdout
+    assert "[error]{0}" in annotation and "##[" not in annotation
+    (result,) = json.loads(cli("check", "--format", "sarif").stdout)["runs"][0]["results"]
+    assert "`##[error]{0}`" in result["message"]["text"].format()

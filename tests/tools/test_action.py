@@ -46,3 +46,13 @@ def test_the_action(clone, tmp_path):
     assert job(against="", strict="true")[0] == 1
     status, _, written = job(against="absent", **{"allow-breaking": "true"})
     assert (status, "could not be compared" in written) == (2, True)
+
+    shutil.rmtree(work)
+    run("git", "clone", "-q", origin.as_uri(), work)
+    (origin / "asr.yaml").write_text('encoder: {outputs: {outputs: {rename: "##[error]a"}}}')
+    run("git", "commit", "-qam", "later", cwd=origin)
+    later = run("git", "rev-parse", "HEAD", cwd=origin).stdout.strip()
+    _, log, _ = job(against=later)
+    assert not (work / ".git/shallow").exists()
+    obeyed = re.sub(r"(?ms)^::stop-commands::(\w+)$.*?^::\1::$", "", log)
+    assert ("##[error]a" in log, "##[" in obeyed) == (True, False)
