@@ -38,9 +38,10 @@ class Server(LanguageServer):
         if uri not in self.registries and not is_registry(path):
             return
         document = self.workspace.get_text_document(uri)
-        text = document.source.removeprefix("\ufeff")
         encoding = lsp.PositionEncodingKind(self.workspace.position_encoding or "utf-16")
-        analysis, at = self.registries[uri] = Analysis(text, path), Positions(text, encoding.value)
+        at = Positions(document.source, encoding.value)
+        analysis = Analysis(at.text, path)
+        self.registries[uri] = analysis, at
         found = [diagnostic(fault, at) for fault in analysis.faults]
         params = lsp.PublishDiagnosticsParams(uri, found, document.version)
         self.text_document_publish_diagnostics(params)

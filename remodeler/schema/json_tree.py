@@ -15,6 +15,7 @@ from remodeler.schema.tree import (
     Unreadable,
     unquoted,
 )
+from remodeler.schema.unseen import UNSEEN, unseen_character
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{},:]++|[\[\]{}"]', re.DOTALL)
 
@@ -30,6 +31,8 @@ def read_json(text: str) -> TreeBuilder:
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as problem:
+        if UNSEEN.match(text, problem.pos):
+            raise unseen_character(text, problem.pos) from None
         raise Unreadable("syntax", problem.pos, _cause(text, problem)) from None
     except RecursionError:
         raise Unreadable("syntax", 0, "this is not valid JSON") from None

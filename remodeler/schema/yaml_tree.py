@@ -22,11 +22,11 @@ from remodeler.schema.tree import (
     too_deep,
     unquoted,
 )
+from remodeler.schema.unseen import MISPLACED, UNSEEN, unseen_character
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
-# Text pasted from a web page has these, and YAML takes them for the start of a key.
-_ODD_INDENT = re.compile("(?<![^\r\n]) *([\xa0\u2000-\u200a\u202f\u3000])")
+_COMMENT = re.compile(r"(?:^|(?<=[ \t\r\n]))#[^\r\n]*")
 _STAR_HELP = 'if it is a pattern, quote it, as in `"*_key"`'
 _MERGE = "\ud800<<"  # no file can hold this key, so a quoted "<<" stays an ordinary one
 
@@ -35,24 +35,35 @@ def read_yaml(text: str) -> TreeBuilder:
     if found := _FORBIDDEN.search(text):
         message = f"the control character U+{ord(found[0]):04X} is not allowed in YAML"
         raise Unreadable("syntax", found.start(), message)
-    if found := _ODD_INDENT.search(text):
-        message = f"this line is indented with the special space U+{ord(found[1]):04X}"
-        raise Unreadable("syntax", found.start(1), message, "indent with plain spaces")
     # libyaml refuses a tab on a line that is blank or a comment, where it means nothing.
     text = (
         re.sub(r"(?m)^[ \t]+(?=[#\r\n]|\Z)", lambda m: " " * len(m[0]), text)
         if "\t" in text
         else text
     )
-    builder = _YamlBuilder()
+    builder, read, has_unseen = _YamlBuilder(), 0, UNSEEN.search(text)
     try:
         for event in yaml.parse(text, Loader=_LOADER):
+            if has_unseen and isinstance(event, yaml.ScalarEvent):
+                read = event.end_mark.index  # type: ignore[union-attr]
+                if not event.style:
+                    _refuse_unseen(text, event.start_mark.index, read)  # type: ignore[union-attr]
             builder.take(event)
     except yaml.MarkedYAMLError as problem:
+        if has_unseen and problem.problem_mark:
+            line_end = f"{text}\n".find("\n", problem.problem_mark.index)
+            _refuse_unseen(text, read, line_end)
         raise _syntax_error(text, problem) from None
     except (yaml.YAMLError, UnicodeError) as problem:
         raise Unreadable("syntax", 0, f"this is not valid YAML: {quoted(problem)}") from None
     return builder
+
+
+def _refuse_unseen(text: str, start: int, end: int) -> None:
+    """YAML takes such a character for part of a word, so `key:` before one is no key."""
+    part = _COMMENT.sub(lambda comment: " " * len(comment[0]), text[start:end])
+    if found := MISPLACED.search(part):
+        raise unseen_character(text, start + found.start(), ", or quote a text that should hold it")
 
 
 class _YamlBuilder(TreeBuilder):

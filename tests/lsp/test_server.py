@@ -203,6 +203,25 @@ def test_fix_all_goes_as_deep_as_check_does(opened):
     assert found == ["net: {outputs_keep: [logits]}"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
+def test_an_edit_on_the_first_line_counts_a_byte_order_mark(folder, encoding):
+    text = "\ufeffnet: {outputs_keep: [logitz]}"
+    at = Positions(text, encoding)
+    codec, unit = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2)}.get(
+        encoding, ("utf-32-le", 4)
+    )
+    asked = lsp.CodeActionParams(
+        lsp.TextDocumentIdentifier("r"), at.range(0, 1), lsp.CodeActionContext([])
+    )
+    quick, whole = code_actions(Analysis(at.text, folder / "r.yaml"), at, asked)
+    for (edit,) in (quick.edit.changes["r"], whole.edit.changes["r"]):
+        start, end, data = edit.range.start, edit.range.end, text.encode(codec)
+        before, after = data[: start.character * unit], data[end.character * unit :]
+        edited = before.decode(codec) + edit.new_text + after.decode(codec)
+        assert edited == text.replace("logitz", "logits")
+        assert at.offset(end) == len(at.text) - len(after) // unit
+
+
 PIECES = ["net", "inputs", "ids", "past_*", "symbols", "B", "variants", "😀", "&a ", "*a", "? "]
 PIECES += [": ", ":\n  ", "\n", "\n    ", "- ", *"[]{},\"'#\t\r\0.", "\ud800"]
 

@@ -170,3 +170,33 @@ def test_files_of_format_version_1_open_whole():
     assert changes_between(contract, final) == changes_between(final, contract) == []
     assert signatures_text(lock) == (FIXTURES / "v1/shapes.lock.json").read_text()
     assert signatures_text(contract) == (FIXTURES / "v1/contract.json").read_text()
+
+
+@pytest.mark.parametrize("odd", ["\xa0", "\u202f", "\u3000", "\u200b", "\u2060", "\xad"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "net:~\n  # a remark\n  inputs: {}",
+        "net:\n  outputs_keep:~[y]",
+        "net:\n  outputs_keep:~[y]\n  inputs: {}",
+        "net:\n  outputs_keep~: [y]",
+        "net:\n  outputs_keep: [y,~z]~",
+        "net:\n  outputs_keep:\n  -~y",
+        "net:\n  outputs_keep: [y]~# a remark",
+        "net:\n  inputs:\n    x:\n      rename: z~",
+        "net: {inputs: {x: {rename:~z}}}",
+        "net: {}\n~\n",
+        '{"net":~{}}',
+    ],
+)
+def test_a_character_that_cannot_be_seen_is_named_in_its_place(text, odd):
+    (found,) = rm.check(text.replace("~", odd) + "\n")
+    before = text.partition("~")[0].split("\n")
+    assert (found.line, found.column) == (len(before), len(before[-1]) + 1)
+    assert f"U+{ord(odd):04X}" in found.message
+
+
+def test_one_may_stand_in_a_comment_in_quotes_or_within_a_text():
+    text = "net:  # a:\xa0b\n  metadata:\n    a: 10\xa0ms\n    b: 'x\u200b'\n    c: می\u200cرود"
+    found = registry(text).subnets["net"].metadata
+    assert found == {"a": "10\xa0ms", "b": "x\u200b", "c": "می\u200cرود"}
