@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from remodeler.checking.files import lock_of
+from remodeler.checking.files import FoundRegistry, lock_of
 from remodeler.checking.locking import stale_lock
 from remodeler.checking.plans import Config
-from remodeler.model.errors import RegistryError, VerificationError
+from remodeler.contracts.changes import changes_between
+from remodeler.model.errors import RegistryError, RemodelerError, VerificationError
 from remodeler.model.report import Exported
+from remodeler.model.signature import SubnetSignature
 from remodeler.providers.opening import OpenModel
 from remodeler.schema.signature_file import load_signatures
 
@@ -55,11 +57,35 @@ def warn_of_drift(config: Config, opened: OpenModel) -> None:
     if not isinstance(config, str | os.PathLike) or not (lock := lock_of(Path(config))).exists():
         return
     try:
-        found = stale_lock(lock, load_signatures(lock), opened.signatures, opened.passed_over)
+        locked = load_signatures(lock)
+        found = stale_lock(lock, locked, opened.signatures, opened.passed_over)
     except RegistryError as refusal:
         found = list(refusal.diagnostics)
+    else:
+        if isinstance(config, FoundRegistry):
+            _refuse_another_model(config, locked, opened)
     for diagnostic in found:
         _log.warning("%s", diagnostic.model_copy(update={"severity": "warning"}))
+
+
+def _refuse_another_model(
+    config: FoundRegistry, locked: Sequence[SubnetSignature], opened: OpenModel
+) -> None:
+    """A registry can fit a model by its names alone, and be meant for another."""
+    edits = {each.name: each.source for each in locked}
+    edited = {
+        each.name for each in opened.signatures if edits.get(each.name, each.source) != each.source
+    }
+    unedited = [each for each in opened.signatures if each.name in edits.keys() - edited]
+    names = {each.name for each in unedited}
+    changes = changes_between([each for each in locked if each.name in names], unedited)
+    if changes or not (edited or names):
+        how = changes[0].message if changes else "they share no subnet"
+        raise RemodelerError(
+            f"{config} was locked for another model, or for this one before a change: {how}"
+            f"\n  help: `--no-config` leaves it, `-c {config}` applies it all the same, "
+            "and `remodeler lock MODEL` refreshes the lock"
+        )
 
 
 def refuse_any(warnings: Sequence[str], results: Iterable[Exported] = ()) -> None:

@@ -16,6 +16,14 @@ _PASSED_OVER = ("node_modules", "__pycache__", "site-packages")
 _HEAD = 4096  # how much of a file is read, to tell whose it is
 
 
+class FoundRegistry(str):
+    """The path of a registry that nobody named, and that may therefore be another model's."""
+
+    @property
+    def advice(self) -> str:
+        return f"{self} was taken unasked: if it is for another model, add `--no-config`"
+
+
 def lock_of(registry: Path) -> Path:
     return registry.with_name(registry.stem + LOCK_SUFFIX)
 

@@ -11,6 +11,7 @@ from remodeler.backends.exporting import export
 from remodeler.backends.folder.records import CONTRACT, EVIDENCE
 from remodeler.cli import options
 from remodeler.cli.progress import progress
+from remodeler.cli.registry_choice import chosen_registry
 from remodeler.cli.target_flags import given_options, target_flags
 from remodeler.cli.verdicts import comparison_text, show_remarks
 from remodeler.model.budget import MEBIBYTES, SECONDS
@@ -46,6 +47,7 @@ memory_option = click.option(
 @click.command(cls=options.ModelCommand)
 @click.argument("model")
 @options.config
+@options.no_config
 @click.option("--to", type=click.Choice(list(FORMATS)), required=True, help="The format to write.")
 @click.option(
     "-o",
@@ -69,6 +71,7 @@ memory_option = click.option(
 def command(
     model: str,
     config: Path | None,
+    no_config: bool,
     to: str,
     output: Path,
     subnets: tuple[str, ...],
@@ -89,13 +92,12 @@ def command(
 
     Where verification fails, nothing is written.
     """
-    if config is None:
-        options.mention_unused_registry()
+    registry = chosen_registry(model, config, no_config)
     given = given_options(to, own, "--to")
     with progress():
         results = export(
             model,
-            config,
+            registry,
             to=to,
             output=output,
             subnets=subnets,

@@ -8,10 +8,12 @@ from pathlib import Path
 import click
 
 from remodeler.appliers.stages import signatures_at
-from remodeler.checking.plans import PendingPlan
+from remodeler.backends.strictness import warn_of_drift
+from remodeler.checking.plans import Config, PendingPlan
 from remodeler.cli import options
 from remodeler.cli.inner import as_json, as_text, matching
 from remodeler.cli.progress import progress
+from remodeler.cli.registry_choice import chosen_registry
 from remodeler.cli.stored import exported_contract, hold_still, holds_signatures, stored_signatures
 from remodeler.model.registry import Registry
 from remodeler.model.signature import Stage, SubnetSignature
@@ -26,6 +28,7 @@ from remodeler.schema.signature_file import signatures_text
 )
 @click.argument("model", metavar="MODEL|LOCK")
 @options.config
+@options.no_config
 @click.option(
     "--stage",
     type=click.Choice([stage.value for stage in Stage], case_sensitive=False),
@@ -44,6 +47,7 @@ from remodeler.schema.signature_file import signatures_text
 def command(
     model: str,
     config: Path | None,
+    no_config: bool,
     stage: str | None,
     diff: bool,
     inner: str | None,
@@ -51,12 +55,17 @@ def command(
     subnets: tuple[str, ...],
     loading: ModelOptions,
 ) -> None:
-    """Show a model's signatures, before or after a registry."""
-    if diff and config is None:
-        raise click.UsageError("--diff shows what a registry changes: name one with -c")
-    wanted = Stage(stage) if stage else Stage.FINAL if config else Stage.RAW
-    pending = PendingPlan(config, only=subnets)
+    """Show a model's signatures, before or after a registry.
+
+    --diff and a later --stage take the shapes.yaml that is there, unless -c names another.
+    """
     hold_still(model)
+    is_later = stage not in (None, Stage.RAW) and not exported_contract(model)
+    registry = chosen_registry(model, config, no_config) if config or diff or is_later else None
+    if diff and registry is None:
+        raise click.UsageError("--diff shows what a registry changes: name one with -c")
+    wanted = Stage(stage) if stage else Stage.FINAL if registry else Stage.RAW
+    pending = PendingPlan(registry, only=subnets)
     if inner is not None:
         if diff or stage or holds_signatures(model):
             raise click.UsageError("--inner looks into a model, and takes no --diff or --stage")
@@ -69,12 +78,14 @@ def command(
     sources: Mapping[str, object] = {}
     with progress():
         # With a registry, an exported file is a model to remodel again.
-        own = None if config or stage not in (None, Stage.FINAL) else exported_contract(model)
+        own = None if registry or stage not in (None, Stage.FINAL) else exported_contract(model)
         if own and not loading.shape_the_model and set(subnets) <= {own.name}:
             signatures = [own]
         else:
-            signatures, passed_over, sources = signatures_of(model, subnets, loading, pending)
-        if config or (stage and any(each.stage is not wanted for each in signatures)):
+            signatures, passed_over, sources = signatures_of(
+                model, subnets, loading, pending, registry
+            )
+        if registry or (stage and any(each.stage is not wanted for each in signatures)):
             resolved = pending.resolve(signatures, passed_over).values()
             if wanted is Stage.FINAL:
                 signatures = [refined(sources.get(r.scope.name), r.plan).final for r in resolved]
@@ -102,11 +113,12 @@ def _shapes_only(pending: PendingPlan) -> Callable[[Collection[str]], Registry]:
 
 
 def signatures_of(
-    model: str, only: Sequence[str], loading: ModelOptions, pending: PendingPlan
+    model: str, only: Sequence[str], loading: ModelOptions, pending: PendingPlan, registry: Config
 ) -> tuple[list[SubnetSignature], Sequence[str], Mapping[str, object]]:
     """The wanted signatures of a model or a file, the others' names, and the subnets."""
     if not holds_signatures(model):
         opened = open_model(model, only, options=loading, registry=pending.registry_for)
+        warn_of_drift(registry, opened)
         return opened.signatures, opened.passed_over, opened.subnets
     options.refuse(loading, f"{model} holds signatures only")
     stored = {signature.name: signature for signature in stored_signatures(Path(model))}

@@ -74,6 +74,8 @@ def _report(error: BaseException) -> int:
         from remodeler.cli.reporting import as_text, exit_status
 
         click.echo(as_text(error.diagnostics), err=True, nl=False)
+        if found := click.get_current_context().meta.get("FoundRegistry"):
+            click.echo(printable_lines(f"note: {found.advice}"), err=True)
         return exit_status(error.diagnostics)
     if isinstance(error, RemodelerError):
         label, message = "error", str(error)

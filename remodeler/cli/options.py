@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from remodeler.checking.files import DEFAULT_REGISTRY
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import quoted
 from remodeler.providers.options import ArgumentText, ModelOptions, flag_text
@@ -20,7 +19,16 @@ FILE = click.Path(path_type=Path)
 subnets = click.option(
     "--subnet", "subnets", metavar="NAME", multiple=True, help="Only this subnet. May be repeated."
 )
-config = click.option("-c", "--config", type=FILE, metavar="FILE", help="The registry to apply.")
+config = click.option(
+    "-c",
+    "--config",
+    type=FILE,
+    metavar="FILE",
+    help="The registry to apply, in place of the one that is there.",
+)
+no_config = click.option(
+    "--no-config", is_flag=True, help="Leave the shapes.yaml that is in this folder."
+)
 inputs = click.option(
     "--input",
     "inputs",
@@ -89,12 +97,6 @@ def refuse(loading: ModelOptions, reason: str) -> None:
     """For where no model is loaded."""
     if loading.shape_the_model:
         raise RemodelerError(f"{loading.words[0]} is for loading a model, and {reason}")
-
-
-def mention_unused_registry() -> None:
-    if DEFAULT_REGISTRY.exists():
-        note = f"note: no registry is applied; `-c {DEFAULT_REGISTRY}` would apply the one here"
-        click.echo(note, err=True)
 
 
 def input_files(texts: Iterable[str], names: Collection[str] = ()) -> dict[str, Path]:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import click
 
+from remodeler.backends.strictness import warn_of_drift
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.progress import progress
+from remodeler.cli.registry_choice import chosen_registry
 from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import counted, quoted
@@ -22,6 +24,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @click.command(cls=options.ModelCommand)
 @click.argument("model")
 @options.config
+@options.no_config
 @options.subnets
 @options.inputs
 @click.option(
@@ -43,6 +46,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 def command(
     model: str,
     config: Path | None,
+    no_config: bool,
     subnets: tuple[str, ...],
     loading: ModelOptions,
     inputs: tuple[str, ...],
@@ -51,13 +55,15 @@ def command(
 ) -> None:
     """Find the sizes at which a model really runs, and print them as registry lines.
 
-    With -c, the registry's pins, collapses and constants hold while it runs.
+    The registry's pins, collapses and constants hold while it runs.
     """
-    pending = PendingPlan(config, only=subnets)
+    registry = chosen_registry(model, config, no_config)
+    pending = PendingPlan(registry, only=subnets)
     with progress():
         opened = open_model(
             model, subnets, options.read_inputs(inputs), loading, pending.registry_for
         )
+        warn_of_drift(registry, opened)
         plans = pending.bind(opened.signatures, opened.passed_over)
         from remodeler.appliers.arrays import made_up_settings
         from remodeler.probing.probe import probe

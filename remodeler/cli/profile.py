@@ -14,7 +14,8 @@ from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.inspect import signatures_of
 from remodeler.cli.progress import progress
-from remodeler.cli.stored import hold_still
+from remodeler.cli.registry_choice import chosen_registry
+from remodeler.cli.stored import exported_contract, hold_still
 from remodeler.model.budget import Budget
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import Stage, SubnetSignature
@@ -28,6 +29,7 @@ from remodeler.targets.table import FORMATS, TARGETS, rules_for
 @click.command(cls=options.ModelCommand, epilog="LOCK is a lock, or a contract with no -c.")
 @click.argument("model", metavar="MODEL|LOCK")
 @options.config
+@options.no_config
 @click.option(
     "--for",
     "tool",
@@ -45,6 +47,7 @@ from remodeler.targets.table import FORMATS, TARGETS, rules_for
 def command(
     model: str,
     config: Path | None,
+    no_config: bool,
     tool: str,
     format: str,
     subnets: tuple[str, ...],
@@ -56,13 +59,16 @@ def command(
     """
     if format == "json" and tool != "tensorrt":
         raise click.UsageError("only --for tensorrt has --format json")
-    pending = PendingPlan(config, only=subnets)
     hold_still(model)
+    # An exported file is served as it is, to the contract that it carries.
+    own = None if config else exported_contract(model)
+    registry = None if own else chosen_registry(model, config, no_config)
+    pending = PendingPlan(registry, only=subnets)
     with progress():
-        signatures, passed_over, sources = signatures_of(model, subnets, loading, pending)
-        if config is None:
-            if any(each.stage is Stage.RAW for each in signatures):
-                options.mention_unused_registry()
+        signatures, passed_over, sources = (
+            ([own], (), {}) if own else signatures_of(model, subnets, loading, pending, registry)
+        )
+        if registry is None:
             # A contract is held to the tool's rules as a model with no registry is.
             signatures = [each.model_copy(update={"stage": Stage.RAW}) for each in signatures]
         plans = pending.resolve(signatures, passed_over, rules_for(tool))
@@ -73,7 +79,9 @@ def command(
     for name, plan in plans.items():
         text, notes = _profile(tool, finals[name], plan)
         if tool == "tensorrt":
-            source = sources.get(plan.plan.raw.name)
+            source = (
+                Path(model) if own and model.endswith(".onnx") else sources.get(plan.plan.raw.name)
+            )
             notes = [*notes, *tensorrt.shape_tensor_notes(finals[name], source)]
         if format == "text":
             heading = [f"# {printable(name)}"] * (len(plans) > 1)

@@ -13,6 +13,7 @@ from remodeler.backends.reader import format_of
 from remodeler.cli import options
 from remodeler.cli.export import budget_option, memory_option, tolerance_option
 from remodeler.cli.progress import progress
+from remodeler.cli.registry_choice import chosen_registry
 from remodeler.cli.stored import hold_still
 from remodeler.cli.verdicts import comparison_text, show_remarks
 from remodeler.model.budget import Budget
@@ -26,6 +27,7 @@ from remodeler.providers.options import ModelOptions
 @click.argument("path", metavar="DIR|ARTIFACT", type=options.FILE)
 @click.option("--against", metavar="MODEL", help="Compare the artifact with this model.")
 @options.config
+@options.no_config
 @options.subnets
 @options.inputs
 @tolerance_option
@@ -37,6 +39,7 @@ def command(
     path: Path,
     against: str | None,
     config: Path | None,
+    no_config: bool,
     subnets: tuple[str, ...],
     inputs: tuple[str, ...],
     tolerance: float | None,
@@ -56,8 +59,6 @@ def command(
     hold_still(path)
     if not path.exists():
         raise RemodelerError(f"there is no file or folder {path}")
-    if against and config is None:
-        options.mention_unused_registry()
     with progress():
         if against is not None:
             given = options.read_inputs(inputs)
@@ -65,7 +66,7 @@ def command(
                 judge(
                     path,
                     against,
-                    config,
+                    chosen_registry(against, config, no_config),
                     subnets=subnets,
                     inputs=given,
                     loading=loading,

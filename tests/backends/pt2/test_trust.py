@@ -175,11 +175,12 @@ def test_every_way_in_asks_for_trust():
         "import torch\nclass Net(torch.nn.Module):\n  def forward(self, x): return x + 1\n"
         "def build(): return Net(), (torch.randn(2, 3),)"
     )
+    Path("net.yaml").write_text("model: {}")
     for command in (
         ("inspect", result.path, "--stage", "raw"),
         ("verify", "out"),
         ("verify", result.path, "--against", "net.py:build"),
-        ("profile", result.path, "--for", "openvino"),
+        ("profile", result.path, "--for", "openvino", "-c", "net.yaml"),
         ("export", result.path, "--to", "pt2", "-o", "again"),
         ("init", result.path),
     ):
