@@ -21,6 +21,7 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import printable, quoted
 from remodeler.providers.base import refined
+from remodeler.providers.opening import chosen
 from remodeler.providers.options import ModelOptions
 from remodeler.resolve.subnet import Resolved
 from remodeler.targets.table import FORMATS, TARGETS, rules_for
@@ -62,6 +63,8 @@ def command(
     hold_still(model)
     # An exported file is served as it is, to the contract that it carries.
     own = None if config else exported_contract(model)
+    if own:
+        chosen([own.name], subnets)  # raises for another name
     registry = None if own else chosen_registry(model, config, no_config)
     pending = PendingPlan(registry, only=subnets)
     with progress():

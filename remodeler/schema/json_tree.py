@@ -65,6 +65,8 @@ def _cause(text: str, problem: json.JSONDecodeError) -> str:
         return MERGE_CONFLICT
     if not rest or problem.msg.startswith("Unterminated"):
         return "the JSON is cut short" if before else "the file is empty"
+    if rest.startswith("```"):
+        return "this is a Markdown fence: delete the line"
     if rest.startswith(("//", "/*", "#")):
         return "JSON allows no comments"
     if "trailing comma" in problem.msg or (before.endswith(",") and rest[0] in "]}"):

@@ -150,6 +150,8 @@ def _syntax_error(text: str, problem: yaml.MarkedYAMLError) -> Unreadable:
         return Unreadable("syntax", at, "this line is indented with a tab", "indent with spaces")
     if conflict := re.search(r"(?m)^<{7} ", text):
         return Unreadable("syntax", conflict.start(), MERGE_CONFLICT)
+    if fence := re.search(r"(?m)^```", text):
+        return Unreadable("syntax", fence.start(), "this is a Markdown fence", "delete the line")
     if "nesting depth" in (problem.problem or ""):  # the scanner reads ahead of the events
         return too_deep(offset)
     if "alias" in (problem.context or "") and problem.context_mark:

@@ -32,7 +32,9 @@ def write_shapes(
     writer = _Writer(inference, Reconciler(inference) if keep else None, erase)
     for info in model.graph.input:
         value = inference.inputs.get(info.name)
-        if isinstance(value, Tensor | Maybe):
+        if isinstance(value, Maybe):
+            writer.overwrite(info, value)
+        elif isinstance(value, Tensor):
             write_type(info.type, value, writer.spell)
     writer.graph(model.graph, inference.graph, ChainMap())
     return writer.reconciler.conflicts if writer.reconciler else []
@@ -52,13 +54,13 @@ class _Writer:
             value = values.get(info.name, Tensor(UNDEFINED, None))
             # ONNX demands a shape of the model's outputs, so an unknown one stays as declared.
             if not (is_main and isinstance(value, Tensor) and value.shape is None):
-                self._overwrite(info, value)
+                self.overwrite(info, value)
         for position in reversed(range(len(graph.value_info))) if self._erase else ():
             if graph.value_info[position].name not in values:
                 del graph.value_info[position]
         for info in graph.value_info:
             if info.name in values:
-                self._overwrite(info, values[info.name])
+                self.overwrite(info, values[info.name])
         listed = {info.name for info in (*graph.value_info, *graph.output)}
         listed.update(initializer_names(graph), (info.name for info in graph.input))
         added = [self._entry(n, value) for n, value in shapes.values.items() if n not in listed]
@@ -70,7 +72,7 @@ class _Writer:
                 elif self._erase and not self.reconciler:
                     _erase_shapes(subgraph)
 
-    def _overwrite(self, info: ValueInfoProto, value: Value) -> None:
+    def overwrite(self, info: ValueInfoProto, value: Value) -> None:
         if info.type.WhichOneof("value") not in (None, _KINDS.get(type(value))):
             return
         kept = self.reconciler.kept_names(info.name, value, info.type) if self.reconciler else {}

@@ -65,6 +65,8 @@ def test_variants_read_as_the_clean_file(tmp_path, content):
     ("name", "content", "line", "cause"),
     [
         ("a.yaml", CLEAN.replace("    é", "\té").encode(), 3, "indented with a tab"),
+        ("a.yaml", f"```yaml\n{CLEAN}```\n".encode(), 1, "Markdown fence"),
+        ("a.json", b"```json\n{}\n```\n", 1, "Markdown fence"),
         ("a.yaml", CLEAN.replace("    é", "\xa0 \xa0 é").encode(), 3, "special space U+00A0"),
         ("a.json", b'{"version": 1, "subnets": []}', 1, "a lock or a contract"),
         ("a.yaml", CLEAN.encode("latin-1"), 3, "0xE9 is not UTF-8"),

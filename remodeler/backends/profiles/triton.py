@@ -50,7 +50,7 @@ def model_config(signature: SubnetSignature, batch_symbols: Collection[str]) -> 
     ]
     if limited:
         notes.append(f"Triton takes any size for -1, and will not check {listing(limited)}")
-    elif asked := beyond_spans(contract):
+    if asked := beyond_spans(contract):
         notes.append(f"Triton will not check that {' or that '.join(asked)}")
     return Profile("\n".join(lines), notes)
 
