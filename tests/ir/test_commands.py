@@ -81,7 +81,7 @@ def test_a_pass_that_changes_the_values_fails_the_export(monkeypatch):
 def test_unsupported_ops_are_listed_together_and_nothing_is_written():
     text = "g (float[2, 2] x) => (float[] y, float[] z) { y = Det(x) z = Bernoulli(x) }"
     onnx.save(parsed(text), "m.onnx")
-    result = cli("export", "m.onnx", "--to", "ir", "-o", "out")
+    result = cli("export", "m.onnx", "--no-config", "--to", "ir", "-o", "out")
     assert result.exit_code == 2
     assert "Det: there is no rule for this op; at `y`" in result.stderr
     assert "Bernoulli: there is no rule for this op; at `z`" in result.stderr
@@ -131,7 +131,7 @@ def test_a_run_that_is_refused_changes_no_file(content, output, message):
 
 def test_run_takes_bfloat16_as_numpy_saves_it():
     onnx.save(parsed("g (bfloat16[N] x) => (float[] y) { y = Cast<to = 1>(x) }"), "m.onnx")
-    cli("export", "m.onnx", "--to", "ir", "-o", "out", "--no-verify")
+    cli("export", "m.onnx", "--no-config", "--to", "ir", "-o", "out", "--no-verify")
     np.save("a.npy", np.array([1.5, -3], ml_dtypes.bfloat16))
     cli("run", "out/model.rir", "--input", "x=a.npy", "-o", "y.npz")
     with np.load("y.npz") as outputs:
