@@ -39,6 +39,12 @@ def noise(*shape):
     return np.random.default_rng(0).standard_normal(shape).astype(np.float32)
 
 
+def in_steps_of_groups(x, size):
+    groups = np.resize(x, (-(-len(x) // size), size * x.shape[1]))
+    spans = groups.max(1, initial=0) - groups.min(1, initial=0)
+    return 255 * x / spans.repeat(size)[: len(x), None]
+
+
 ZERO, ONE = np.float32(0), np.float32(1)
 
 WITH_RULES = {
@@ -345,8 +351,8 @@ def test_a_batch_that_is_only_declared_dynamic_is_freed_too():
         (
             "(float[4,2] x) => (float[4,2] y) {q, s, z = DynamicQuantizeLinear(x) y = Div(x, s)}",
             {},
-            lambda x: 255 * x / (x.max(1, initial=0) - x.min(1, initial=0))[:, None],
-            "each row is computed 4 times",
+            lambda x: in_steps_of_groups(x, 4),
+            "rows run 4 at a time",
         ),
     ],
 )
@@ -403,11 +409,14 @@ def test_a_computed_constant_is_not_taken_to_be_alike_in_all_rows(opset):
         np.testing.assert_array_equal(y, -np.resize(noise(4, 2), (count, 2)))
 
 
-@pytest.mark.parametrize(("size", "count"), [("T", 1), ("batch_size", 0), ("1", 0)])
-def test_an_axis_that_was_dynamic_under_another_name_may_be_no_batch(size, count):
-    model = parsed(f"(float[{size},1,2] x) => (float[{size},1,2] y) {{y = CumSum(x, a)}}", a=0)
-    notes = freed(model).notes
-    assert len(notes) == count and all("`x` was dynamic already, as `T`" in n for n in notes)
+@pytest.mark.parametrize("rows", [1, 4])
+@pytest.mark.parametrize("dropped", ["w", "x"])
+def test_each_row_gets_its_own_dropout(rows, dropped):
+    text = f"""(float[{rows},64] x) => (float[{rows},64] y) {{
+        d = Dropout({dropped}, p, on)  y = Mul(x, d)}}"""
+    model = parsed(text, w=np.ones((rows, 64), np.float32), p=np.float32(0.5), on=True)
+    (y,) = session(freed(model).model).run(None, {"x": np.ones((9, 64), np.float32)})
+    assert set(y.flat) == {0, 2} and len(np.unique(y, axis=0)) == 9
 
 
 def test_an_output_that_is_a_shared_input_is_refused_alone():

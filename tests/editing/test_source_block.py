@@ -329,5 +329,5 @@ def test_the_weights_of_an_old_file_do_not_become_inputs(folder):
 
 def test_rows_that_depend_on_their_position_are_refused_with_that_cause(save, folder):
     path = save("(float[4,3] x) => (float[4,3] y) { y = Add(x, w) }", w=noise(4, 3))
-    with pytest.raises(rm.VerificationError, match="4 rows seem to depend on their position"):
+    with pytest.raises(rm.VerificationError, match="4 rows depend on their position"):
         rm.export(path, {}, to="onnx", output=folder / "out", dynamic_batch=True)

@@ -61,25 +61,23 @@ class Rows:
 class Groups:
     """The original runs on groups of its own number of rows, and each counts as one row inside.
 
-    The last group is filled with rows from the start. With `alone`, each holds copies of one row.
+    The last group is filled with rows from the start.
     """
 
     count: Dim = GROUPS
 
-    def __init__(self, size: int, alone: bool) -> None:
-        self.baked, self._size, self._alone = 1, size, alone
+    def __init__(self, size: int) -> None:
+        self.baked, self._size = 1, size
         self._batch = self._slots = ""
 
     def enter(self, build: Builder, name: str, shape: Shape, axis: int) -> Operand:
         if not self._batch:
             self._batch = groups = build.element(build.add("Shape", name), axis)
-            if not self._alone:
-                groups = build.add("Add", groups, build.constant([self._size - 1]))
-                groups = build.add("Div", groups, build.constant([self._size]))
+            groups = build.add("Add", groups, build.constant([self._size - 1]))
+            groups = build.add("Div", groups, build.constant([self._size]))
             build.learn_element(GROUPS, groups, 0)
             slots = build.row_numbers(build.times(groups, self._size))
-            by = build.scalar(self._size if self._alone else self._batch)
-            self._slots = build.arithmetic("Div" if self._alone else "Mod", slots, by)
+            self._slots = build.arithmetic("Mod", slots, build.scalar(self._batch))
         return Operand(build.add("Gather", name, self._slots, axis=axis), shape, Place(axis))
 
     def leave(self, build: Builder, output: Operand) -> tuple[str, OutputRows]:
@@ -91,7 +89,5 @@ class Groups:
             )
         axis = min(axes, key=lambda axis: Place(axis) != output.place)
         rows = build.row_numbers(self._batch)
-        if self._alone:
-            rows = build.add("Mul", rows, build.constant(self._size))
         name = moved(build, output, Place(axis)).name
         return build.add("Gather", name, rows, axis=axis), OutputRows(axis)

@@ -8,12 +8,10 @@ class NoRule(Exception):
 class NeedsGroups(Exception):
     """The original has several rows, and a node does not treat each of them on its own.
 
-    The graph is then run on whole groups of that many rows. `alone` fills a group with one row.
+    The graph is then run on whole groups of that many rows.
     """
 
-    def __init__(self, alone: bool = False) -> None:
-        self.alone = alone
-        self.node = ""
+    node = ""
 
 
 class CombinesRows(Exception):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from remodeler.model.errors import RemodelerError
-from remodeler.model.naming import as_symbol, is_batch_name
+from remodeler.model.naming import as_symbol
 from remodeler.model.spelling import listing, quoted
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.walk import all_graphs
@@ -22,7 +22,8 @@ _BY_NAME = "list each input's axis, as in `dynamic_batch: {x: 0, state: 1}`"
 class Batch(NamedTuple):
     axes: dict[str, int]  # of each input that has one
     size: int
-    notes: tuple[str, ...]
+    was_dynamic: bool  # as declared
+    is_free: bool  # as far as inference sees
 
 
 def pin_batch(model: ModelProto, given: Mapping[str, int] | None) -> Batch:
@@ -51,8 +52,8 @@ def pin_batch(model: ModelProto, given: Mapping[str, int] | None) -> Batch:
             for axis, dim in enumerate(info.type.tensor_type.shape.dim):
                 if axis == own or dim.dim_param in spellings:
                     dim.dim_value = baked
-    unnamed = [name for name, size in free.items() if not is_batch_name(as_symbol(str(size)))]
-    return Batch(axes, baked, tuple(_maybe_no_batch(n, axes[n], free[n]) for n in unnamed))
+    was_dynamic = not any(isinstance(size, int) for size in sizes.values())
+    return Batch(axes, baked, was_dynamic, is_free=not fixed)
 
 
 def _axes(shapes: Mapping[str, list[Declared]], given: Mapping[str, int] | None) -> dict[str, int]:
@@ -96,11 +97,3 @@ def _fixed_sizes(
             if isinstance(size := inference.simplify(value.shape[axis]), int):
                 fixed.setdefault(name, size)
     return fixed
-
-
-def _maybe_no_batch(name: str, axis: int, size: Declared) -> str:
-    spelt = f", as {quoted(size)}" if size else ""
-    return (
-        f"axis {axis} of {quoted(name)} was dynamic already{spelt}, and each entry along it is now "
-        f"computed alone; if it is no batch, that changes the results: {_BY_NAME}"
-    )

@@ -39,6 +39,9 @@ class Freed:
     layout: Layout
     refused: Mapping[str, str]  # the outputs that it lacks, each with the reason
     notes: tuple[str, ...]
+    is_grouped: bool = False  # whether rows run in groups of the original's size
+    shares_scales: bool = False  # whether rows are quantized together, as in the original
+    was_dynamic: bool = False  # whether the original declares no size for its batch
 
 
 def free_batch(
@@ -57,24 +60,46 @@ def free_batch(
             f"the model has opset {opset}, and a dynamic batch needs {OLDEST_OPSET} or later: "
             "convert it with `onnx.version_converter`"
         )
-    axes, baked, notes = pin_batch(model, axes)
+    unpinned = copy_of(model) if _quantizes_dynamically(model) else None
+    axes, baked, was_dynamic, is_free = pin_batch(model, axes)
     refused: dict[str, str] = {}
     # An output that is refused may well be cut off, so what only it needs must not count.
     while True:
         prune(model.graph)
         rewrite = _Rewrite(model, infer_past_gaps(model, trusted), opset, axes, baked)
         try:
-            freed, is_grouped = rewrite.run()
+            freed = rewrite.run()
         except CombinesRows as mixing:
             spoilt = made_from(ordered_steps(model.graph.node), mixing.tensors, ())
             refused.update((i.name, str(mixing)) for i in model.graph.output if i.name in spoilt)
         else:
             refused.update(freed.refused)
-            if not (is_grouped and freed.refused):
-                return replace(freed, refused=refused, notes=(*notes, *freed.notes))
+            if not (freed.is_grouped and freed.refused):
+                freed = replace(freed, refused=refused, was_dynamic=was_dynamic)
+                return _renamed_only(unpinned, freed) if unpinned and is_free else freed
         remove(model.graph.output, lambda info: info.name in refused)
         if not model.graph.output:
             raise RemodelerError(next(iter(refused.values())))
+
+
+def _quantizes_dynamically(model: ModelProto) -> bool:
+    nodes = (node for graph in all_graphs(model.graph) for node in graph.node)
+    return any(node.op_type.startswith("DynamicQuantize") for node in nodes)
+
+
+def _renamed_only(model: ModelProto, freed: Freed) -> Freed:
+    """A batch that is free already keeps its nodes, since a scale for each row changes results."""
+    if any(rows.gained or rows.axis is None for rows in freed.layout.outputs.values()):
+        return freed
+    graph, declared = model.graph, {info.name: info for info in freed.model.graph.input}
+    for info in graph.input:
+        if info.name in freed.layout.inputs:
+            info.CopyFrom(declared[info.name])
+    for field in ("output", "value_info"):
+        graph.ClearField(field)
+    graph.output.extend(freed.model.graph.output)
+    prune(graph)
+    return replace(freed, model=model, notes=(), shares_scales=True)
 
 
 def _without_functions(source: ModelProto) -> ModelProto:
@@ -93,20 +118,18 @@ class _Rewrite:
     axes: Mapping[str, int]
     baked: int
 
-    def run(self) -> tuple[Freed, bool]:
-        """The result, and whether its rows run in groups."""
+    def run(self) -> Freed:
         baked = self.baked
         try:
-            return self._with(Rows(baked)), False
+            return self._with(Rows(baked))
         except NeedsGroups as need:
             cause = f"{need.node or 'an output'} needs all {baked} rows of the original"
-            alone = need.alone
         if 0 not in self.axes.values():
             raise RemodelerError(f"{cause}, so that axis is no batch: {ONLY_THE_BATCH}")
         if self.opset < 9:
             raise RemodelerError(f"{cause}, which takes opset 9 to arrange")
-        how = f"each row is computed {baked} times" if alone else f"rows run {baked} at a time"
-        return self._with(Groups(baked, alone), f"{cause}, so {how}"), True
+        freed = self._with(Groups(baked), f"{cause}, so rows run {baked} at a time")
+        return replace(freed, is_grouped=True, shares_scales=_quantizes_dynamically(self.original))
 
     def _with(self, ends: Rows | Groups, *notes: str) -> Freed:
         graph = self.original.graph

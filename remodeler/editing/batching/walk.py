@@ -13,13 +13,12 @@ from remodeler.editing.batching.registry import find_rule
 from remodeler.editing.batching.scope import Scope
 from remodeler.onnxfile.walk import subgraphs
 from remodeler.shapes.dtypes import BOOL, INT32, INT64
-from remodeler.shapes.registry import MICROSOFT, canonical_domain
+from remodeler.shapes.registry import canonical_domain
 from remodeler.shapes.steps import Step
 from remodeler.shapes.values import Tensor
 
 # Each row must get numbers of its own from these, whatever their inputs are.
 _RANDOM = ("Bernoulli", "Multinomial", "Random")
-_ONE_SCALE = {(MICROSOFT, "DynamicQuantizeMatMul"), (MICROSOFT, "DynamicQuantizeLSTM")}
 
 
 def walk(scope: Scope, inputs: Mapping[str, Operand]) -> None:
@@ -58,7 +57,7 @@ def _step(scope: Scope, step: Step) -> None:
             _apply_rule(scope, step)
         except NoRule as reason:
             if scope.build.baked > 1:
-                raise NeedsGroups((step.domain, step.op_type) in _ONE_SCALE) from None
+                raise NeedsGroups from None
             scope.loops.postpone(step, str(reason))
 
 
@@ -113,4 +112,5 @@ def _apply_rule(scope: Scope, step: Step) -> None:
 
 def _is_random(step: Step) -> bool:
     inner = (each for body in step.bodies.values() for each in body.steps)
-    return step.op_type.startswith(_RANDOM) or any(map(_is_random, inner))
+    may_train = step.op_type == "Dropout" and any(step.inputs[2:])
+    return may_train or step.op_type.startswith(_RANDOM) or any(map(_is_random, inner))

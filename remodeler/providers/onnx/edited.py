@@ -16,12 +16,13 @@ from remodeler.editing.batching.inputs import BATCH
 from remodeler.editing.declarations import infer_past_gaps, infer_trusting
 from remodeler.editing.stages import Stages, apply_edits
 from remodeler.model.dtypes import is_container
-from remodeler.model.errors import RemodelerError
+from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import Shape, SubnetSignature, TensorSignature, checked_signature
 from remodeler.model.source import SourceEdits
 from remodeler.onnxfile.file import OnnxFile, open_model
 from remodeler.onnxfile.protos import ModelProto
+from remodeler.providers.assumptions import CannotRun
 from remodeler.providers.editing import InnerTensor
 from remodeler.providers.onnx.boundary import dtype_of, input_signature
 from remodeler.providers.onnx.inner import inner_tensors
@@ -30,6 +31,7 @@ from remodeler.providers.onnx.oracle import Oracle
 from remodeler.providers.onnx.outputs import Runs
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.source import OnnxSource
+from remodeler.providers.onnx.whole_batch import WholeBatch
 from remodeler.shapes.infer import Inference
 from remodeler.shapes.typeprotos import declared_dims
 
@@ -38,6 +40,7 @@ class EditedSource(OnnxSource):
     def __init__(self, name: str, path: Path, edits: SourceEdits) -> None:
         super().__init__(name, path)
         self.edits = edits
+        self._meetings: dict[object, str | None] = {}
         # The edited graph refers to the weights in this very file, so it stays open.
         stack = ExitStack()
         self._file = stack.enter_context(open_model(path))
@@ -132,7 +135,29 @@ class EditedSource(OnnxSource):
         for _, own in plan.kept:
             if own.inner.name in self.refused:
                 raise RemodelerError(f"{self.path}: {self.refused[own.inner.name]}")
+        if fault := self._meeting_of_rows(plan):
+            raise VerificationError(fault)
         return super().remodeled(plan)
+
+    def _meeting_of_rows(self, plan: SubnetPlan) -> str | None:
+        """How a freed batch would change what the original gives on a batch that it takes."""
+        freed = self.stages.freed
+        if freed is None:
+            return None
+        lacked_shape = any(name in self.edits.shapes for name in freed.layout.inputs)
+        if freed.layout.baked == 1 and not (freed.was_dynamic or lacked_shape):
+            return None
+        kept = tuple(own.inner.name for _, own in plan.kept)
+        pins = {name: size for name, size in plan.sizes.items() if isinstance(size, int)}
+        key = (kept, *pins.items())
+        if key not in self._meetings:
+            try:
+                batch = WholeBatch(self._session.original(), freed, kept)
+            except CannotRun:  # which verification reports
+                return None
+            counts = [pins[BATCH]] if BATCH in pins else []
+            self._meetings[key] = batch.fault(self.examples, self.examples.sizes | pins, counts)
+        return self._meetings[key]
 
     @cached_property
     def examples(self) -> Examples:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -44,14 +44,19 @@ class Oracle:
         results = self._results(self._session, arrays)
         return [results.get(name, np.zeros(0)) for name in self.outputs]
 
+    def original(self) -> Callable[[Arrays], Arrays]:
+        """The original with its own batch. Raises `CannotRun`."""
+        return partial(_run, self._session)
+
     @property
     def is_whole(self) -> bool:
         return self._session.outputs == self.outputs
 
     def _results(self, session: Session, arrays: Sequence[Array]) -> Arrays:
         feed = dict(zip(self.inputs, arrays, strict=True))
-        if self._stages.freed:
-            return self._stages.freed.layout.row_by_row(lambda row: _run(session, row), feed)
+        if freed := self._stages.freed:
+            way = freed.layout.group_by_group if freed.shares_scales else freed.layout.row_by_row
+            return way(partial(_run, session), feed)
         return _run(session, feed)
 
     @cached_property

@@ -16,7 +16,7 @@ from remodeler.shapes.values import Shape
 
 
 @batch_rule(
-    "Abs Acos Acosh Asin Asinh Atan Atanh BitCast BitwiseNot Cast Ceil Celu Cos Cosh Dropout Elu "
+    "Abs Acos Acosh Asin Asinh Atan Atanh BitCast BitwiseNot Cast Ceil Celu Cos Cosh Elu "
     "Erf Exp Floor Gelu HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Mish Neg Not "
     "Reciprocal RegexFullMatch Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign "
     "Sqrt Swish Tan Tanh ThresholdedRelu"
@@ -33,6 +33,17 @@ def _random_like(node: Node) -> list[Operand]:
     data = node.operand(0)
     place = data.place or FRONT
     return node.results(node.emit([moved(node.build, data, place).name]), [place])
+
+
+@batch_rule("Dropout")
+def _dropout(node: Node) -> list[Operand]:
+    if not node.has(2):
+        return unary(node)
+    node.require_shared(1, 2)
+    data = node.operand(0)
+    place = data.place or FRONT  # in training mode, each row gets a mask of its own
+    names = [moved(node.build, data, place).name, *node.names()[1:]]
+    return node.results(node.emit(names), [place, place])
 
 
 @batch_rule("Identity")

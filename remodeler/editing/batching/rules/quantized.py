@@ -33,7 +33,7 @@ def _with_scale(node: Node) -> list[Operand]:
 def _dynamic_quantize(node: Node) -> list[Operand]:
     build, data = node.build, node.operand(0)
     if build.baked > 1:
-        raise NeedsGroups(alone=True)
+        raise NeedsGroups
     rows = moved(build, reshaped(build, data, data.shape or (1,)), FRONT)
     rank = len(rows.shape)
     zero, one, top = (build.constant(number, FLOAT) for number in (0, 1, 255))
