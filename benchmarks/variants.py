@@ -16,6 +16,7 @@ from benchmarks.process import cost_of
 PAST, LAYERS = 255, 4
 REGISTRY = f"""
 model:
+  source: {{position_ids: true}}
   collapse_dims: [BATCH]
   eval_symbols: {{PAST: {PAST}}}
   states: {{past_*: present_*}}
@@ -42,14 +43,13 @@ class ByHand(torch.nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, ids, mask, *past):
+    def forward(self, ids, mask, positions, *past):
         from transformers import DynamicCache
 
         cache = DynamicCache()
         for layer in range(LAYERS):
             cache.update(past[2 * layer][None], past[2 * layer + 1][None], layer)
-        positions = (mask.cumsum(0) - 1).clamp(min=0)[None, PAST:]
-        result = self.model(ids[None], mask[None], positions, past_key_values=cache)
+        result = self.model(ids[None], mask[None], positions[None], past_key_values=cache)
         present = (each[0, :, 1:] for layer in cache.layers for each in (layer.keys, layer.values))
         return result.logits[0, -1], *present
 
@@ -59,13 +59,14 @@ def generator(path):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
     names = [each.name for each in session.get_inputs()]
-    past = [np.zeros(each.shape, np.float32) for each in session.get_inputs()[2:]]
+    past = [np.zeros(each.shape, np.float32) for each in session.get_inputs()[3:]]
     mask = np.zeros(PAST + 1, np.int64)
 
     def step(token):
+        """Each token's id is its position too."""
         nonlocal past, mask
         mask = np.append(mask[1:], 1)
-        inputs = dict(zip(names, [np.int64([token]), mask, *past], strict=True))
+        inputs = dict(zip(names, [np.int64([token]), mask, np.int64([token]), *past], strict=True))
         logits, *past = session.run(None, inputs)
         return logits
 
@@ -78,7 +79,7 @@ def tokens_a_second(folder):
         model, yaml.safe_load(REGISTRY), to="onnx", output=folder / "ours", verify=False
     )
     past = [torch.zeros(3, PAST, 64) for _ in range(2 * LAYERS)]
-    example = torch.ones(1, dtype=torch.int64), torch.ones(PAST + 1, dtype=torch.int64), *past
+    example = *(torch.ones(size, dtype=torch.int64) for size in (1, PAST + 1, 1)), *past
     torch.onnx.export(
         ByHand(model).eval(), example, folder / "hand.onnx", opset_version=18, verbose=False
     )

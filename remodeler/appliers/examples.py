@@ -95,6 +95,12 @@ class Examples:
         names = [t.name for t, array, measured in inputs if measured or _is_setting(t, array)]
         return [] if self.maker else [name for name in names if name not in self.verbatim]
 
+    @property
+    def positions(self) -> list[str]:
+        """The inputs that give each token its place in a sequence."""
+        inputs = zip(self.signature.inputs, self.arrays, strict=True)
+        return [tensor.name for tensor, array in inputs if _counts_positions(tensor, array)]
+
     def contrary(self, sizes: Mapping[str, int], name: str) -> list[Array]:
         """What no example shows of that input: another setting, or no length that is full."""
         arrays = next(self.candidates(sizes))

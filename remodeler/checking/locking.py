@@ -90,15 +90,15 @@ def stale_lock(
     told = [f"{quoted(name)} was locked with another `source`" for name in edited]
     told += [f"in {quoted(c.subnet)}, {c.message}" for c in changes if c.subnet not in edited]
     if not told:  # what no caller would notice
-        changed = (s for s in found if by_name[s.name] not in (s, _without_claims(s)))
+        changed = (s for s in found if by_name[s.name] not in (s, _as_in_an_older_lock(s)))
         told = [f"{quoted(s.name)} is written differently" for s in changed]
     return [_stale(lock, f"the lock is stale: {text}") for text in told]
 
 
-def _without_claims(signature: SubnetSignature) -> SubnetSignature:
-    """As a lock that records no claims has it."""
+def _as_in_an_older_lock(signature: SubnetSignature) -> SubnetSignature:
+    """Such a lock records no claims, and nothing of a cache."""
     outputs = tuple(tensor.without_claims() for tensor in signature.outputs)
-    return signature.model_copy(update={"outputs": outputs})
+    return signature.model_copy(update={"outputs": outputs, "cache": None})
 
 
 def stale_schema(

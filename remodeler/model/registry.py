@@ -270,7 +270,10 @@ class SubnetRules(VariantRules):
         "Edits of the model itself, made before any other key. After a change, run "
         "`remodeler lock`.",
         {"dynamic_batch": True},
-        snippets={"free the batch": {"dynamic_batch": "^true"}},
+        snippets={
+            "free the batch": {"dynamic_batch": "^true"},
+            "let a cache slide": {"position_ids": "^true"},
+        },
     )
     variants: Annotated[Map[VariantName, _Variant], _NAMES] = key(
         "Several boundaries of this subnet, each named `subnet.variant`. A variant's keys are "

@@ -167,6 +167,20 @@ class Fill(Frozen):
         return f"the constant {quoted(self.model_dump(mode='json')['constant'])}"
 
 
+class DecoderCache(Frozen):
+    """How a decoder finds its tokens' positions, which decides whether its cache may slide."""
+
+    length: Symbol = Field(description="The symbol of the cache's length.", examples=["PAST"])
+    positions: Literal["mask", "length", "input", "none"] = Field(
+        description="Counted from the mask, or from the cache's length; taken as the input "
+        "`position_ids`; or not needed, where only distances count.",
+        examples=["mask"],
+    )
+    can_take_positions: bool = Field(
+        default=True, description="Whether `source.position_ids` applies.", examples=[False]
+    )
+
+
 class SubnetSignature(Frozen):
     """The inputs and outputs of one subnet, in order."""
 
@@ -182,6 +196,11 @@ class SubnetSignature(Frozen):
         default=None,
         description="In a lock, the registry's `source` block that the model was edited by.",
         examples=[{"dynamic_batch": True}],
+    )
+    cache: DecoderCache | None = Field(
+        default=None,
+        description="In a lock, what the provider of a decoder knows of its key-value cache.",
+        examples=[{"length": "PAST", "positions": "mask"}],
     )
     inputs: tuple[TensorSignature, ...] = Field(description="The inputs, in order.", examples=[[]])
     outputs: tuple[TensorSignature, ...] = Field(
@@ -242,6 +261,7 @@ class SubnetSignature(Frozen):
         assertions = filter(None, map(parse_assertion, self.extensions))
         used = {*symbols_in(t.shape for t in self.outputs), *self.symbols}
         used.update(*self.enumerated_sizes, *(symbols_of(a.margin) for a in assertions))
+        used.update([self.cache.length] if self.cache else [])
         if strays := sorted(used.difference(self.input_symbols)):
             raise ValueError(f"no input of {quoted(self.name)} has {listing(strays)}")
         if empty := [name for name, sizes in self.symbols.items() if sizes.is_empty]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, PlainValidator, WithJsonSchema
 from pydantic_core import CoreSchema, core_schema
 
 from remodeler.model import forms
@@ -19,8 +19,34 @@ ONLY_THE_BATCH = (
     "nothing of other sizes: export the model again for those"
 )
 
+POSITION_IDS = "position_ids"
+WITH_POSITION_IDS = "source: {position_ids: true}"
+
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NAMES = forms.Keys(read_name)
+_SWITCH_PATTERN = "^({})$".format(
+    "|".join("".join(f"[{c}{c.upper()}]" for c in word) for word in _SWITCHES)
+)
+
+
+def _read_switch(value: object, expected: str = "`true` or `false`") -> bool:
+    if str(value).lower() not in _SWITCHES:
+        found = "a list" if isinstance(value, list | tuple) else quoted(value)
+        raise ValueError(f"expected {expected}; found {found}")
+    return _SWITCHES[str(value).lower()]
+
+
+_Switch = Annotated[
+    bool,
+    PlainValidator(lambda value: _read_switch(value)),
+    WithJsonSchema(
+        {
+            "type": ["boolean", "string"],
+            "pattern": _SWITCH_PATTERN,
+            "patternErrorMessage": "Write true or false.",
+        }
+    ),
+]
 
 
 class _OrSwitch:
@@ -32,10 +58,7 @@ class _OrSwitch:
         def read(value: Any, validate: core_schema.ValidatorFunctionWrapHandler) -> Any:
             if isinstance(value, Mapping):
                 return validate(value)
-            if str(value).lower() not in _SWITCHES:
-                found = "a list" if isinstance(value, list | tuple) else quoted(value)
-                raise ValueError(f"expected `true`, or an axis for each input; found {found}")
-            return _SWITCHES[str(value).lower()]
+            return _read_switch(value, "`true`, or an axis for each input")
 
         plain = core_schema.plain_serializer_function_ser_schema(
             lambda value: value if isinstance(value, bool) else dict(value)
@@ -43,10 +66,9 @@ class _OrSwitch:
         return core_schema.no_info_wrap_validator_function(read, mapping, serialization=plain)
 
     def __get_pydantic_json_schema__(self, core: CoreSchema, inner: GetJsonSchemaHandler) -> Any:
-        words = "|".join("".join(f"[{c}{c.upper()}]" for c in word) for word in _SWITCHES)
         schema = forms.also_allow(forms.also_allow(inner(core["schema"]), "boolean"), "string")
         message = "Write true, or an axis for each input, as in {x: 0}."
-        return schema | {"pattern": f"^({words})$", "patternErrorMessage": message}
+        return schema | {"pattern": _SWITCH_PATTERN, "patternErrorMessage": message}
 
 
 class SourceEdits(Rules):
@@ -83,6 +105,12 @@ class SourceEdits(Rules):
         "name, and an output with `_next` added. An export stores their first values.",
         ["conv.tail"],
         default=(),
+    )
+    position_ids: _Switch = key(
+        "A Hugging Face decoder takes `position_ids`, as `[BATCH, SEQ]`, after its mask: each "
+        "token's place in the whole text. A cache that slides needs it.",
+        True,
+        default=False,
     )
 
     @property

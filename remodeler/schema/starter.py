@@ -14,6 +14,7 @@ from remodeler.model.naming import is_batch_name
 from remodeler.model.registry import InputRules, OutputRules, Registry
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
+from remodeler.model.source import WITH_POSITION_IDS
 from remodeler.schema.families import families, shortened
 from remodeler.schema.pairing import likely_states
 from remodeler.schema.writing import block_lines, flow_text, key_line
@@ -81,6 +82,9 @@ def _subnet_lines(
     signature: SubnetSignature, block: dict[str, Any], suggestions: Mapping[str, dict[str, Any]]
 ) -> Iterator[str]:
     yield from block_lines({k: v for k, v in block.items() if k == "source"}, "  ")
+    cache = signature.cache
+    if cache and cache.can_take_positions and cache.positions != "none" and not signature.source:
+        yield f"  # {WITH_POSITION_IDS}  # a cache that slides needs it"
     yield "  inputs:" if signature.inputs else "  inputs: {}"
     suggested = set()  # a second length, such as a cache's, measures something else
     for key, (tensor, *alike) in families(signature.inputs, str).items():

@@ -62,6 +62,7 @@ FAULTS: dict[type[BaseModel], dict[str, list[Any]]] = {
         "add_outputs": [[_NONE], "y"],
         "start_at": [[_NONE], {"x": 1}],
         "state": [[_NONE], "tail"],
+        "position_ids": ["maybe", [True]],
         "shapes": [{_NONE: [1]}, {"x": 1}],
     },
     Normalization: {"divide_by": [0, "1/255"], "mean": [[], "inf"], "std": [[1, 0], True]},

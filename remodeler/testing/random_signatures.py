@@ -99,6 +99,7 @@ def _sources(
         "start_at": st.just([inputs[0].name]),
         "state": st.just([t.name for t in inputs[1:2]]),
         "shapes": st.just(shapes),
+        "position_ids": st.booleans(),
     }
     return SourceEdits.model_validate(draw(st.fixed_dictionaries({}, optional=keys))).or_none()
 

@@ -279,6 +279,12 @@ stale-shape:
     net:
       inputs:
         audio: {original_shape: [BATCH, 128, TIME]}
+sliding-cache:
+  text: >-
+    A Hugging Face decoder counts positions from its mask or from the length of its cache. Once a
+    `select` drops the oldest entries, neither tells the position, and the results would be wrong.
+    Write `source: {position_ids: true}`, and run `remodeler lock MODEL`. A cache of a fixed size
+    also needs its mask at the boundary, to mark the places that are still empty.
 stale-source:
   text: >-
     The `source` block edits the model, so the lock records it, and this one differs from the

@@ -14,6 +14,7 @@ from remodeler.dims.search import Undecided, find_sizes
 from remodeler.model.diagnostic import Diagnostic, error, warning
 from remodeler.model.dtypes import FLOATS
 from remodeler.model.signature import TensorSignature, shape_text
+from remodeler.model.source import WITH_POSITION_IDS
 from remodeler.model.spelling import Vocabulary, listing, quoted
 from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput
 from remodeler.schema.pairing import continues, pairs_by_shape, state_pairs
@@ -189,7 +190,13 @@ class _Fitting:
         written = scope.block.written.states[str(scope.block.origin(("states", input))[1])]
         key = f'"{written}"' if written.startswith("*") else written
         line = f'{key}: {{select: {{{axes[1]}: "{start}:"}}}}'
-        return f"to keep the newest {due}, write `{line}` under `outputs`"
+        advice = f"to keep the newest {due}, write `{line}` under `outputs`"
+        cache = scope.signature and scope.signature.cache
+        if not cache or cache.positions in ("input", "none"):
+            return advice
+        if not cache.can_take_positions:
+            return f"this model's cache cannot slide, so do not pin {quoted(cache.length)}"
+        return f"{advice}, and `{WITH_POSITION_IDS}` under {quoted(scope.name)}"
 
 
 class _Change(NamedTuple):

@@ -17,6 +17,7 @@ from remodeler.resolve.subnet import Resolved
 from remodeler.resolve.variants import Variant, variants_of
 from remodeler.validators import (
     assertions,
+    caches,
     claims,
     enumerations,
     extensions,
@@ -88,6 +89,7 @@ RULES: tuple[Rule, ...] = (
     states.state_off_the_boundary,
     states.unfit_state,
     states.changed_state,
+    caches.sliding_cache,
 )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +19,12 @@ from remodeler.model.spelling import counted, listing, quoted
 from remodeler.verification.comparison import compare, tolerance_for
 from remodeler.verification.sampling import SPARE, Sample, Sampler
 from remodeler.verification.subjects import Runtime
+from remodeler.verification.windows import (
+    Decoder,
+    Overflow,
+    require_sound_windows,
+    windows_of,
+)
 
 _CALLS = 4, 12  # for a dear run, and for a cheap one
 
@@ -56,6 +62,7 @@ class Rolling:
             for slot, tensor in enumerate(self._final.inputs)
             if tensor.name in self._final.states
         }
+        self._windows = list(windows_of(self._plan))
         self.notes: list[str] = []
         self.doubts: list[Doubt] = []
 
@@ -63,6 +70,8 @@ class Rolling:
         sampler, name = self._sampler, self._final.name
         relay.pop(name, None)  # that of a route which failed later
         first = next(sampler.allowed())
+        if self._windows:
+            self._slide()
         if not self._givers:  # a later variant may take its outputs as states
             if name != self._plan.raw.name:
                 relay[name] = self._paired(first, self._runtime(first.boundary))
@@ -83,22 +92,37 @@ class Rolling:
             start = f", starting from those of {quoted(origin)}" if origin else ""
             self.notes.append(f"its states were fed back over {counted(calls, 'call')}{start}")
 
+    def _slide(self) -> None:
+        sampler, windows = self._sampler, self._windows
+        decoder = getattr(sampler.source, "plain", sampler.source)  # without `add_outputs`
+        if not isinstance(decoder, Decoder):
+            require_sound_windows(sampler, windows, self._tolerance)
+            return
+        overflow = Overflow(sampler, decoder, windows)
+        if (sizes := overflow.first_sizes()) is None:
+            return
+        if not sampler.can_afford(sizes):
+            message = f"a call with a full window, at {sizes_text(sizes)}, is beyond the budget"
+            self.doubts.append(Doubt(code="state-not-rolled", message=message))
+        elif overflow.run(sizes, self._sizes_for, self._hold, self._tolerance) > 1:
+            self.notes.append("past a full window, it matched the model under a sliding mask")
+
     def _start(self, first: Sample, relay: Relay) -> tuple[_States, str | None]:
         """From the variant before this one; else from the model's own first values."""
         if relay:
             origin, given = next(reversed(relay.items()))
             handed = {slot: given[name] for slot, name in self._givers.items() if name in given}
-            if len(handed) == len(self._givers) and self._sizes_for(handed) is not None:
+            if len(handed) == len(self._givers) and self._sizes_for(_of_source(handed)) is not None:
                 return handed, origin
             self.notes.append(f"the outputs of {quoted(origin)} do not fit its states")
         stored, inputs = first_states(self._plan, self._sampler.source), self._final.inputs
         own = {slot: stored.get(inputs[slot].name, first.boundary[slot]) for slot in self._givers}
         return {slot: Both(array, array) for slot, array in own.items()}, None
 
-    def _sizes_for(self, states: _States) -> Sizes | None:
+    def _sizes_for(self, states: Mapping[int, Array]) -> Sizes | None:
         """Those nearest to the first run's at which the inputs take these states."""
         equal: set[Dim] = set()
-        for slot, (array, _) in states.items():
+        for slot, array in states.items():
             tensor = self._final.inputs[slot]
             if array.dtype.name != tensor.dtype or array.ndim != len(tensor.shape):
                 return None
@@ -111,15 +135,15 @@ class Rolling:
 
     def _call(self, states: _States, calls: int, *, is_fed: bool) -> dict[str, Both] | str:
         """Its outputs, or else why it cannot be made."""
-        sampler, sizes = self._sampler, self._sizes_for(states)
+        sampler, sizes = self._sampler, self._sizes_for(_of_source(states))
         if sizes is None:
             self._refuse_misfit(states)
             return "the contract allows no call with states of the sizes that it gave"
         if not sampler.can_afford(sizes):
             return f"a call at {sizes_text(sizes)} is beyond the budget"
         sample: Sample | str = "there are no inputs"
-        for fresh, _ in trial_inputs(self._plan, sampler.source.examples, sizes, calls + 1):
-            sample = self._run(sizes, _with(fresh, {s: both.source for s, both in states.items()}))
+        for fresh in self._fresh_inputs(sizes, calls):
+            sample = self._run(sizes, _with(fresh, _of_source(states)))
             if not isinstance(sample, str):
                 break
         if isinstance(sample, str):
@@ -142,6 +166,16 @@ class Rolling:
                 self._note_drift(drifted, calls + 1, is_random=sample.seen.noise is not None)
             return {name: Both(both.artifact, both.artifact) for name, both in results.items()}
         return results
+
+    def _fresh_inputs(self, sizes: Sizes, calls: int) -> Iterator[list[Array]]:
+        """Where a cache slides, positions count on from call to call, if the source takes that."""
+        examples = self._sampler.source.examples
+        names = examples.positions if self._windows and calls else ()
+        slots = [slot for slot, (_, own) in enumerate(self._plan.passed) if own.inner.name in names]
+        for fresh, _ in trial_inputs(self._plan, examples, sizes, calls + 1):
+            if slots:
+                yield _with(fresh, {s: np.asarray(fresh[s] + calls * fresh[s].size) for s in slots})
+            yield fresh
 
     def _note_drift(self, names: list[str], calls: int, *, is_random: bool) -> None:
         if not (self.doubts or is_random):
@@ -178,6 +212,10 @@ class Rolling:
                     f"{quoted(tensor.name)}: it is {shape_text(array.shape)}, and the input is "
                     f"{shape_text(tensor.shape)}"
                 )
+
+
+def _of_source(states: _States) -> dict[int, Array]:
+    return {slot: both.source for slot, both in states.items()}
 
 
 def _with(arrays: Sequence[Array], others: Mapping[int, Array]) -> list[Array]:

@@ -57,6 +57,11 @@ class OnnxProvider(SourceProvider["RemodeledGraph"]):
                 f"`source.state` is for a PyTorch module, and {quoted(subnet.name)} is an ONNX "
                 "file, which keeps nothing between calls: pair its tensors with `states`"
             )
+        if edits.position_ids:
+            raise RemodelerError(
+                f"`source.position_ids` is for a Hugging Face decoder, and {quoted(subnet.name)} "
+                "is an ONNX file: export it from its checkpoint with that key"
+            )
         return EditedSource(subnet.name, subnet.path, edits)
 
     def inner_tensors(self, subnet: OnnxSource) -> Iterable[InnerTensor]:

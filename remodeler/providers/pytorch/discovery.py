@@ -92,7 +92,7 @@ def _signature(
     # An example with an empty axis, as of a new cache, shows that the axis may be empty.
     empty = (name_of(dim) for (i, axis), dim in axes.items() if not tensors[i].shape[axis])
     symbols = {name: SymbolRange(min=0) for name in empty if name} | {**source.declared.symbols}
-    declared = {"symbols": symbols, "extensions": source.declared.extensions}
+    declared = vars(source.declared) | {"symbols": symbols}
     return checked_signature(
         {"name": source.name, "inputs": inputs, "outputs": outputs, **declared}
     )

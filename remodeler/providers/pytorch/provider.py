@@ -52,8 +52,12 @@ class TorchProvider(SourceProvider["RemodeledModule"]):
         from remodeler.providers.pytorch.lifting import LiftedSource
         from remodeler.providers.pytorch.submodules import TappedSource, unedited
 
-        plain, others = unedited(subnet), edits.model_copy(update={"state": ()}).or_none()
-        inner = TappedSource(plain, others) if others else plain
+        plain = unedited(subnet).positioned(edits.position_ids)
+        others = edits.model_copy(update={"state": (), "position_ids": False}).or_none()
+        inner = plain
+        if others:
+            inner = TappedSource(plain, others)
+            inner.edits = edits
         return LiftedSource(plain, inner, edits) if edits.state else inner
 
     def inner_tensors(self, subnet: TorchSource) -> Iterable[InnerTensor]:

@@ -17,6 +17,7 @@ from remodeler.contracts.contract import sizes_text
 from remodeler.dims import Sizes
 from remodeler.model.errors import CannotCompare, RemodelerError, cause_of
 from remodeler.model.frozen import EMPTY
+from remodeler.model.signature import DecoderCache
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import Observation, OnMetaDevice, Raised, Reads
@@ -38,6 +39,7 @@ class Declared:
 
     symbols: Mapping[str, SymbolRange] = field(default_factory=dict)
     extensions: Sequence[str] = ()
+    cache: DecoderCache | None = None
 
 
 class Runnable:

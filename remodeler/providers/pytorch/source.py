@@ -101,6 +101,15 @@ class TorchSource(Runnable):
 
         return state_that_is_read(self.module, self.variables, run, calls, agree)
 
+    def positioned(self, is_asked: bool) -> TorchSource:
+        """The subnet with or without the input that `source.position_ids` adds."""
+        if is_asked:
+            raise RemodelerError(
+                f"`source.position_ids` is for a Hugging Face decoder, and {quoted(self.name)} is "
+                "none: a module of your own takes its positions as a parameter of `forward`"
+            )
+        return self
+
     def liftable(self, names: Sequence[str]) -> list[str]:
         """What `source.state` must list to lift these; nothing, if one is no buffer."""
         return list(names) if held_tensors(self.module).keys() >= set(names) else []

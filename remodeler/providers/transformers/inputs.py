@@ -96,11 +96,18 @@ def most_positions(model: Any, config: Any) -> int | None:
         # RoBERTa and its kin count positions from past the padding index.
         if name.endswith("position_embeddings") and getattr(table, "padding_idx", None) is not None:
             return int(table.weight.shape[0] - table.padding_idx - 1)
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":  # past this it switches tables, which no trace follows
-        return int(rope["original_max_position_embeddings"])
+    if rescaled := first_rescaled_position(config):
+        return rescaled
     most = _setting(config, "max_target_positions", "max_position_embeddings", "max_seq_len")
     return most if isinstance(most, int) and most > 0 else None
+
+
+def first_rescaled_position(config: Any) -> int | None:
+    """From here on the model changes its rotary frequencies, which no trace follows."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        return int(rope["original_max_position_embeddings"])
+    return int(config.max_position_embeddings) if rope.get("rope_type") == "dynamic" else None
 
 
 def takes(model: Any, parameter: str) -> bool:

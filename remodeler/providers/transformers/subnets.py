@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from remodeler.model.errors import RemodelerError, cause_of
-from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.pytorch.runnable import Declared
 from remodeler.providers.pytorch.running import restored, silenced
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
+from remodeler.providers.transformers.decoder import decoder_source
 from remodeler.providers.transformers.inputs import (
     Tensors,
     find_layout,
@@ -98,15 +98,14 @@ def _causal(model: Any, missing: Sequence[str], all_inputs: bool) -> _Division:
     own = model(input_ids=ids, attention_mask=mask, use_cache=True, return_dict=True)
     _require_plain_cache(model, own)
     step = CausalStep(model)
-    past = step(ids[:, :_PAST], mask[:, :_PAST], ())["present"]
+    past = step(ids[:, :_PAST], mask[:, :_PAST])["present"]
     example = {"input_ids": ids[:, _PAST:], "attention_mask": mask, "past": past}
     _require_same_logits(model, step(**example), own, missing)
-    axes = {"attention_mask": {0: "BATCH", 1: "PAST + SEQ"}}
     left_out = side_inputs(model, example)
     if left_out and all_inputs:
         raise unknown_input(model, left_out[0])
     most = most_positions(model, model.config)
-    return [_stepping("model", step, example, axes, most, {})], [], left_out
+    return [decoder_source("model", step, example, {}, most, {})], [], left_out
 
 
 def _encoder_and_decoder(model: Any, missing: Sequence[str], all_inputs: bool) -> _Division:
@@ -140,27 +139,11 @@ def _encoder_and_decoder(model: Any, missing: Sequence[str], all_inputs: bool) -
     return (
         [
             PreprocessedSource("encoder", encoding, Declared(layout.ranges), model.name_or_path),
-            _stepping("decoder", step, example, axes, most, ranges),
+            decoder_source("decoder", step, example, axes, most, ranges),
         ],
         [],
         left_out,
     )
-
-
-def _stepping(
-    name: str,
-    step: torch.nn.Module,
-    example: dict[str, Any],
-    axes: Mapping[str, Mapping[int, str]],
-    most: int | None,
-    ranges: Mapping[str, SymbolRange],
-) -> TorchSource:
-    axes = {"input_ids": {0: "BATCH", 1: "SEQ"}, "past": {0: "BATCH", 2: "PAST"}, **axes}
-    declared = Declared({"PAST": SymbolRange(min=0), **ranges})
-    if most:
-        bounds = {"SEQ": SymbolRange(max=most), "PAST": SymbolRange(min=0, max=most - 1)}
-        declared = Declared({**bounds, **ranges}, [f"tract_assert PAST+SEQ<={most}"])
-    return TorchSource(name, Subnet(step, example, axes), declared)
 
 
 def _require_plain_cache(model: Any, result: Any) -> None:

@@ -6,6 +6,8 @@ import pytest
 import torch
 
 import remodeler as rm
+from tests.providers.transformers.test_sliding import sliding_mask, streamed
+from tests.support import ROOT
 from tests.walkthrough import run_commands
 
 pytestmark = pytest.mark.models
@@ -72,7 +74,16 @@ def test_smollm2_answers_from_two_static_graphs(tmp_path, monkeypatch):
     prompt, tokens = script["prompt"], script["tokens"]
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    (own,) = model.generate(torch.tensor([prompt]), do_sample=False, max_length=256)
+    (own,) = model.generate(torch.tensor([prompt]), do_sample=False, max_new_tokens=200)
     assert len(prompt) > 32 and tokens == own[len(prompt) :].tolist()
     written = sum(path.stat().st_size for path in (tmp_path / "out").iterdir())
     assert written < 1.1 * sum(weight.nbytes for weight in model.parameters())
+
+    assert "past a full window" in exported
+    ids = np.array(script["tokenizer"]((ROOT / "README.md").read_text()).input_ids[:328])
+    calls = [("out/model.prefill.onnx", 32)] * 10 + [("out/model.decode.onnx", 1)] * 8
+    logits, firsts = streamed(calls, ids, 255)
+    with torch.no_grad():
+        due = model(torch.tensor(ids)[None], attention_mask=sliding_mask(firsts)).logits[0]
+    lasts = np.cumsum([length for _, length in calls]) - 1
+    np.testing.assert_allclose(logits, due[lasts], atol=2e-3)
