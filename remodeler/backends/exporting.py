@@ -6,7 +6,7 @@ import gc
 import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +54,7 @@ def export(
     samples: bool = False,
     dynamic_batch: bool = False,
     static: bool = False,
+    ignore: Collection[str] = (),
     args: Mapping[str, object] | None = None,
     **options: Any,
 ) -> list[Exported]:
@@ -66,6 +67,7 @@ def export(
     `strict` fails on any warning or doubt, `force` replaces files that no export wrote, and
     `samples` stores inputs and outputs for `remodeler verify` to replay. `dynamic_batch` stands for
     that key of `source`, on every subnet. `static` writes an artifact for each listed size.
+    `ignore` stands for `# remodeler: ignore[…]` on every subnet, where a registry has no text.
     Raises `RegistryError` or `VerificationError`, and then leaves the folder as it was.
     """
     target = target_named(to, FORMATS)
@@ -100,6 +102,8 @@ def export(
                 is_whole = not pending.other_variants([subnet])
                 earlier = delivery.contents()
                 family = Family(subnet, list(own), is_whole, staging, earlier, delivery.check_room)
+                accepted = {*([ignore] if isinstance(ignore, str) else ignore)}
+                job = replace(job, accepted=accepted | pending.accepted_for(subnet))
                 results += job.export_family(source, own, family, suffix)
 
             def judge(late_warnings: Sequence[str]) -> None:
@@ -130,6 +134,7 @@ class _Job:
     tolerance: float | None
     samples: bool
     budget: Budget
+    accepted: Collection[str] = ()
 
     def export_family(
         self, source: Source, plans: Mapping[str, SubnetPlan], family: Family, suffix: str
@@ -155,7 +160,7 @@ class _Job:
 
         plan = refined(source, plan)
         if self.verify:
-            study = examine(plan, source, self.budget, self.tolerance)
+            study = examine(plan, source, self.budget, self.tolerance, accepted=self.accepted)
         else:
             study = narrow(plan, source, self.budget)
         plan = study.plan

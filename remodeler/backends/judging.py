@@ -58,7 +58,8 @@ def judge(
                 plans = sizes if stated in sizes else plans
         plan = plans[_subnet_for(path, stated, plans)]
         source = opened.subnets[name]
-        study = examine(refined(source, plan), source, budget, tolerance, is_foreign=True)
+        plan, accepted = refined(source, plan), pending.accepted_for(name)
+        study = examine(plan, source, budget, tolerance, accepted=accepted, is_foreign=True)
         _log.info("verifying %s against %s", path, quoted(name))
         try:
             artifact = open_artifact(path, study.plan.final, trust=loading.trust)

@@ -19,7 +19,7 @@ def idle_comments(
     warned = {(f.diagnostic.code, line_of(f.at.start)) for f in faults if not f.diagnostic.is_error}
     idle = [each for each in document.acceptances if (each.code, each.line) not in warned]
     codes = catalogue() if idle else {}
-    known = Vocabulary((code for code in codes if codes[code].severity == "warning"), "warnings")
+    known = Vocabulary((code for code in codes if codes[code].severity != "error"), "warnings")
     for code, line, at in idle:
         if not code:
             help = "write `# remodeler: ignore[CODE]`"
@@ -32,6 +32,6 @@ def idle_comments(
         elif code not in known:
             message = f"{quoted(code)} is an error, and only a warning can be accepted"
             yield Fault(warning("unused-ignore", (), message, "remove the comment"), at)
-        elif was_tried(codes[code]):
+        elif codes[code].severity == "warning" and was_tried(codes[code]):
             message = f"line {line} has no warning {quoted(code)}"
             yield Fault(warning("unused-ignore", (), message, "remove the comment"), at)

@@ -62,6 +62,21 @@ class PendingPlan:
             blocks[name] = rules.model_copy(update={"source": source})
         return document.registry.model_copy(update={"subnets": blocks})
 
+    def accepted_for(self, subnet: str) -> set[str]:
+        """The codes of the `# remodeler: ignore[…]` comments in its block, or in no block."""
+        document = self.document
+        starts = {
+            name: document.source.line_of(block.head.start)
+            for name in document.registry.subnets
+            if (block := document.root.child(name)) is not None
+        }
+
+        def owner(line: int) -> str:
+            above = [name for name, start in starts.items() if start <= line]
+            return max(above, key=starts.__getitem__, default=subnet)
+
+        return {each.code for each in document.acceptances if owner(each.line) == subnet}
+
     def other_variants(self, subnets: Collection[str]) -> list[str]:
         """Those of these subnets that `only` leaves out. Raises for one that is not there."""
         blocks, others = self.document.registry.subnets, list[str]()

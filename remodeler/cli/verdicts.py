@@ -29,4 +29,5 @@ def show_remarks(notes: Iterable[str], doubts: Iterable[Doubt]) -> None:
         click.echo(f"  note: {printable(note)}")
     for doubt in doubts:
         label = click.style(f"doubt[{printable(doubt.code)}]", fg="yellow", bold=True)
-        click.echo(f"  {label}: {printable(str(doubt))}")
+        accepted = " (accepted)" if doubt.accepted else ""
+        click.echo(f"  {label}{accepted}: {printable(str(doubt))}")

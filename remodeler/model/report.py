@@ -12,16 +12,25 @@ from remodeler.model.signature import SubnetSignature
 
 
 class Doubt(Frozen):
-    """An assumption of the export that was neither shown to hold nor refuted."""
+    """An assumption of the export that was not shown to hold."""
 
     code: str = Field(description="Its kind, a stable name.", examples=["value-branch"])
     message: str = Field(description="What is not known, and what would settle it.")
     where: str | None = Field(
         default=None, description="The place in the model's code.", examples=["model.py:41"]
     )
+    accepted: bool = Field(
+        default=False,
+        description="True where there is evidence against the export, and the registry's "
+        "`# remodeler: ignore[CODE]` accepts it.",
+    )
 
     def __str__(self) -> str:
         return f"{self.where}: {self.message}" if self.where else self.message
+
+
+class Objection(Doubt):
+    """A doubt with evidence behind it. It fails the export, unless the registry accepts it."""
 
 
 class Verification(Frozen):

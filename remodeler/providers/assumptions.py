@@ -87,15 +87,22 @@ class Path(NamedTuple):
 
 
 class Untraceable(Exception):
-    """The source cannot be followed with symbolic sizes."""
+    """The source cannot be followed with symbolic sizes.
 
-    def __init__(self, cause: str, where: str | None = None, *, needs_values: bool = False) -> None:
+    `is_branch` says that its own Python tests a size that the data decides.
+    """
+
+    def __init__(self, cause: str, where: str | None = None, *, is_branch: bool = False) -> None:
         super().__init__(cause)
-        self.where, self.needs_values = where, needs_values
+        self.where, self.is_branch = where, is_branch
 
 
 class CannotRun(CannotCompare):
-    """No runtime here can load the source."""
+    """No runtime here can load the source. One that `is_invalid` loads in none anywhere."""
+
+    def __init__(self, message: str, *, is_invalid: bool = False) -> None:
+        super().__init__(message)
+        self.is_invalid = is_invalid
 
 
 class OnMetaDevice(CannotCompare):
@@ -112,26 +119,35 @@ class Site(NamedTuple):
 # A bool, a number, or anything else for a list or an array.
 Reads: TypeAlias = Mapping[Site, Any]
 
+# What a tensor's values depend on: a bit for the sizes, and one for each input. Noise has all.
+Origin: TypeAlias = int
+FROM_SIZES, FROM_ALL = 1, -1
+
+
+def origin_of_input(position: int) -> Origin:
+    return 2 << position
+
 
 class Observation(NamedTuple):
     """One run of a source.
 
     Attributes:
         reads: The values that its Python code took from tensors.
-        varying: Those of them that depend on the inputs' values, or on noise.
+        origins: What each of them depends on. One that repeats an earlier read is left out.
         ops: The names of its ops, in order.
         numbers: The numbers that its ops were given.
         changed: Its buffers and attributes that the run changed.
         noise: Where it drew random numbers, if it did.
         saturates: Whether it has an op such as a sigmoid, which runtimes only approximate.
-        compared: For each number that was read, those in reach of the code that read it.
+        compared: For each number or list that was read, the numbers in reach of that code.
         draws_in_python: Whether it drew from `random` or NumPy, which an export freezes.
         asks_for_tracer: Whether its code asks if it is being exported, and may then do otherwise.
+        output_origins: What each output depends on.
     """
 
     outputs: list[Array]
     reads: Reads = EMPTY
-    varying: Collection[Site] = ()
+    origins: Mapping[Site, Origin] = EMPTY
     ops: Sequence[str] = ()
     numbers: Sequence[float] = ()
     changed: Sequence[str] = ()
@@ -140,7 +156,12 @@ class Observation(NamedTuple):
     compared: Mapping[Site, Sequence[float]] = EMPTY
     draws_in_python: bool = False
     asks_for_tracer: bool = False
+    output_origins: Sequence[Origin] = ()
 
 
 class Raised(Exception):
-    """A run that was forced another way ended in the model's own `raise`, and asked no more."""
+    """A run that was forced another way ended in the model's own `raise`."""
+
+    def __init__(self, seen: Observation) -> None:
+        super().__init__()
+        self.seen = seen  # up to there, and so with no outputs

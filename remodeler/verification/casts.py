@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations
+from itertools import combinations, islice
 from math import inf
 from typing import NamedTuple
 
@@ -24,14 +25,19 @@ from remodeler.dims.conditions import Comparison, negated
 from remodeler.dims.search import Undecided
 from remodeler.model.dtypes import FLOATS, INTEGER_RANGES
 from remodeler.model.errors import VerificationError
-from remodeler.model.report import Doubt
+from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import quoted
+from remodeler.verification.comparison import is_float
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.regions import Need
-from remodeler.verification.sampling import SPARE, Sampler
+from remodeler.verification.sampling import NEEDED, SPARE, Sample, Sampler
+from remodeler.verification.variations import variations
 
 _PLENTY = 2**24  # an integer that is no formula of sizes is taken to stay below this
 _OFFSETS = (0, 1, 2, 3, 5, 8, 13, 34, 89, 233, 610)
+_MILD = 4  # of the variations, which go up to 1,000 times the example; any type fails further on
+_LARGE_IDS = (300, 3000, 70_000)
+_ADVICE = "give it a wider `dtype`"
 
 
 class _Cast(NamedTuple):
@@ -39,6 +45,7 @@ class _Cast(NamedTuple):
     dtype: str
     greatest: Dim | None
     is_whole: bool = True  # a float may be rounded, but must not overflow
+    slot: int | None = None  # of an output
 
     @property
     def limit(self) -> int:
@@ -48,18 +55,56 @@ class _Cast(NamedTuple):
 
 def hold_casts(sampler: Sampler, narrowing: Narrowing) -> list[Doubt]:
     """Refuses a cast that loses values, or bounds the symbol that would lead it to."""
-    doubts = []
+    doubts: list[Doubt] = []
     for cast in (*_of_inputs(sampler), *_of_outputs(sampler)):
-        limit = cast.limit
         if cast.greatest is not None:
-            _hold(cast, Comparison(limit - cast.greatest), sampler, narrowing)
-        elif limit < _PLENTY and cast.is_whole:
-            message = (
-                f"{cast.what} is cast to {cast.dtype}, which is exact up to {limit}, and nothing "
-                "shows that its values stay below that; give it a wider `dtype`"
-            )
-            doubts.append(Doubt(code="narrow-type", message=message))
+            _hold(cast, Comparison(cast.limit - cast.greatest), sampler, narrowing)
+        elif cast.is_whole and cast.slot is not None:
+            doubts += _without_bound(cast, cast.slot, sampler)
     return doubts
+
+
+def _without_bound(cast: _Cast, slot: int, sampler: Sampler) -> Iterator[Doubt]:
+    """Looks for inputs that take an output past its type, or that show no end to its growth."""
+    told = f"{cast.what} is cast to {cast.dtype}, which is exact up to {cast.limit}"
+    least = INTEGER_RANGES[cast.dtype][0] if cast.dtype in INTEGER_RANGES else -cast.limit
+    is_wide, far = cast.limit >= _PLENTY, None
+    if not is_wide:
+        far = sampler.towards({name: 16 * sampler.base[name] for name in sampler.dynamic}, SPARE)
+    starts = [sampler.sample_at(sizes) for sizes in (sampler.base, far) if sizes is not None]
+    peaks = []
+    for start in (each for each in starts if isinstance(each, Sample)):
+        peaks.append(0)
+        for sample in islice(_with_other_values(start, sampler), _MILD if is_wide else None):
+            due = expected_outputs(sampler.plan, sampler.outputs_of(sample), sample.sizes)[slot]
+            low, high = int(due.min(initial=0)), int(due.max(initial=0))
+            peaks[-1] = max(peaks[-1], high)
+            if low < least or high > cast.limit:
+                given = f" with {sample.label}" if sample.label else ""
+                message = f"{told}, but it is {low if low < least else high}{given}; {_ADVICE}"
+                yield Objection(code="narrow-type", message=message)
+                return
+    if is_wide:
+        return
+    is_endless = any(sampler.contract.ranges[n].greatest > far[n] for n in far) if far else False
+    if is_endless and peaks[-1] > 4 * peaks[0] > 0:
+        yield Objection(code="narrow-type", message=f"{told}, but it grows with sizes; {_ADVICE}")
+    else:
+        message = f"{told}, and no input was found that passes that, nor any bound; {_ADVICE}"
+        yield Doubt(code="narrow-type", message=message)
+
+
+def _with_other_values(start: Sample, sampler: Sampler) -> Iterator[Sample]:
+    yield start
+    deadline = time.process_time() + sampler.budget.seconds * NEEDED
+    names = [tensor.name for tensor in sampler.plan.final.inputs]
+    numbers = [*_LARGE_IDS, *start.seen.numbers]
+    for label, boundary in variations(names, start.boundary, sampler.free_slots, numbers):
+        if time.process_time() > deadline:
+            return
+        is_finite = all(np.isfinite(array).all() for array in boundary if is_float(array))
+        if is_finite and (sample := sampler.varied(start, boundary, label)):
+            yield sample
 
 
 def _exact_up_to(dtype: str) -> int:
@@ -85,7 +130,7 @@ def _hold(cast: _Cast, fits: Comparison, sampler: Sampler, narrowing: Narrowing)
     told = f"{cast.what} is {cast.dtype}, which {verb} up to {limit}"
     open_ended = [name for name in names if sampler.contract.ranges[name].greatest == inf]
     if len(names) == 1 and open_ended and evaluate(fits.dim, sampler.base) >= 0:
-        narrowing.add([Need(fits, sizes, told)], reason=told)
+        narrowing.impose(Need(fits, sizes, told))
     elif limit < _PLENTY or not open_ended:
         at = f" at {sizes_text({name: sizes[name] for name in names})}" if names else ""
         bound = f"`symbols: {{{names[0]}: {{max: {sizes[names[0]] - 1}}}}}`" if names else ""
@@ -121,7 +166,7 @@ def _of_outputs(sampler: Sampler) -> Iterator[_Cast]:
         else:
             runs = runs or list(_full_runs(sampler))
             seen = [(sizes, greatest[slot]) for sizes, greatest in runs]
-            yield _Cast(what, outer.dtype, _formula(seen, sampler), is_whole)
+            yield _Cast(what, outer.dtype, _formula(seen, sampler), is_whole, slot)
 
 
 def _is_measure(sampler: Sampler, position: int, inner: str, outer: str) -> bool:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 
 from remodeler.appliers.arrays import raw_sizes
 from remodeler.contracts.contract import sizes_text
 from remodeler.contracts.extents import combination_count, combinations
-from remodeler.dims import Sizes, symbol
+from remodeler.dims import Sizes, evaluate, symbol, symbols_of
 from remodeler.dims.conditions import (
     Comparison,
     Condition,
@@ -20,23 +19,24 @@ from remodeler.dims.conditions import (
     symbols_in_condition,
 )
 from remodeler.dims.search import Undecided
-from remodeler.model.report import Doubt
+from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import Guard, Untraceable
+from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.regions import Need, Region, region_of
 from remodeler.verification.sampling import NEEDED, SPARE, Sample, Sampler
 
 _MOST_PATHS = 32
 _MOST_LISTED = 256  # a contract with no more choices of sizes can be run at them all
 _MOST_CORNERS = 8
-_TRACING_SHARE = 1 / 2
+_TRACING_SHARE, _SETTLING_SHARE = 1 / 2, 1 / 4
 
 
 class Cover:
     def __init__(self, sampler: Sampler, *, may_run: bool = True) -> None:
         self._sampler, self._may_run = sampler, may_run
         self.regions = [region_of(path, sampler, may_run=may_run) for path in sampler.paths]
-        self._compared: set[str] = set()  # the graphs that are the artifact's, or were run
+        self._compared: set[object] = set()  # the work of the artifact, and of paths that were run
         self.obstacle: Untraceable | None = None
         try:
             self._extend()
@@ -106,50 +106,66 @@ class Cover:
                 sizes = self._sampler.nearest(region.condition) or sizes
                 yield Need(negated(next(decisive, region.condition)), sizes, cause)
 
-    def settle(self) -> list[Doubt]:
-        """Makes the runs that each region calls for, within the contract as it now is."""
-        sampler = self._sampler
-        home = next((r for r in self.regions if holds(r.condition, sampler.base)), None)
-        doubts = []
-        self._compared = {home.path.graph} if home else set()
-        for region in self.regions if home else ():
-            assert home is not None
-            if region is not home and (doubt := self._visit(region, home)):
-                doubts.append(doubt)
+    def settle(self, narrowing: Narrowing) -> list[Doubt]:
+        """Makes the runs that each region calls for, or narrows the contract to do without them."""
+        sampler, doubts = self._sampler, []
+        if home := next((r for r in self.regions if holds(r.condition, sampler.base)), None):
+            self._compared = {_work_of(home)}
+            others = (region for region in self.regions if region is not home)
+            doubts += [self._visit(region, home, narrowing) for region in others]
         self._visit_corners()
-        doubts += filter(None, map(self._hold_shapes, self.regions))
-        if (doubt := self._what_is_left()) is not None:
-            doubts.append(doubt)
-        return list({doubt.where: doubt for doubt in reversed(doubts)}.values())
+        doubts += [self._hold_shapes(region, narrowing) for region in self.regions]
+        doubts.append(self._what_is_left())
+        return list({(d.code, d.where): d for d in reversed(doubts) if d}.values())
 
-    def _visit(self, region: Region, home: Region) -> Doubt | None:
+    def _visit(self, region: Region, home: Region, narrowing: Narrowing) -> Doubt | None:
         sampler = self._sampler
         if not self._exists(all_of([region.served, sampler.servable])):
             return None
         near = sampler.nearest(region.served)
-        if region.path.graph in self._compared:
+        if _work_of(region) in self._compared:
             if near is not None and sampler.can_afford(near, SPARE):
                 sampler.attempt(near)
             return None
         guard = self._parting(region, home)
-        advice = self._advice(guard)
-        if near is None or not self._can_run(near):
-            at = f"at {sizes_text(near)}, which is too large to run" if near else "at some sizes"
-            message = f"the model takes another path {at}; {advice}, or raise `--budget`"
-            return Doubt(code="size-branch", message=message, where=guard.where)
-        self._compared.add(region.path.graph)
+        advice, place = self._advice(guard), guard.where or "the model"
+        if near is None:
+            message = f"the model may take another path at some sizes; {advice}"
+            return Objection(code="size-branch", message=message, where=guard.where)
+        if (sizes := self._runnable_near(near, region.served)) is None:
+            told = f"takes another path at {sizes_text(near)}, which is too large to run"
+            if self._rule_out(guard.condition, near, f"{place} {told}", narrowing):
+                return None
+            message = f"the model {told}; {advice}, or raise `--budget`"
+            return Objection(code="size-branch", message=message, where=guard.where)
+        self._compared.add(_work_of(region))
         # Just past a threshold, two paths can still agree, as a crop of one sample does.
-        moved = [name for name in symbols_in_condition(guard.condition) if near[name] > 1]
-        far = sampler.towards(near | {n: 2 * near[n] + 1 for n in moved}, within=region.served)
-        for sizes in filter(None, [near, far]):
-            if isinstance(sample := sampler.sample_at(sizes), Sample):
-                place = guard.where or "the model"
+        moved = [name for name in symbols_in_condition(guard.condition) if sizes[name] > 1]
+        far = sampler.towards(sizes | {n: 2 * sizes[n] + 1 for n in moved}, within=region.served)
+        for each in filter(None, [sizes, far]):
+            if isinstance(sample := sampler.sample_at(each), Sample):
                 sample.advice = sample.advice or f"{place} takes another path there: {advice}"
         return None
 
+    def _runnable_near(self, near: Sizes, within: Condition) -> Sizes | None:
+        """A run that spares the contract a limit is worth more of the budget."""
+        if self._can_run(near):
+            return near
+        sampler = self._sampler
+        unmoved = (name for name in sampler.dynamic if near[name] == sampler.base[name])
+        lean = sampler.served_near(near | {n: sampler.ranges[n].least for n in unmoved}, within)
+        return lean if lean is not None and sampler.can_afford(lean, _SETTLING_SHARE) else None
+
+    def _rule_out(self, where: Condition, sizes: Sizes, reason: str, narrowing: Narrowing) -> bool:
+        """Narrows the contract until it is clear of those sizes, if it can."""
+        clear = self._range_clear_of(where) or negated(where)
+        if isinstance(clear, Comparison) and clear.relation == ">=":
+            narrowing.impose(Need(clear, sizes, reason))
+        return not self._exists(where)
+
     def _parting(self, region: Region, home: Region) -> Guard:
         """The guard that sets the region apart from all that do what the exported path does."""
-        alike = any_of(r.condition for r in self.regions if r.path.graph == home.path.graph)
+        alike = any_of(r.condition for r in self.regions if _work_of(r) == _work_of(home))
         placed = sorted(region.branches, key=lambda guard: guard.where is None)
         apart = (g for g in placed if not self._exists(all_of([g.condition, alike])))
         left = next(
@@ -160,21 +176,25 @@ class Cover:
         found = next(apart, left._replace(condition=negated(left.condition)))
         return found._replace(where=found.where or left.where)
 
+    def _range_clear_of(self, condition: Condition) -> Comparison | None:
+        """A `max` or a `min` of one symbol, within which the condition never holds."""
+        sampler = self._sampler
+        edge = sampler.nearest(condition) or {}
+        for name in sorted(symbols_in_condition(condition) & edge.keys()):
+            sign = 1 if edge[name] > sampler.base[name] else -1
+            behind = Comparison(sign * (edge[name] - symbol(name)) - 1)
+            if holds(behind, sampler.base) and not self._exists(all_of([condition, behind])):
+                return behind
+        return None
+
     def _advice(self, guard: Guard) -> str:
         """The edit of the registry that keeps the sizes away from the guard's."""
-        sampler, names = self._sampler, sorted(symbols_in_condition(guard.condition))
-        with suppress(Undecided):
-            if len(names) == 1 and (edge := sampler.nearest(guard.condition)) is not None:
-                name, base = names[0], sampler.base[names[0]]
-                key, size = (
-                    ("max", edge[name] - 1) if edge[name] > base else ("min", edge[name] + 1)
-                )
-                behind = Comparison((symbol(name) - size) * (-1 if key == "max" else 1))
-                if not self._exists(all_of([guard.condition, behind])):
-                    return (
-                        f"`symbols: {{{name}: {{{key}: {size}}}}}` keeps the contract clear of it"
-                    )
-        return f"pin {listing(names)} with `eval_symbols`"
+        if clear := self._range_clear_of(guard.condition):
+            (name,) = symbols_of(clear.dim)
+            end = evaluate(clear.dim, {name: 0})
+            bound = f"max: {end}" if end > 0 else f"min: {-end}"
+            return f"`symbols: {{{name}: {{{bound}}}}}` keeps the contract clear of it"
+        return f"pin {listing(sorted(symbols_in_condition(guard.condition)))} with `eval_symbols`"
 
     def _visit_corners(self) -> None:
         sampler, visits = self._sampler, 0
@@ -189,15 +209,15 @@ class Cover:
                     visits += 1
                     sampler.attempt(sizes)
 
-    def _hold_shapes(self, region: Region) -> Doubt | None:
+    def _hold_shapes(self, region: Region, narrowing: Narrowing) -> Doubt | None:
         """The contract's formulas come from a few runs, and must be the trace's at every size."""
         sampler, plan = self._sampler, self._sampler.plan
         for i, own in plan.kept if region.path.shapes else ():
             for due, traced in zip(plan.raw.outputs[i].shape, region.path.shapes[i], strict=False):
                 if due is None or traced is None or due == traced:
                     continue
-                differs = sampler.in_final(Comparison(due - traced, "!="))
-                sizes = sampler.served_near({}, all_of([differs, region.served]))
+                differs = all_of([sampler.in_final(Comparison(due - traced, "!=")), region.served])
+                sizes = sampler.served_near({}, differs)
                 if sizes is not None and sampler.can_afford(sizes):
                     sampler.attempt(sizes)
                 elif sizes is not None:
@@ -205,16 +225,14 @@ class Cover:
                         f"at {sizes_text(sizes)}, which is too large to run, a trace gives "
                         f"{quoted(own.inner.name)} another shape than the contract does"
                     )
-                    return Doubt(code="shape", message=message)
+                    if not self._rule_out(differs, sizes, message, narrowing):
+                        return Objection(code="shape", message=message)
         return None
 
     def _what_is_left(self) -> Doubt | None:
         sampler, obstacle = self._sampler, self.obstacle
         left = all_of([self._uncovered, sampler.servable])
-        if obstacle and obstacle.needs_values:
-            message = f"{obstacle}, so the ways that it may take were not followed"
-            return Doubt(code="value-branch", message=message, where=obstacle.where)
-        if not self._exists(left) or self._ran_all(left):
+        if (obstacle and obstacle.is_branch) or not self._exists(left) or self._ran_all(left):
             return None
         sizes = sampler.served_near({}, left)
         names = listing(sorted(symbols_in_condition(left)) or sampler.dynamic)
@@ -248,3 +266,8 @@ class Cover:
                 return False
             sampler.attempt(sizes)
         return True
+
+
+def _work_of(region: Region) -> tuple[str, frozenset[str]]:
+    """A path that reads more values may do other work, though its trace has the same ops."""
+    return region.path.graph, frozenset(region.path.read_at)

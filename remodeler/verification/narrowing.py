@@ -66,6 +66,14 @@ class Narrowing:
                 if self._use(name, sizes):
                     self._reasons[reason or told] = None
 
+    def impose(self, need: Need) -> None:
+        """For sizes that the source takes, and that an artifact cannot be trusted with."""
+        self.add([need], reason=need.cause)
+        if self._is_open(need) and isinstance(need.condition, Comparison):
+            extensions = (*self._sampler.plan.final.extensions, _assertion(need.condition))
+            self._update(extensions=extensions)
+            self._reasons[need.cause] = None
+
     def mention(self, needs: Iterable[Need]) -> None:
         """For refusals that may be those of a made-up setting, and not of the sizes."""
         self._unsure += needs
@@ -87,11 +95,12 @@ class Narrowing:
         symbols = dict(plan.final.symbols)
         if not (rows and name in rows[0]):
             symbols[name] = sizes.model_copy(update={"default": default})
-        final = plan.final.model_copy(
-            update={"symbols": FrozenDict(symbols), "enumerated_sizes": rows}
-        )
-        self._sampler.use(plan.model_copy(update={"final": final}))
+        self._update(symbols=FrozenDict(symbols), enumerated_sizes=rows)
         return True
+
+    def _update(self, **changes: object) -> None:
+        plan = self._sampler.plan
+        self._sampler.use(plan.model_copy(update={"final": plan.final.model_copy(update=changes)}))
 
     def warn(self) -> None:
         for warning in self._warnings():
@@ -110,6 +119,8 @@ class Narrowing:
                 lines.append(
                     f"  enumerated_sizes: [{', '.join(map(_flow, final.enumerated_sizes))}]"
                 )
+            if final.extensions != before.extensions:
+                lines.append(f"  extensions: {json.dumps(final.extensions)}")
             told = f"the contract is narrowed, since {', and '.join(self._reasons)}"
             subnet = self._sampler.plan.raw.name
             lines = under_variant(final.name, [key_line(subnet, ""), *lines], is_first=True)
@@ -175,9 +186,12 @@ def _remedy(needs: Sequence[Need]) -> str:
     if pair := _equal_pair(first):
         return f"`renamed_symbols: {{{pair[0]}: [{pair[1]}]}}` makes them one symbol"
     if isinstance(first, Comparison) and first.relation != "!=":
-        statement = f"{first.dim} {first.relation} 0".replace("//", "/")
-        return f'`extensions: ["tract_assert {statement}"]` states what it needs'
+        return f'`extensions: ["{_assertion(first)}"]` states what it needs'
     return "`remodeler probe` finds the sizes that it takes"
+
+
+def _assertion(condition: Comparison) -> str:
+    return f"tract_assert {condition.dim} {condition.relation} 0".replace("//", "/")
 
 
 def _equal_pair(condition: Condition) -> list[str]:

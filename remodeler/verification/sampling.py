@@ -13,7 +13,7 @@ from math import inf
 
 import numpy as np
 
-from remodeler.appliers.arrays import final_sizes, raw_sizes, trial_inputs
+from remodeler.appliers.arrays import at_model, final_sizes, raw_sizes, trial_inputs
 from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.trials import SHORT_SIZES, Trials, default_sizes
@@ -25,7 +25,7 @@ from remodeler.model.errors import CannotCompare, RemodelerError, VerificationEr
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
-from remodeler.providers.assumptions import Observation, Path, refuses
+from remodeler.providers.assumptions import Observation, Origin, Path, origin_of_input, refuses
 from remodeler.verification.comparison import is_float
 from remodeler.verification.costs import Cost, Timing, cost_by_timings, cost_of_work
 from remodeler.verification.subjects import Source
@@ -67,6 +67,7 @@ class Sampler:
 
     def use(self, plan: SubnetPlan) -> None:
         self.plan, self.contract = plan, Contract(plan.final)
+        self.passed: Origin = sum(origin_of_input(i) for i, _ in plan.passed)
         limit = SymbolRange.model_construct(min=0, max=LARGEST_SIZE)
         self.ranges = {name: own.intersect(limit) for name, own in self.contract.ranges.items()}
         self.dynamic = [name for name, own in self.ranges.items() if own.least < own.greatest]
@@ -196,6 +197,23 @@ class Sampler:
                 f"and its signature {len(self.plan.outputs)}"
             )
         return Sample(sizes, boundary, inputs, seen)
+
+    def varied(self, start: Sample, boundary: list[Array], label: str) -> Sample | None:
+        """A run on other values at a sample's sizes, if the source takes them. It is not kept."""
+        sample = self.run(start.sizes, boundary, at_model(self.plan, boundary, start.sizes))
+        if isinstance(sample, str):
+            return None
+        sample.label = label
+        return sample
+
+    @property
+    def free_slots(self) -> list[int]:
+        """The inputs that may be varied. Values that the user supplied are the only valid ones."""
+        examples = self.source.examples
+        if examples.maker:
+            return []
+        names = [own.inner.name for _, own in self.plan.passed]
+        return [slot for slot, name in enumerate(names) if name not in examples.verbatim]
 
     def keep(self, sample: Sample) -> Sample:
         size = sum(array.nbytes for array in sample.seen.outputs)

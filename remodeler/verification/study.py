@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from remodeler.appliers.arrays import expected_outputs, final_sizes, made_up_settings, trial_inputs
@@ -21,6 +21,7 @@ from remodeler.verification.comparison import COLUMN_VALUES
 from remodeler.verification.cover import Cover
 from remodeler.verification.goals import Goals
 from remodeler.verification.narrowing import Narrowing
+from remodeler.verification.noise import python_draws
 from remodeler.verification.sampling import SPARE, Sampler
 from remodeler.verification.state import refuse_state
 from remodeler.verification.subjects import Source
@@ -37,6 +38,7 @@ class Study:
     tolerance: float | None = None
     doubts: list[Doubt] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    accepted: Collection[str] = ()  # the codes of the objections that do not fail it
 
     @property
     def plan(self) -> SubnetPlan:
@@ -55,6 +57,7 @@ def examine(
     budget: Budget,
     tolerance: float | None = None,
     *,
+    accepted: Collection[str] = (),
     is_foreign: bool = False,
 ) -> Study:
     """Raises `VerificationError` for what no export of this source could get right.
@@ -64,17 +67,18 @@ def examine(
     _log.info("examining what an export of %s assumes", quoted(plan.final.name))
     sampler = Sampler(plan, source, budget)
     try:
-        cover, values, study = _settle_contract(sampler, is_foreign)
+        values, study = _settle_contract(sampler, is_foreign)
     except CannotRun as error:
+        if error.is_invalid:
+            raise VerificationError(f"{error}; the file is invalid, so no runtime would") from None
         study = narrow(plan, source, budget)
         message = f"{error}, so nothing was compared"
         study.doubts.append(Doubt(code="source-not-run", message=message))
         return study
-    study.tolerance = tolerance
-    study.doubts += cover.settle()
+    study.tolerance, study.accepted = tolerance, accepted
     _add_variety(sampler)
     refuse_state(sampler)
-    study.doubts += values.settle()
+    study.doubts += [*values.settle(), *python_draws(sampler)]
     if is_foreign:
         values.meet_clips()
     study.notes += made_up_settings(plan, source.examples)
@@ -103,7 +107,7 @@ def narrow(plan: SubnetPlan, source: Source, budget: Budget) -> Study:
     return Study(sampler)
 
 
-def _settle_contract(sampler: Sampler, is_foreign: bool = False) -> tuple[Cover, Values, Study]:
+def _settle_contract(sampler: Sampler, is_foreign: bool = False) -> tuple[Values, Study]:
     sampler.start()
     cover, narrowing = Cover(sampler), Narrowing(sampler)
     narrowing.add(cover.needs())
@@ -115,8 +119,9 @@ def _settle_contract(sampler: Sampler, is_foreign: bool = False) -> tuple[Cover,
     is_guess = made_up_settings(sampler.plan, sampler.source.examples)
     (narrowing.mention if is_guess else narrowing.add)(goals.needs)
     _require_two_sizes(sampler, goals)
+    doubts += cover.settle(narrowing)
     narrowing.warn()
-    return cover, values, Study(sampler, doubts=doubts, notes=goals.notes)
+    return values, Study(sampler, doubts=doubts, notes=goals.notes)
 
 
 def _start_within(sampler: Sampler) -> None:

@@ -33,6 +33,9 @@ class Source(Protocol):
 
     def run(self, arrays: Sequence[Array]) -> list[Array]: ...
 
+    def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:
+        """With Python's and NumPy's own random numbers at their least, and at their greatest."""
+
     def observe(
         self, arrays: Sequence[Array], forced: Reads = ..., rounding: int = 0
     ) -> Observation:
@@ -66,6 +69,7 @@ class Artifact:
         notes: What the user should know about it.
         signature: Its contract, where the format forces one that is not the plan's.
         verify_more: Checks of this format's own, after the comparison. Returns notes.
+        format_fault: What is invalid in it, as far as that shows with no runtime.
         precision: The float type that `load`'s runtime computes in, where the format limits it.
         stand_in: What `load` gives, where the real runtime cannot be had.
         runtime: The name and version of the real runtime, where that is what `load` gives.
@@ -77,6 +81,7 @@ class Artifact:
     notes: Sequence[str] = ()
     signature: SubnetSignature | None = None
     verify_more: Callable[[], Sequence[str]] = tuple
+    format_fault: Callable[[], str | None] = lambda: None
     precision: str | None = None
     stand_in: str | None = None
     runtime: str | None = None

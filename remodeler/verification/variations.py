@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import permutations
 
 import numpy as np
 
@@ -19,20 +20,23 @@ def variations(
     names: Sequence[str], arrays: Sequence[Array], free: Collection[int], numbers: Sequence[float]
 ) -> Iterator[tuple[str, list[Array]]]:
     """Each with one input changed, and words for that. `numbers` are those in the model's ops."""
-    special = [n for n in dict.fromkeys(numbers) if np.isfinite(n) and n not in (0, 1, -1)]
-    special = [*special[:_MOST_NUMBERS], *sorted(special[_MOST_NUMBERS:], key=abs)[-_MOST_NUMBERS:]]
-    own = {slot: _of_one(arrays[slot], special) for slot in free if arrays[slot].size}
+    own = {slot: changed_values(arrays[slot], numbers) for slot in free}
     while own:  # in turn, so that the plainest changes of all inputs come first
         for slot, changes in list(own.items()):
             if (change := next(changes, None)) is None:
                 del own[slot]
                 continue
-            with np.errstate(all="ignore"):
-                changed = np.asarray(change[1]).astype(arrays[slot].dtype)
-            yield (
-                f"{quoted(names[slot])} {change[0]}",
-                [*arrays[:slot], changed, *arrays[slot + 1 :]],
-            )
+            label, changed = change
+            yield f"{quoted(names[slot])} {label}", [*arrays[:slot], changed, *arrays[slot + 1 :]]
+
+
+def changed_values(array: Array, numbers: Sequence[float]) -> Iterator[tuple[str, Array]]:
+    special = [n for n in dict.fromkeys(numbers) if np.isfinite(n) and n not in (0, 1, -1)]
+    special = [*special[:_MOST_NUMBERS], *sorted(special[_MOST_NUMBERS:], key=abs)[-_MOST_NUMBERS:]]
+    for label, changed in _of_one(array, special) if array.size else ():
+        with np.errstate(all="ignore"):
+            typed = np.asarray(changed).astype(array.dtype)
+        yield label, typed
 
 
 def _of_one(array: Array, special: Sequence[float]) -> Iterator[tuple[str, Array]]:
@@ -67,3 +71,9 @@ def _of_one(array: Array, special: Sequence[float]) -> Iterator[tuple[str, Array
             if array.size > 1:
                 is_chosen = (order % 3 == 0) | (order == array.size - 1)
                 yield f"partly {number:g}", np.where(is_chosen, number, array)
+    if array.dtype.kind in "iu" and array.ndim and array.shape[-1] > 1:
+        ids = [number for number in special if holds(array.dtype.name, number)][:_MOST_NUMBERS]
+        for first, last in permutations(ids, 2):
+            framed = array.copy()
+            framed[..., 0], framed[..., -1] = first, last
+            yield f"from {first:g} to {last:g}", framed

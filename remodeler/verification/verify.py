@@ -9,6 +9,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
@@ -18,7 +19,7 @@ from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import sizes_text
 from remodeler.model.dtypes import is_container
 from remodeler.model.errors import ContractError, VerificationError, cause_of
-from remodeler.model.report import Doubt, Verification
+from remodeler.model.report import Doubt, Objection, Verification
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.verification.comparison import (
@@ -30,9 +31,11 @@ from remodeler.verification.comparison import (
     tolerance_for,
 )
 from remodeler.verification.containers import container_fault
+from remodeler.verification.noise import lie_apart
+from remodeler.verification.objections import remaining_doubts
 from remodeler.verification.rolling import Relay, Rolling
 from remodeler.verification.rounding import Rounding
-from remodeler.verification.sampling import Sample
+from remodeler.verification.sampling import SPARE, Sample
 from remodeler.verification.study import Study, examine
 from remodeler.verification.subjects import Artifact, Source
 
@@ -51,6 +54,8 @@ def verify_artifact(
     """
     samples = list(study.sampler.allowed())
     if not samples:
+        if fault := artifact.format_fault():
+            raise VerificationError(f"it cannot be run here, and it is invalid: {fault}")
         return Verification(sizes=(), largest_error=0, doubts=(*study.doubts, *artifact.doubts))
     comparison = _Comparison(study, artifact, samples)
     doubts, notes, error = [*study.doubts, *comparison.doubts()], [*study.notes], comparison.error
@@ -60,9 +65,7 @@ def verify_artifact(
             doubts, error = [*doubts, *twin.study.doubts, *twin.doubts()], max(error, twin.error)
             notes.append(f"a second export, with its random numbers fixed, matched in {names}")
         else:
-            message = f"the source is random, so the values of {names} were not compared"
-            where = next(filter(None, (sample.seen.noise for sample in samples)), None)
-            doubts.append(Doubt(code="noise", message=message, where=where))
+            doubts.append(comparison.of_distributions(samples))
     rolling = Rolling(
         study.sampler, comparison.runtime, comparison.hold, study.tolerance, artifact.precision
     )
@@ -74,7 +77,7 @@ def verify_artifact(
         largest_error=error,
         notes=(*notes, *artifact.verify_more()),
         stand_in=artifact.stand_in,
-        doubts=tuple(dict.fromkeys([*doubts, *artifact.doubts])),
+        doubts=remaining_doubts([*doubts, *artifact.doubts], study.accepted),
         runtime=artifact.runtime,
     )
 
@@ -85,7 +88,8 @@ def _with_fixed_draws(study: Study, rewrite: Rewrite | None) -> _Comparison | No
         twin = rewrite and study.sampler.source.with_fixed_draws(Path(folder))
         if not (rewrite and twin):
             return None
-        again = examine(study.plan, twin, study.sampler.budget, study.tolerance)
+        budget, accepted = study.sampler.budget, study.accepted
+        again = examine(study.plan, twin, budget, study.tolerance, accepted=accepted)
         return _Comparison(again, rewrite(twin, Path(folder)), list(again.sampler.allowed()))
 
 
@@ -131,7 +135,24 @@ class _Comparison:
             yield Doubt(code="rounding", message=message)
         if names := [name for name, is_frozen in self._frozen.items() if is_frozen]:
             message = f"{listing(names)} is random in the source, but the same in each run here"
-            yield Doubt(code="noise", message=message)
+            yield Objection(code="noise", message=message)
+
+    def of_distributions(self, samples: Sequence[Sample]) -> Doubt:
+        """For noise that cannot be fixed. A few draws show only a gross difference."""
+        sampler, outers = self.study.sampler, self.plan.final.outputs
+        where = next(filter(None, (sample.seen.noise for sample in samples)), None)
+        cheap = [each for each in samples if sampler.can_afford(each.sizes, SPARE)]
+        slots = [slot for slot, outer in enumerate(outers) if outer.name in self.random]
+        for sample, slot in product(cheap, slots):
+            if lie_apart(
+                lambda: self._due(sample, sampler.source.run(sample.inputs))[slot],  # noqa: B023
+                lambda: self.runtime(sample.boundary)[slot],  # noqa: B023
+            ):
+                told = f"every draw of {quoted(outers[slot].name)} is far from the source's draws"
+                return Objection(code="noise", message=self._told(sample, told), where=where)
+        names = listing(self.random)
+        message = f"the source is random, so {names} could only be compared by a few draws"
+        return Doubt(code="noise", message=message, where=where)
 
     def _told(self, sample: Sample, fault: str) -> str:
         base = self.study.sampler.base

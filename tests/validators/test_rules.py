@@ -229,7 +229,10 @@ def test_every_code_in_the_source_is_explained():
         r'(?:\berror|warning|unknown_word|Unreadable|_refusal|Flaw)\(\s*(?:[\w()]+, )?"([a-z-]+)"'
     )
     pattern = rf'{call}|code="([a-z-]+)"'
-    assert {a or b for a, b in re.findall(pattern, source)} == set(catalogue())
+    found = {a or b for a, b in re.findall(pattern, source)}
+    verification = "".join(p.read_text() for p in (ROOT / "remodeler/verification").glob("*.py"))
+    objections = re.findall(r'(?:Objection\(code=|code, advice = )"([a-z-]+)"', verification)
+    assert found | set(objections) == set(catalogue())
 
 
 @pytest.mark.parametrize(

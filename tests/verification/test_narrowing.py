@@ -106,11 +106,29 @@ def test_an_integer_that_its_type_cannot_hold_is_refused_with_no_run(export, bod
         export(body, f"outputs: {rules}")
 
 
-def test_an_integer_with_no_known_bound_is_a_doubt(export):
-    rules = "outputs: {y: {dtype: int8}}"
+@pytest.mark.parametrize(
+    ("body", "dtype", "told"),
+    [
+        (
+            lambda net, x: (x * 100).long().abs(),
+            "uint8",
+            "but it is 49. with `x` 10 times as large",
+        ),
+        (lambda net, x: (x * 10).long().clamp(max=9), "int8", "but it is -"),
+        (lambda net, x: (x * 1e8).long(), "int32", "with `x` 1000 times as large"),
+        (lambda net, x: (x[..., 0] > 0).float().sum(1).long() // 2, "int16", "grows with sizes"),
+    ],
+)
+def test_an_integer_that_can_wrap_is_refused(export, body, dtype, told):
+    with pytest.raises(rm.VerificationError, match=rf"error\[narrow-type\].*{told}"):
+        export(body, f"outputs: {{y: {{dtype: {dtype}}}}}")
+
+
+def test_an_integer_that_stays_within_its_type_is_exported(export):
+    rules = "outputs: {y: {dtype: uint8}}"
     assert export(lambda net, x: x.argmax(-1), rules).verification.doubts == ()
-    (doubt,) = export(lambda net, x: (x * 10).long(), rules).verification.doubts
-    assert doubt.code == "narrow-type"
+    (doubt,) = export(lambda net, x: (x.sigmoid() * 255).long(), rules).verification.doubts
+    assert (doubt.code, doubt.accepted) == ("narrow-type", False)
 
 
 def test_ids_must_fit_the_type_of_their_input(export):

@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 import torch
 
@@ -17,8 +18,30 @@ def test_a_random_source_is_verified_with_its_draws_fixed(export):
     assert found.status == "verified" and "its random numbers fixed" in found.notes[0]
 
 
+def test_noise_that_cannot_be_fixed_is_a_doubt(export):
+    found = export(lambda net, x: x * torch.bernoulli(x.sigmoid())).verification
+    assert {doubt.code for doubt in found.doubts} == {"noise"}
+
+
+def test_noise_that_cannot_be_fixed_hides_no_branch(export):
+    with pytest.raises(rm.VerificationError, match=r"T=91, every draw of `y` is far"):
+        export(lambda net, x: x + (9 if length(x) > 90 else 1) * torch.bernoulli(x.sigmoid()))
+
+
 @pytest.mark.parametrize(
-    "body", [lambda net, x: x * torch.bernoulli(x.sigmoid()), lambda net, x: x * random.random()]
+    "body",
+    [
+        lambda net, x: x + random.gauss(0, 1),
+        lambda net, x: x + torch.from_numpy(np.random.randn(6)).float(),
+        lambda net, x: -x if random.random() < 1e-9 else x,
+        lambda net, x: -x if np.random.uniform() > 1 - 1e-9 else x,
+    ],
 )
-def test_noise_that_cannot_be_fixed_is_a_doubt(export, body):
-    assert {doubt.code for doubt in export(body).verification.doubts} == {"noise"}
+def test_a_draw_that_the_export_would_freeze_is_refused(export, body):
+    with pytest.raises(rm.VerificationError, match=r"error\[noise\].*one draw for good"):
+        export(body)
+
+
+def test_a_draw_that_is_not_used_is_no_reason_to_refuse(export):
+    found = export(lambda net, x: -x if np.random.random() < 0.5 and net.training else x)
+    assert found.verification.status == "partial"

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import remodeler as rm
+from remodeler.contracts.contract import Contract
 from tests.verification import nets
 from tests.verification.nets import length, subnet
 
@@ -106,7 +107,29 @@ def test_paths_that_differ_by_a_buffer_are_two_paths(export):
     model = subnet(
         lambda net, x: x + (net.tail if length(x) < 10**9 else net.far), far=torch.ones(6)
     )
-    assert [doubt.code for doubt in export(model).verification.doubts] == ["size-branch"]
+    assert export(model).signature.symbols["T"].max == 10**9 - 1
+
+
+def attends_unless_long(net, x):
+    return x.cumsum(1) if length(x) > 20000 else (x @ x.transpose(1, 2)).softmax(-1) @ x
+
+
+def test_a_path_too_large_to_run_narrows_the_contract(export):
+    result = export(attends_unless_long, budget=6)
+    assert (result.verification.status, result.signature.symbols["T"].max) == ("verified", 20000)
+    assert "takes another path at BATCH=2, T=20001" in result.warnings[0]
+
+
+def test_a_path_that_no_max_rules_out_becomes_an_assertion(export):
+    result = export(lambda net, x: -x if len(x) * length(x) > 10**9 else x, budget=6)
+    contract = Contract(result.signature)
+    assert contract.objection({"BATCH": 10**4, "T": 10**5}) is None
+    assert contract.objection({"BATCH": 10**4, "T": 10**5 + 1})
+
+
+def test_a_read_on_a_path_too_large_to_run_narrows_the_contract(export):
+    result = export(lambda net, x: -x if length(x) > 10**8 and x.max() > 5 else x, budget=6)
+    assert result.signature.symbols["T"].max == 10**8
 
 
 def packed(net, x):
@@ -133,7 +156,6 @@ def test_a_long_signal_is_run_and_a_dear_one_as_far_as_the_budget_goes(export):
 @pytest.mark.parametrize(
     ("body", "code"),
     [
-        (lambda net, x: x if length(x) < 10**9 else -x, "size-branch"),
         (lambda net, x: x if np.log(length(x)) < 40 else -x, "untraced"),
         (lambda net, x: x if np.zeros(x.shape).size else -x, "uncovered-sizes"),
     ],

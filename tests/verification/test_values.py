@@ -1,9 +1,12 @@
+import json
+
 import pytest
 import torch
 from torch import nn
 
 import remodeler as rm
 from tests.modules import Lambda, randn
+from tests.support import cli
 from tests.verification import nets
 from tests.verification.nets import subnet
 
@@ -98,17 +101,90 @@ def raises_only_sometimes(net, x):
     return x
 
 
+def is_odd(x):
+    return x.sum() == 12345.678
+
+
+def in_each_layer(net, x):
+    for _ in range(3):
+        x = -x if is_odd(x) and is_odd(x + 1) else x + 1
+    return x
+
+
 @pytest.mark.parametrize(
-    "body",
+    ("body", "code"),
     [
-        lambda net, x: -x if x.sum() == 12345.678 else x,
-        lambda net, x: x.clamp(max=1e30) if x.sum() == 12345.678 else x,
-        raises_only_sometimes,
+        (lambda net, x: -x if is_odd(x) else x, "value-branch"),
+        (lambda net, x: x.clamp(max=1e9) if is_odd(x) else x, "value-branch"),
+        (lambda net, x: -x if is_odd(x) and is_odd(x + 1) and is_odd(x + 2) else x, "value-branch"),
+        (in_each_layer, "value-branch"),
+        (raises_only_sometimes, "value-branch"),
+        (lambda net, x: -x if len(is_odd(x)[None].nonzero()) else x, "value-branch"),
+        (lambda net, x: x * (1 + int(is_odd(x))), "value-read"),
+        (lambda net, x: -x if is_odd(x)[None].tolist() == [True] else x, "value-read"),
     ],
 )
-def test_a_way_that_no_input_takes_is_a_doubt(export, body):
-    (doubt,) = export(body).verification.doubts
-    assert doubt.code == "value-branch" and doubt.where.startswith("test_values.py:")
+def test_a_way_that_gives_another_result_is_refused_though_no_input_takes_it(export, body, code):
+    with pytest.raises(rm.VerificationError, match=rf"error\[{code}\]: test_values.py:\d+"):
+        export(body)
+
+
+@pytest.mark.parametrize(
+    "is_marked",
+    [
+        lambda x: (x[:, 0] == 101).all() and (x[:, -1] == 102).all(),
+        lambda x: all(row[0] == 101 and row[-1] == 102 for row in x.tolist()),
+    ],
+)
+def test_a_branch_on_two_ids_is_refused(export, is_marked):
+    def body(net, x):
+        return (x[:, 1:-1] if is_marked(x) else x).float().mean(1)
+
+    with pytest.raises(rm.VerificationError, match=r"from 101 to 102|gives another result"):
+        export(subnet(body, torch.arange(200, 248).reshape(2, 24)))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [lambda net, x: x.flip(1).flip(1) if is_odd(x) else x, lambda net, x: (x.tolist(), x + 1)[1]],
+)
+def test_a_read_that_nothing_speaks_against_is_a_doubt(export, body):
+    assert export(body).verification.status == "partial"
+
+
+def test_a_test_that_is_asked_again_is_no_second_branch(export):
+    def body(net, x):
+        keep = x > -9
+        if keep.all() or (keep[:, : x.shape[1]].all() and is_odd(x)):
+            return x * keep
+        return keep * x
+
+    assert export(body).verification.status == "verified"
+
+
+def test_a_flag_that_the_registry_fixes_is_no_branch(export):
+    model = rm.Subnet(
+        Lambda(lambda x, flag: x if flag else -x),
+        (randn(2, 3), torch.tensor(True)),
+        {"x": {0: "B"}},
+    )
+    with pytest.raises(rm.VerificationError, match="`constant`"):
+        export(model)
+    assert export(model, "inputs: {flag: {constant: true}}").verification.status == "verified"
+
+
+def test_a_comment_accepts_evidence_for_its_own_subnet_and_the_record_says_so(export, tmp_path):
+    models = dict.fromkeys("ab", subnet(lambda net, x: -x if is_odd(x) else x))
+    registry, folder = tmp_path / "shapes.yaml", tmp_path / "both"
+    registry.write_text("a: {}  # remodeler: ignore[value-branch]\nb: {}\n")
+    with pytest.raises(rm.VerificationError, match="export of `b`"):
+        rm.export(models, registry, to="onnx", output=folder)
+    assert not folder.exists()
+    (result,) = rm.export(models, registry, to="onnx", output=folder, subnets=["a"])
+    (record,) = json.loads((folder / "verification.json").read_text())["artifacts"]
+    assert (record["status"], record["doubts"][0]["accepted"]) == ("partial", True)
+    assert not result.warnings and cli("check", registry).stdout.count("unused-ignore") == 0
+    assert export(models["b"], ignore=["value-branch"]).verification.status == "partial"
 
 
 def test_a_way_that_agrees_only_where_all_is_zero_is_refused(export):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from remodeler.backends.backend import Route
 from remodeler.backends.onnx.finishing import finish
-from remodeler.backends.onnx.runtime import RUNTIME, checker_fault, load
+from remodeler.backends.onnx.runtime import RUNTIME, checker_fault, invalidity, load
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.onnxfile.initializers import freeze_initializers
@@ -43,6 +43,7 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
             lambda: load(path, plan.final),
             [*source.notes, *notes],
             verify_more=check,
+            format_fault=lambda: invalidity(path),
             runtime=RUNTIME,
             advice=source.likely_fault,
         )

@@ -58,7 +58,7 @@ def _dtype(info: ValueInfoProto) -> str:
 
 
 def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
-    from remodeler.backends.onnx.runtime import RUNTIME, load
+    from remodeler.backends.onnx.runtime import RUNTIME, invalidity, load
     from remodeler.verification.subjects import Artifact
 
     def checked() -> Runtime:
@@ -66,7 +66,7 @@ def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
         _warn_of_false_outputs(path, due)
         return runtime
 
-    return Artifact(checked, runtime=RUNTIME)
+    return Artifact(checked, format_fault=lambda: invalidity(path), runtime=RUNTIME)
 
 
 def _warn_of_false_outputs(path: Path, due: SubnetSignature) -> None:

@@ -11,7 +11,7 @@ from remodeler.model.errors import VerificationError, cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
 from remodeler.onnxfile.protos import checker
-from remodeler.providers.onnx.session import Session
+from remodeler.providers.onnx.session import Session, is_of_a_lack
 from remodeler.verification.subjects import Runtime
 
 RUNTIME = f"onnxruntime {onnxruntime.__version__}"
@@ -23,6 +23,12 @@ def checker_fault(path: Path) -> str | None:
     except Exception as error:
         return cause_of(error)
     return None
+
+
+def invalidity(path: Path) -> str | None:
+    """The checker's complaint, unless it is of an op or a version that a runtime may yet know."""
+    fault = checker_fault(path)
+    return None if fault is None or is_of_a_lack(fault) else fault
 
 
 def load(path: Path, contract: SubnetSignature) -> Runtime:

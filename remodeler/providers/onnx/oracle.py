@@ -16,14 +16,13 @@ from remodeler.editing.batching.layout import Arrays
 from remodeler.editing.declarations import copy_of
 from remodeler.editing.pruning import made_from, prune, remove
 from remodeler.editing.stages import Stages
-from remodeler.model.errors import CannotCompare, cause_of
+from remodeler.model.errors import CannotCompare
 from remodeler.model.spelling import quoted
 from remodeler.onnxfile.file import OnnxFile
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.repacking import repack
 from remodeler.onnxfile.walk import initializer_names
-from remodeler.providers.assumptions import CannotRun
-from remodeler.providers.onnx.session import Session
+from remodeler.providers.onnx.session import Session, load_failure
 from remodeler.shapes.registry import canonical_domain
 from remodeler.shapes.steps import ordered_steps
 
@@ -70,8 +69,7 @@ class Oracle:
         try:
             return self._load(self._stages.cut, least)
         except Exception as error:
-            message = f"onnxruntime cannot load {self._file.path}: {cause_of(error)}"
-            raise CannotRun(message) from error
+            raise load_failure(self._file.path, error) from error
 
     def _parts(self) -> Iterator[list[str]]:
         """All outputs; those that need no vendor's op; those that the registry added."""

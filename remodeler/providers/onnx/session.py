@@ -12,12 +12,28 @@ import numpy as np
 import onnxruntime
 
 from remodeler.appliers.examples import Array
-from remodeler.model.errors import RemodelerError
+from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.onnxfile.protos import helper
+from remodeler.providers.assumptions import CannotRun
 from remodeler.providers.onnx.containers import boxed
 
 _FAILED_NODE = re.compile(r"while running (\w+) node\. Name:'(.*?)'")
+_LACK = re.compile(
+    "NOT_IMPLEMENTED|not a registered function|No Op registered|Unsupported model IR version"
+    "|ir_version .* higher|under development|is deprecated"
+)
+_INVALID = re.compile("INVALID_GRAPH|INVALID_PROTOBUF|Type Error|InferenceError|[Ii]nvalid model")
 _PREAMBLE = r"^.*Status Message: |/\S+:\d+ .*? was false\. |\w+\.(?:h|cc):\d+ \w+ "
+
+
+def is_of_a_lack(complaint: str) -> bool:
+    """Whether a file was refused for an op, a kernel or a version that another runtime may have."""
+    return _LACK.search(complaint) is not None
+
+
+def load_failure(path: Path, error: Exception) -> CannotRun:
+    is_invalid = _INVALID.search(str(error)) is not None and not is_of_a_lack(str(error))
+    return CannotRun(f"onnxruntime cannot load {path}: {cause_of(error)}", is_invalid=is_invalid)
 
 
 class Session:

@@ -14,7 +14,7 @@ from remodeler.appliers.examples import Array, Examples
 from remodeler.contracts.contract import Contract
 from remodeler.dims import Dim, Sizes
 from remodeler.dims.conditions import Condition, holds, rewritten, symbols_in_condition
-from remodeler.model.errors import RemodelerError, cause_of
+from remodeler.model.errors import RemodelerError
 from remodeler.model.frozen import EMPTY
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, checked_signature
@@ -23,7 +23,7 @@ from remodeler.onnxfile.file import OnnxFile, open_model
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.walk import all_graphs
 from remodeler.providers import assumptions
-from remodeler.providers.assumptions import CannotRun, Observation, Reads
+from remodeler.providers.assumptions import Observation, Reads
 from remodeler.providers.editing import InnerTensor
 from remodeler.providers.onnx.boundary import input_signature
 from remodeler.providers.onnx.constants import with_inferred_outputs
@@ -33,7 +33,7 @@ from remodeler.providers.onnx.noise import NOISY, kind_of, write_with_fixed_draw
 from remodeler.providers.onnx.outputs import Runs, output_signatures
 from remodeler.providers.onnx.paths import path_of
 from remodeler.providers.onnx.remodeled import RemodeledGraph
-from remodeler.providers.onnx.session import Session
+from remodeler.providers.onnx.session import Session, load_failure
 from remodeler.shapes.infer import Inference, infer_shapes
 
 _OTHERS = ((1, 1), (2, 0))  # a scale and an offset that lead from the example to other sizes
@@ -148,6 +148,10 @@ class OnnxSource:
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         return self._session.run(arrays)
 
+    def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:
+        """A graph has no Python."""
+        return []
+
     def observe(
         self, arrays: Sequence[Array], forced: Reads = EMPTY, rounding: int = 0
     ) -> Observation:
@@ -186,7 +190,7 @@ class OnnxSource:
         try:
             return Session(self.path)
         except Exception as error:
-            raise CannotRun(f"onnxruntime cannot load {self.path}: {cause_of(error)}") from error
+            raise load_failure(self.path, error) from error
 
     @cached_property
     def sample_sizes(self) -> list[Sizes]:

@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -23,6 +24,7 @@ _MACHINERY = (
     *(str(_PACKAGE / part) for part in ("providers/pytorch", "appliers", "torch_internals.py")),
 )
 _CHAIN = 4
+_SHORT = 8
 _CALLER = str(_PACKAGE / "providers/pytorch/running.py")
 
 
@@ -74,13 +76,28 @@ def named_values(frame: FrameType) -> list[Any]:
     """What the frame's code can reach by its constants, variables and chains of attributes."""
     names = frame.f_code.co_names
     level = [*frame.f_locals.values(), *(frame.f_globals.get(name) for name in names)]
-    found = [*frame.f_code.co_consts, *level]
+    found = [*_constants(frame.f_code), *level]
     for _ in range(_CHAIN):
         owners = [each for each in level if not isinstance(each, ModuleType | torch.Tensor)]
         tables = [table for each in owners for table in attribute_tables(each)]
         level = [table[name] for table in tables for name in names if name in table]
         found += level
     return found
+
+
+def numbers_in_reach(frame: FrameType) -> list[float]:
+    """Also those in a short collection, as in `if token in (101, 102)`."""
+    found: list[Any] = []
+    for value in named_values(frame):
+        is_short = isinstance(value, tuple | list | set | frozenset) and len(value) <= _SHORT
+        found += value if is_short else [value]
+    return [each for each in found if type(each) in (int, float)]
+
+
+def _constants(code: CodeType) -> Iterator[Any]:
+    """With those of its comprehensions."""
+    for constant in code.co_consts:
+        yield from _constants(constant) if isinstance(constant, CodeType) else [constant]
 
 
 def attribute_tables(owner: Any) -> list[Any]:

@@ -77,7 +77,8 @@ class Paths:
             needs_values = is_question_about_values(error)
             if needs_values or isinstance(error, NotImplementedError):
                 cause = "it asks for a size that the data decides" if needs_values else str(error)
-                raise Untraceable(cause, place_of_error(error), needs_values=needs_values)
+                is_branch = needs_values and error is not recording.error_of_op
+                raise Untraceable(cause, place_of_error(error), is_branch=is_branch)
             return Path(
                 recording.guards,
                 refusal=recording.in_our_words(cause_of(error)),

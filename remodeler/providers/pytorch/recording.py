@@ -80,6 +80,7 @@ class Recording(TorchFunctionMode):
         self.losses: dict[int, Namespace] = {}  # where a size was turned into a number
         self.read_at: set[str] = set()
         self.needed_values = False
+        self.error_of_op: Exception | None = None
         self.is_like_export = True  # whether `torch.export` would have found the same shapes
         self._op: _Op | None = None
         self._layers = RepeatedLayers()
@@ -134,6 +135,9 @@ class Recording(TorchFunctionMode):
         ours, builtins.isinstance = builtins.isinstance, _IS_INSTANCE  # an op asks it too often
         try:
             return self._call(name_of_op(func), func, args, kwargs or {})
+        except Exception as error:
+            self.error_of_op = error
+            raise
         finally:
             builtins.isinstance = ours
 

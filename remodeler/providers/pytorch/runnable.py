@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from unittest.mock import patch
 
-import numpy as np
 import torch
 
 from remodeler.appliers.examples import Array
@@ -21,8 +19,10 @@ from remodeler.model.signature import DecoderCache
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import Observation, OnMetaDevice, Raised, Reads
+from remodeler.providers.pytorch.fast_path import has_fast_path
 from remodeler.providers.pytorch.frames import is_raised_on_purpose
 from remodeler.providers.pytorch.ops import plain_cond
+from remodeler.providers.pytorch.python_draws import generator_states
 from remodeler.providers.pytorch.running import FlatModule, restored
 from remodeler.providers.pytorch.snapshot import Snapshot
 from remodeler.providers.pytorch.subnet import Subnet
@@ -70,6 +70,12 @@ class Runnable:
             self.reseed()
             return self.called(self.tensors(arrays))
 
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        """The unwrapped module's outputs, as its user gets them."""
+        with restored(self.module, on_meta=self.call.is_meta, is_plain_call=True):
+            self.reseed()
+            return [to_array(tensor) for _, tensor in self.called(self.tensors(arrays))]
+
     def reseed(self) -> None:
         """So that a random module shows it."""
         self._runs += 1
@@ -91,7 +97,7 @@ class Runnable:
                 f"subnet {quoted(self.name)} is on the meta device and has no weights: "
                 "it can be locked and checked, but not exported"
             )
-        tensors, generators = self.tensors(arrays), _other_generators()
+        tensors, generators = self.tensors(arrays), generator_states()
         watcher = Watcher(tensors, forced, rounding)
         outside = Snapshot(self.variables)  # not put back, since it is not the module's
         with restored(self.module) as snapshot, patch.object(torch, "cond", plain_cond):
@@ -101,24 +107,28 @@ class Runnable:
                 with watcher:
                     results = self.called(tensors)
             except Exception as error:
-                is_plain = not (watcher.failed_in_op or watcher.has_chosen_since_forced)
-                if forced and is_plain and is_raised_on_purpose(error):
-                    raise Raised from error
+                if forced and not watcher.failed_in_op and is_raised_on_purpose(error):
+                    raise Raised(Observation([], watcher.reads, watcher.origins)) from error
                 raise
-            has_drawn = not torch.get_rng_state().equal(seeded) or _other_generators() != generators
+            draws_in_python = generator_states() != generators
+            has_drawn = draws_in_python or not torch.get_rng_state().equal(seeded)
             changed = [*snapshot.changes(), *outside.changes()]
+        outputs = [to_array(tensor) for _, tensor in results]
+        if has_fast_path(self.module) and not (forced or rounding):  # a watched run cannot take it
+            outputs = self.run(arrays)
         return Observation(
-            [to_array(tensor) for _, tensor in results],
+            outputs,
             watcher.reads,
-            watcher.varying,
+            watcher.origins,
             watcher.ops,
             watcher.numbers,
             changed,
             watcher.noise or ("" if has_drawn else None),
             watcher.saturates,
             watcher.compared,
-            _other_generators() != generators,
+            draws_in_python,
             not _TRACER_TESTS.isdisjoint(self.variables.names),
+            [watcher.lineage.origin_of(tensor) for _, tensor in results],
         )
 
     def made_inputs(self, sizes: Sizes) -> list[Array]:
@@ -135,9 +145,3 @@ class Runnable:
                 f"but the example has {listing(self.call.names)}"
             )
         return [to_array(tensor) for tensor in call.tensors]
-
-
-def _other_generators() -> tuple[object, str]:
-    """The state of Python's and NumPy's own random numbers."""
-    _, key, *position = np.random.get_state()
-    return random.getstate(), f"{key[:4]} {position}"

@@ -22,6 +22,7 @@ import torch
 from remodeler.appliers.pytorch.call import Call
 from remodeler.appliers.pytorch.nesting import flat_outputs, named_outputs
 from remodeler.appliers.pytorch.tensors import META
+from remodeler.providers.pytorch.fast_path import fast_path_in_plain_ops
 from remodeler.providers.pytorch.snapshot import Snapshot
 
 
@@ -66,21 +67,23 @@ def has_torchscript(module: torch.nn.Module) -> bool:
 
 
 @contextmanager
-def restored(module: torch.nn.Module, *, on_meta: bool = False) -> Iterator[Snapshot]:
-    """The module in inference mode. Afterwards its modes, attributes and buffers are as before."""
-    snapshot = Snapshot(module)
-    fuses_attention = torch.backends.mha.get_fastpath_enabled()
-    try:
-        # No exporter follows the fused `nn.TransformerEncoder`, which zeroes what a mask pads.
-        torch.backends.mha.set_fastpath_enabled(False)
-        for each in module.modules():
-            if each.training:
-                each.training = False  # an exported program refuses `eval()`
-        with torch.no_grad(), torch.random.fork_rng([]), META if on_meta else nullcontext():
-            yield snapshot
-    finally:
-        torch.backends.mha.set_fastpath_enabled(fuses_attention)
-        snapshot.restore()
+def restored(
+    module: torch.nn.Module, *, on_meta: bool = False, is_plain_call: bool = False
+) -> Iterator[Snapshot]:
+    """The module in inference mode. Afterwards its modes, attributes and buffers are as before.
+
+    All but a plain call, as its user makes it, must do without torch's fused attention.
+    """
+    with nullcontext() if is_plain_call else fast_path_in_plain_ops(module):
+        snapshot = Snapshot(module)
+        try:
+            for each in module.modules():
+                if each.training:
+                    each.training = False  # an exported program refuses `eval()`
+            with torch.no_grad(), torch.random.fork_rng([]), META if on_meta else nullcontext():
+                yield snapshot
+        finally:
+            snapshot.restore()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path as Folder
 
@@ -23,6 +23,7 @@ from remodeler.providers.assumptions import Path, Reads
 from remodeler.providers.pytorch.discovery import Discovery, discover
 from remodeler.providers.pytorch.following import exact_size_arithmetic, following_sizes
 from remodeler.providers.pytorch.noise import FixedDraws
+from remodeler.providers.pytorch.python_draws import extreme_draws
 from remodeler.providers.pytorch.runnable import Runnable
 from remodeler.providers.pytorch.running import FlatModule, call_within
 from remodeler.providers.pytorch.state import Agree, held_tensors, state_that_is_read
@@ -90,9 +91,12 @@ class TorchSource(Runnable):
         call = call_within(self.call, following) if plan.final.input_symbols else self.call
         return wrap(self.module, call, self.examples, plan)
 
-    def run(self, arrays: Sequence[Array]) -> list[Array]:
-        """The unwrapped module's outputs."""
-        return [to_array(tensor) for _, tensor in self.results(arrays)]
+    def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:
+        runs = []
+        for are_high in (False, True):
+            with extreme_draws(are_high=are_high), suppress(Exception):  # as of `log(0)`
+                runs.append(self.run(arrays))
+        return runs
 
     def lasting_state(self, calls: Sequence[Sequence[Array]], agree: Agree) -> list[str]:
         def run(arrays: Sequence[Array]) -> list[Array]:

@@ -6,13 +6,12 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils.weak import WeakIdKeyDictionary
 
-from remodeler.providers.assumptions import Reads, Site
-from remodeler.providers.pytorch.frames import Sites, model_frame, named_values, place_of
+from remodeler.providers.assumptions import FROM_SIZES, Origin, Reads, Site
+from remodeler.providers.pytorch.frames import Sites, model_frame, numbers_in_reach, place_of
+from remodeler.providers.pytorch.lineage import Lineage
 from remodeler.providers.pytorch.noise import draws_noise
 from remodeler.providers.pytorch.ops import (
-    NUMBERS,
     READS,
     TESTS,
     flattened,
@@ -44,11 +43,11 @@ class Watcher(TorchFunctionMode):
         self.numbers: list[float] = []
         self.compared: dict[Site, list[float]] = {}
         self.noise: str | None = None
-        self.has_chosen_since_forced = self.failed_in_op = False
-        self.varying: list[Site] = []
+        self.failed_in_op = False
+        self.origins: dict[Site, Origin] = {}
+        self.lineage = Lineage(inputs)
         self._forced, self._sites = forced, Sites()
-        self._varying = WeakIdKeyDictionary(dict.fromkeys(inputs))
-        self._last_forced: tuple[Any, Any] = None, None
+        self._answers: dict[str, Any] = {}  # by the text of the read
         self._sign = (rounding > 0) - (rounding < 0)
         self._random = torch.Generator().manual_seed(abs(rounding))
 
@@ -58,11 +57,9 @@ class Watcher(TorchFunctionMode):
             return func(*args, **named)
         parts = list(flattened((args, named)))
         given = [each for each in parts if isinstance(each, torch.Tensor)]
-        varies = any(map(self._varies, given))
-        if name == "__bool__" and self._last_forced[0] is args[0]:  # asked again, for a message
-            return self._last_forced[1]
+        origin, call = self.lineage.origin_of(*given), self.lineage.call_text(name, args, named)
         if name in READS:
-            return self._read(name, func(*args, **named), varies, args[0])
+            return self._read(name, func(*args, **named), origin, call)
         with_sizes_read(name, args, self._note_size)
         if self._sign and name in _RANKINGS and len(given) == 1:
             args, named = mapped((args, named), self._untied)
@@ -72,36 +69,29 @@ class Watcher(TorchFunctionMode):
         self.ops.append(name)
         self.numbers += [each for each in parts if type(each) in (int, float)]
         if draws_noise(name, args, named):
-            self.noise, varies = self.noise or place_of(model_frame()) or name, True
-        made = tensors_within(result) or given[:1]  # `x[i] = y` returns nothing
-        for tensor in made if varies else ():
-            self._varying[tensor] = None
-            if (base := viewed_tensor(tensor)) is not None and any(tensor is g for g in given):
-                self._varying[base] = None
-            elif self._sign and base is None and not any(tensor is each for each in given):
+            self.noise, call = self.noise or place_of(model_frame()) or name, ""
+        for tensor in tensors_within(result):
+            is_new = viewed_tensor(tensor) is None and not any(tensor is each for each in given)
+            if self._sign and origin & ~FROM_SIZES and is_new:
                 self._round(tensor)
+        self.lineage.enter(name, args, call, given, result)
         return result
 
     @property
     def saturates(self) -> bool:
         return not _SATURATING.isdisjoint(self.ops)
 
-    def _varies(self, tensor: torch.Tensor) -> bool:
-        base = viewed_tensor(tensor)
-        return tensor in self._varying or (base is not None and base in self._varying)
-
-    def _read(self, name: str, value: Any, varies: bool, tensor: Any) -> Any:
+    def _read(self, name: str, value: Any, origin: Origin, call: str) -> Any:
         site = self._sites.here()
-        if varies:
-            self.varying.append(site)
-            if name in NUMBERS and (frame := model_frame()):  # it may be compared with these
-                near = (each for each in named_values(frame) if type(each) in (int, float))
-                self.compared[site] = [each for each in near if each != value]
-            is_past_forced = any(each in self.reads for each in self._forced)
-            self.has_chosen_since_forced |= name in TESTS and is_past_forced
-        self.reads[site] = self._forced.get(site, value)
-        if site in self._forced and name == "__bool__":
-            self._last_forced = tensor, self.reads[site]
+        if name in TESTS and call in self._answers:  # the same test is no second branch
+            self.reads[site] = self._answers[call]
+            return self.reads[site]
+        self.origins[site] = origin
+        if name not in TESTS and origin and (frame := model_frame()):
+            near = numbers_in_reach(frame)
+            is_number = isinstance(value, int | float)
+            self.compared[site] = [each for each in near if not is_number or each != value]
+        self.reads[site] = self._answers[call] = self._forced.get(site, value)
         return self.reads[site]
 
     def _note_size(self, tensor: torch.Tensor) -> None:

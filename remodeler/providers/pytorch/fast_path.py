@@ -1,0 +1,48 @@
+"""torch's fused attention, which users get under `eval()` and which no exporter follows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+
+def has_fast_path(module: nn.Module) -> bool:
+    return torch.backends.mha.get_fastpath_enabled() and any(
+        isinstance(each, nn.MultiheadAttention) for each in module.modules()
+    )
+
+
+@contextmanager
+def fast_path_in_plain_ops(module: nn.Module) -> Iterator[None]:
+    """Turns the fast path off, and keeps its one effect on results: padded places become zeros."""
+    with ExitStack() as stack:
+        if has_fast_path(module):
+            stack.callback(torch.backends.mha.set_fastpath_enabled, True)
+            torch.backends.mha.set_fastpath_enabled(False)
+            for each in module.modules():
+                if isinstance(each, nn.TransformerEncoder) and getattr(
+                    each, "use_nested_tensor", 0
+                ):
+                    hook = partial(_zero_padding, each.mask_check)
+                    stack.enter_context(
+                        each.layers[-1].register_forward_hook(hook, with_kwargs=True)
+                    )
+        yield
+
+
+def _zero_padding(
+    checks_mask: bool, layer: nn.Module, args: Any, named: dict[str, Any], output: torch.Tensor
+) -> torch.Tensor:
+    padding = named.get("src_key_padding_mask")
+    if padding is None or named.get("src_mask") is not None or output.ndim != 3:
+        return output
+    is_padded = padding != 0
+    if checks_mask:  # torch leaves the fast path where any row has a token after its padding
+        follows_padding = (is_padded.long().cumsum(1) > 0) & ~is_padded
+        is_padded = is_padded & (follows_padding.long().sum() == 0)
+    return output.masked_fill(is_padded.unsqueeze(-1), 0)

@@ -1,0 +1,26 @@
+"""Evidence against an export fails it, unless its registry accepts that kind."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from remodeler.model.errors import VerificationError
+from remodeler.model.report import Doubt, Objection
+
+
+def remaining_doubts(doubts: Iterable[Doubt], accepted: Collection[str]) -> tuple[Doubt, ...]:
+    """Raises `VerificationError` for the objections whose codes are not accepted."""
+    listed = list(dict.fromkeys(doubts))
+    refused = [d for d in listed if isinstance(d, Objection) and d.code not in accepted]
+    if refused:
+        codes = ", ".join(dict.fromkeys(each.code for each in refused))
+        lines = [f"error[{each.code}]: {each}" for each in refused]
+        lines.append(
+            f"if you know that it is harmless, write `# remodeler: ignore[{codes}]` on the "
+            "subnet's line of the registry"
+        )
+        raise VerificationError("\n  ".join(lines))
+    return tuple(
+        Doubt(**dict(each) | {"accepted": True}) if isinstance(each, Objection) else each
+        for each in listed
+    )
