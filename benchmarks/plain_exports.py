@@ -36,7 +36,9 @@ def minilm(path):
     inputs = [torch.ones(2, 8, dtype=torch.int64) for _ in range(3)]
 
     def call(model, ids, mask, types):
-        return model(input_ids=ids, attention_mask=mask, token_type_ids=types).to_tuple()
+        tokens = model(input_ids=ids, attention_mask=mask, token_type_ids=types).last_hidden_state
+        mean = (tokens * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        return tokens, torch.nn.functional.normalize(mean, dim=-1)
 
     to_onnx(model, call, inputs, [(0, 1)] * 3, path)
 

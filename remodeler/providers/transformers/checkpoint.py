@@ -2,74 +2,137 @@
 
 from __future__ import annotations
 
-from typing import Any
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import torch
 import transformers
 
 from remodeler.model.errors import RemodelerError, cause_of
-from remodeler.model.spelling import quoted
+from remodeler.model.spelling import listing, quoted
 from remodeler.providers.pytorch.running import silenced
+from remodeler.providers.transformers.files import Files
+from remodeler.providers.transformers.leftovers import unused_weights
+from remodeler.providers.transformers.sentences import Head, read_modules
 from remodeler.providers.transformers.unsupported import Unsupported
 
 # A config can name kernels to download, which are code. These also trace: the eager experts loop
 # over those that the example happens to reach.
-_OWN_KERNELS = {"attn_implementation": "eager", "experts_implementation": "batched_mm"}
+_OWN_KERNELS = {
+    "attn_implementation": "eager",
+    "experts_implementation": "batched_mm",
+    "use_kernels": False,
+}
+_ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", "adapter_model.bin")
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
-def load_checkpoint(name: str) -> tuple[Any, list[str]]:
-    """The model in float32, and the weights that the checkpoint lacks.
+class Checkpoint(NamedTuple):
+    model: Any
+    # The weights that the files lack. transformers makes those random. Here they are NaN, so that
+    # any result that needs them shows it.
+    missing: Sequence[str] = ()
+    head: Head | None = None
 
-    transformers makes those random. Here they are NaN, so that any result that needs them shows it.
-    """
+
+def load_checkpoint(name: str) -> Checkpoint:
+    """The model is in float32."""
     if not name:
         raise RemodelerError("`hf:` needs a model's name or folder, as in hf:openai/whisper-tiny")
     try:
-        with silenced(), torch.random.fork_rng([]):
-            settings, _ = transformers.PreTrainedConfig.get_config_dict(name)
-            model, report = _class_for(name, settings).from_pretrained(
-                name,
-                trust_remote_code=False,
-                dtype=torch.float32,
-                output_loading_info=True,
-                ignore_mismatched_sizes=True,  # its own error points to a log that is silenced
-                **_OWN_KERNELS,
-            )
+        with silenced(), torch.random.fork_rng([]), _without_conversion():
+            return _loaded(Files(name))
     except RemodelerError:
         raise
     except Exception as error:
         raise RemodelerError(f"{name} cannot be loaded: {_cause(error)}") from error
+
+
+def _loaded(root: Files) -> Checkpoint:
+    name, (files, head) = root.name, read_modules(root)
+    if adapter := files.find(*_ADAPTER_FILES):
+        raise RemodelerError(
+            f"{name} holds an adapter ({adapter.name}), which is not applied: merge it into the "
+            "weights, with peft's `merge_and_unload()`, and `save_pretrained` to a new folder"
+        )
+    settings, _ = transformers.PreTrainedConfig.get_config_dict(name, subfolder=files.subfolder)
+    _require_supported(name, settings)
+    architecture = str((settings.get("architectures") or [""])[0])
+    kind = _encoder_class(settings) if head else _task_class(name, architecture)
+    model, report = kind.from_pretrained(
+        name,
+        subfolder=files.subfolder,
+        trust_remote_code=False,
+        dtype=torch.float32,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,  # its own error points to a log that is silenced
+        **_OWN_KERNELS,
+    )
     if misfits := sorted(key for key, *_ in report["mismatched_keys"]):
         raise RemodelerError(
             f"in {name}, {quoted(misfits[0])} has another shape than its config gives"
+        )
+    if unused := unused_weights(model, report["unexpected_keys"], [architecture] if head else []):
+        raise RemodelerError(
+            f"{name} holds weights that {type(model).__name__} does not use, so that would be "
+            f"another model: {listing(unused)}; correct its config.json, or load it yourself in a "
+            "factory, and name that as `file.py:factory`"
         )
     missing = sorted(report["missing_keys"])
     for key, weight in model.state_dict().items():
         if key in missing and weight.is_floating_point():
             weight.fill_(torch.nan)
-    return model, missing
+    return Checkpoint(model, missing, head)
 
 
-def _class_for(name: str, settings: dict[str, Any]) -> Any:
+@contextmanager
+def _without_conversion() -> Iterator[None]:
+    """transformers would send the name of a repository with only `.bin` weights to a service."""
+    before = os.environ.get(_NO_CONVERSION)
+    os.environ[_NO_CONVERSION] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_NO_CONVERSION]
+        else:
+            os.environ[_NO_CONVERSION] = before
+
+
+def _require_supported(name: str, settings: dict[str, Any]) -> None:
     if not settings:
         raise RemodelerError(f"{name} has no config.json, so it is no transformers model")
-    architecture = str((settings.get("architectures") or [""])[0])
-    own = getattr(transformers, architecture, None)
-    is_own = isinstance(own, type) and issubclass(own, transformers.PreTrainedModel)
-    if "auto_map" in settings and not is_own:
-        raise Unsupported(name, "it needs code from its repository, which is never run")
+    # A class of transformers with the same name need not compute the same. A tokenizer's code is
+    # no part of the model.
+    for key, code in (settings.get("auto_map") or {}).items():
+        if not key.endswith(("Tokenizer", "Processor", "FeatureExtractor")):
+            reason = f"it needs code from its repository ({quoted(code)}), which is never run"
+            raise Unsupported(name, reason)
     if settings.get("quantization_config"):
         raise Unsupported(name, "it is quantized")
     if settings.get("model_type") not in transformers.CONFIG_MAPPING:
         kind = quoted(str(settings.get("model_type")))
         raise Unsupported(name, f"transformers {transformers.__version__} has no model type {kind}")
-    if is_own:
+
+
+def _task_class(name: str, architecture: str) -> Any:
+    own = getattr(transformers, architecture, None)
+    if isinstance(own, type) and issubclass(own, transformers.PreTrainedModel):
         return own
     # An old checkpoint names a class that has since been renamed, but for its task.
     task = getattr(transformers, f"AutoModelFor{architecture.rpartition('For')[2]}", None)
     if architecture and task is None:
         raise Unsupported(name, f"transformers has no class {quoted(architecture)}")
     return task or transformers.AutoModel
+
+
+def _encoder_class(settings: dict[str, Any]) -> Any:
+    """sentence-transformers takes the bare model, whatever its config names; of T5, the encoder."""
+    config = transformers.CONFIG_MAPPING[settings["model_type"]]
+    encoder = config.__name__.replace("Config", "EncoderModel")
+    return getattr(transformers, encoder, transformers.AutoModel)
 
 
 def _cause(error: Exception) -> str:

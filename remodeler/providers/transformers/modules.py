@@ -10,6 +10,7 @@ from transformers import Cache, DynamicCache, EncoderDecoderCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from remodeler.providers.transformers.inputs import Tensors, first_rescaled_position, takes
+from remodeler.providers.transformers.sentences import EMBEDDING, Head
 
 Past = Sequence[Tensors]  # for each layer, `key` and `value`, as [batch, heads, length, width]
 
@@ -26,6 +27,19 @@ class Plain(torch.nn.Module):
         result = self.model(**inputs, **self.options, return_dict=True)
         names = self.outputs or [n for n, v in result.items() if isinstance(v, torch.Tensor)]
         return {name: result[name] for name in names}
+
+
+class Embedder(Plain):
+    """A sentence's vector takes the place of the model's own pooler, which is not used."""
+
+    def __init__(self, model: Any, head: Head, outputs: Sequence[str] = ()) -> None:
+        super().__init__(model, ["last_hidden_state"])
+        self.head, self.kept = head, outputs
+
+    def forward(self, **inputs: torch.Tensor) -> Tensors:
+        result = super().forward(**inputs)
+        result[EMBEDDING] = self.head(result["last_hidden_state"], inputs["attention_mask"])
+        return {name: result[name] for name in self.kept or result}
 
 
 class Step(torch.nn.Module):

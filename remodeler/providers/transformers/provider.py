@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from remodeler.extras import require
 from remodeler.providers.pytorch.provider import TorchProvider
@@ -18,20 +17,10 @@ PREFIX = "hf:"
 
 
 class TransformersProvider(TorchProvider):
-    """Takes `hf:NAME`, a folder that `save_pretrained` wrote, or a `PreTrainedModel`.
-
-    Args:
-        all_inputs: Adds each tensor that the model's processor gives and that changes a result.
-    """
+    """Takes `hf:NAME`, a folder that `save_pretrained` wrote, or a `PreTrainedModel`."""
 
     kind = "a Hugging Face model"
     forms = (f"{PREFIX}NAME",)
-    flags: ClassVar[Mapping[str, str]] = {
-        "all_inputs": "Hugging Face: every input that the processor gives, such as pixel_mask."
-    }
-
-    def __init__(self, all_inputs: bool = False) -> None:
-        self.all_inputs = all_inputs
 
     def accepts(self, model: Any) -> bool:
         if isinstance(model, str | os.PathLike):
@@ -43,15 +32,16 @@ class TransformersProvider(TorchProvider):
         if not self.accepts(model):
             return super().load(model)
         require("transformers", "a Hugging Face model")
-        from remodeler.providers.transformers.checkpoint import load_checkpoint
+        from remodeler.providers.transformers.checkpoint import Checkpoint, load_checkpoint
         from remodeler.providers.transformers.subnets import subnets_of
 
-        missing: list[str] = []
         if isinstance(model, str | os.PathLike):
-            model, missing = load_checkpoint(os.fspath(model).removeprefix(PREFIX))
-        return subnets_of(model, missing, all_inputs=self.all_inputs)
+            return subnets_of(load_checkpoint(os.fspath(model).removeprefix(PREFIX)))
+        return subnets_of(Checkpoint(model))
 
 
 def _is_checkpoint(folder: Path) -> bool:
     """ONNX exports are often saved with a config too."""
-    return os.path.isfile(folder / "config.json") and not any(folder.glob("*.onnx"))  # noqa: PTH113
+    marks = ("config.json", "modules.json", "adapter_config.json")
+    is_marked = any(os.path.isfile(folder / name) for name in marks)  # noqa: PTH113
+    return is_marked and not any(folder.glob("*.onnx"))

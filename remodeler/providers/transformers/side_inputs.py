@@ -1,8 +1,8 @@
-"""The tensors that a model's processor gives and its `forward` takes, beyond its usual layout."""
+"""The inputs beyond a model's usual layout that change its results, such as `pixel_mask`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +15,12 @@ from remodeler.providers.transformers.inputs import Layout, Tensors, takes, was_
 from remodeler.providers.transformers.unsupported import Unsupported
 
 _PROCESSORS = {"input_ids": "AutoTokenizer", "pixel_values": "AutoImageProcessor"}
-# What processors commonly give, for a model that comes without its own.
+# What processors commonly give, for a model whose own processor does not.
 _LIKELY = ("attention_mask", "padding_mask", "pixel_mask", "token_type_ids", "bbox")
 
 
-def side_inputs(model: Any, present: Collection[str]) -> list[str]:
+def side_inputs(model: Any, present: Collection[str]) -> dict[str, bool]:
+    """Those that `forward` takes, each with whether the model's processor gives it."""
     try:
         loader = getattr(
             transformers, _PROCESSORS.get(model.main_input_name, "AutoFeatureExtractor")
@@ -27,24 +28,20 @@ def side_inputs(model: Any, present: Collection[str]) -> list[str]:
         processor = model.name_or_path and loader.from_pretrained(
             model.name_or_path, trust_remote_code=False
         )
-        names, masks = (
-            processor.model_input_names,
-            getattr(processor, "return_attention_mask", True),
-        )
+        given = processor.model_input_names
+        masks = getattr(processor, "return_attention_mask", "attention_mask" in given)
     except Exception:  # it has none, or one that needs a package which is not installed
-        is_causal = model.can_generate() and not model.config.is_encoder_decoder
-        names, masks = () if is_causal else _LIKELY, not was_trained_unmasked(model.config)
+        given, masks = (), not was_trained_unmasked(model.config)
         masks &= model.main_input_name != "pixel_values"  # such a mask is over patches
-    given = (name for name in names if masks or name != "attention_mask")
-    return [name for name in given if name not in present and takes(model, name)]
+    names = (name for name in (*given, *_LIKELY) if masks or name != "attention_mask")
+    return {name: name in given for name in names if name not in present and takes(model, name)}
 
 
 def widened(
-    model: Any, layout: Layout, names: list[str], run: Callable[[Tensors], Tensors], *, add: bool
-) -> tuple[Layout, list[str]]:
-    """The layout, with those of the inputs that change a result if `add`; and those left out."""
-    left_out = []
-    for name in names:
+    model: Any, layout: Layout, names: Mapping[str, bool], run: Callable[[Tensors], Tensors]
+) -> Layout:
+    """The layout, with those of the `side_inputs` that change a result."""
+    for name, is_given in names.items():
         wider = replace(layout, shapes={**layout.shapes, name: _shape(layout, name)})
         example = wider.example(model)
         try:
@@ -52,16 +49,14 @@ def widened(
                 usual = run(example)
             matters = _matters(model, name, example, usual, run)
         except Exception:
-            if add:
-                raise unknown_input(model, name) from None
-            left_out.append(name)
-            continue
+            raise unknown_input(model, name) from None
+        if matters and not is_given:
+            # GPT-2 adds a vector for any token type, so no value would stand for "not passed".
+            with restored(model):
+                matters = _agree(usual, run(layout.example(model)), 1e-3)
         if matters:
-            if add:
-                layout = wider
-            else:
-                left_out.append(name)
-    return layout, left_out
+            layout = wider
+    return layout
 
 
 def unknown_input(model: Any, name: str) -> Unsupported:
@@ -86,4 +81,11 @@ def _matters(
             changed = run(example | {name: other})
     except IndexError:  # a table of one row, so the usual value is the only one
         return False
-    return not all(torch.allclose(usual[key], changed[key], 0, 0, equal_nan=True) for key in usual)
+    return not _agree(usual, changed, 0)
+
+
+def _agree(first: Tensors, second: Tensors, tolerance: float) -> bool:
+    return all(
+        torch.allclose(tensor, second[key], tolerance, tolerance, equal_nan=True)
+        for key, tensor in first.items()
+    )

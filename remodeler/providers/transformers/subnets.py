@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
 from remodeler.model.errors import RemodelerError, cause_of
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import listing
 from remodeler.providers.pytorch.runnable import Declared
 from remodeler.providers.pytorch.running import restored, silenced
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
+from remodeler.providers.transformers.checkpoint import Checkpoint
 from remodeler.providers.transformers.decoder import decoder_source
 from remodeler.providers.transformers.inputs import (
     Tensors,
@@ -25,6 +27,7 @@ from remodeler.providers.transformers.inputs import (
 from remodeler.providers.transformers.modules import (
     CausalStep,
     DecoderStep,
+    Embedder,
     Plain,
     caches_keys_and_values,
 )
@@ -37,14 +40,14 @@ _BATCH, _PAST, _SEQ = 2, 5, 3  # of a decoder's example
 _log = logging.getLogger(__name__)
 
 
-def subnets_of(
-    model: Any, missing: Sequence[str] = (), *, all_inputs: bool
-) -> dict[str, TorchSource]:
-    """`missing` names the weights that are NaN, since the checkpoint lacks them."""
+def subnets_of(checkpoint: Checkpoint) -> dict[str, TorchSource]:
+    model, missing, head = checkpoint
     kind = type(model).__name__
     if model.device.type == "meta":
         raise Unsupported(kind, "it is on the meta device, and its inputs are found by running it")
     is_text, divide = model.main_input_name == "input_ids", _plain
+    if head and model.config.is_encoder_decoder:
+        raise Unsupported(kind, "its `Pooling` follows an encoder-decoder")
     if model.can_generate() and model.config.is_encoder_decoder:
         divide = _encoder_and_decoder
     elif is_text and model.config.get_text_config() is not model.config:
@@ -53,7 +56,7 @@ def subnets_of(
         divide = _causal
     try:
         with restored(model), silenced():
-            sources, lost, left_out = divide(model, missing, all_inputs)
+            sources, lost = divide(checkpoint)
     except RemodelerError:
         raise
     except Exception as error:
@@ -62,61 +65,58 @@ def subnets_of(
         ) from error
     if lost:
         _log.warning("%s is left out: %s", listing(lost), _lack(missing))
-    for name in left_out:
-        _log.warning(
-            "the input %s, which the model's processor gives, is left out, so a result that "
-            "needs it, as that of a padded batch, differs: --all-inputs adds it",
-            quoted(name),
-        )
     return {source.name: source for source in sources}
 
 
-# The subnets, and the outputs and the inputs that they are without.
-_Division = tuple[list[TorchSource], list[str], list[str]]
+# The subnets, and the outputs that they are without.
+_Division = tuple[list[TorchSource], list[str]]
 
 
-def _plain(model: Any, missing: Sequence[str], all_inputs: bool) -> _Division:
-    whole = Plain(model)
+def _plain(checkpoint: Checkpoint) -> _Division:
+    model, missing, head = checkpoint
+    giving = partial(Embedder, model, head) if head else partial(Plain, model)
+    whole = giving()
     layout = find_layout(model, lambda inputs: whole(**inputs))
     more = side_inputs(model, layout.shapes)
-    layout, left_out = widened(model, layout, more, lambda inputs: whole(**inputs), add=all_inputs)
+    layout = widened(model, layout, more, lambda inputs: whole(**inputs))
     example = layout.example(model)
     outputs = whole(**example)
     sound = _sound(outputs, missing)
-    subnet = Subnet(Plain(model, sound), example, layout.axes, sound)
-    lost = [name for name in outputs if name not in sound]
-    return (
-        [PreprocessedSource("model", subnet, Declared(layout.ranges), model.name_or_path)],
-        lost,
-        left_out,
-    )
+    subnet = Subnet(giving(sound), example, layout.axes, sound)
+    source = PreprocessedSource("model", subnet, Declared(layout.ranges), model.name_or_path)
+    return [source], [name for name in outputs if name not in sound]
 
 
-def _causal(model: Any, missing: Sequence[str], all_inputs: bool) -> _Division:
+def _causal(checkpoint: Checkpoint) -> _Division:
+    model, missing, _ = checkpoint
     ids = token_ids(model, [_BATCH, _PAST + _SEQ])
     mask = torch.ones_like(ids)
-    own = model(input_ids=ids, attention_mask=mask, use_cache=True, return_dict=True)
+    tokens = {"input_ids": ids}
+    for name, is_given in side_inputs(model, ["input_ids", "attention_mask"]).items():
+        if is_given and name != "token_type_ids":
+            raise unknown_input(model, name)
+        if is_given:
+            tokens[name] = torch.zeros_like(ids)
+    own = model(**tokens, attention_mask=mask, use_cache=True, return_dict=True)
     _require_plain_cache(model, own)
     step = CausalStep(model)
-    past = step(ids[:, :_PAST], mask[:, :_PAST])["present"]
-    example = {"input_ids": ids[:, _PAST:], "attention_mask": mask, "past": past}
+    first = {name: tensor[:, :_PAST] for name, tensor in tokens.items()}
+    past = step(**first, attention_mask=mask[:, :_PAST])["present"]
+    example: dict[str, Any] = {name: tensor[:, _PAST:] for name, tensor in tokens.items()}
+    example |= {"attention_mask": mask, "past": past}
     _require_same_logits(model, step(**example), own, missing)
-    left_out = side_inputs(model, example)
-    if left_out and all_inputs:
-        raise unknown_input(model, left_out[0])
     most = most_positions(model, model.config)
-    return [decoder_source("model", step, example, {}, most, {})], [], left_out
+    return [decoder_source("model", step, example, {}, most, {})], []
 
 
-def _encoder_and_decoder(model: Any, missing: Sequence[str], all_inputs: bool) -> _Division:
+def _encoder_and_decoder(checkpoint: Checkpoint) -> _Division:
+    model, missing, _ = checkpoint
     encoder = Plain(model.get_encoder(), ["last_hidden_state"])
     layout = find_layout(encoder.model, lambda inputs: encoder(**inputs), masked=False)
-    more = [name for name in side_inputs(model, layout.shapes) if takes(encoder.model, name)]
-    layout, left_out = widened(
-        encoder.model, layout, more, lambda inputs: encoder(**inputs), add=all_inputs
-    )
+    more = side_inputs(model, layout.shapes)
+    more = {name: is_given for name, is_given in more.items() if takes(encoder.model, name)}
+    layout = widened(encoder.model, layout, more, lambda inputs: encoder(**inputs))
     source = layout.example(encoder.model)
-    source.pop("token_type_ids", None)
     ids = token_ids(model.get_decoder(), [_BATCH, _PAST + _SEQ])
     own = model(**source, decoder_input_ids=ids, use_cache=True, return_dict=True)
     _require_plain_cache(model, own)
@@ -142,7 +142,6 @@ def _encoder_and_decoder(model: Any, missing: Sequence[str], all_inputs: bool) -
             decoder_source("decoder", step, example, axes, most, ranges),
         ],
         [],
-        left_out,
     )
 
 
@@ -165,6 +164,8 @@ def _require_same_logits(model: Any, stepped: Tensors, own: Any, missing: Sequen
 def _sound(outputs: Tensors, missing: Sequence[str]) -> list[str]:
     """The outputs that need no missing weight."""
     sound = [name for name, value in outputs.items() if not (missing and value.isnan().any())]
+    if len(sound) < len(outputs):  # an index or a flag cannot show a NaN that it came from
+        sound = [name for name in sound if outputs[name].is_floating_point()]
     if missing and not sound:
         raise RemodelerError(f"the model would give random results: {_lack(missing)}")
     return sound

@@ -1,4 +1,4 @@
-"""No tensor that a processor gives, and `forward` takes, vanishes without a word."""
+"""Every input that changes a result is at the boundary."""
 
 import numpy as np
 import onnxruntime
@@ -6,13 +6,13 @@ import pytest
 import torch
 
 import remodeler as rm
-from tests.providers.transformers.small import build
+from tests.providers.transformers.small import CONFIGS, build
 
 pytestmark = pytest.mark.models
 
 
-def inputs(model, **flags):
-    subnets = rm.TransformersProvider(**flags).load(model)
+def inputs(model):
+    subnets = rm.TransformersProvider().load(model)
     return next(iter(subnets.values())).call.names
 
 
@@ -24,26 +24,21 @@ def inputs(model, **flags):
         ("Speech2TextForConditionalGeneration", "attention_mask"),
     ],
 )
-def test_it_is_named_where_it_is_left_out(caplog, architecture, name):
-    model = build(architecture)
-    usual = inputs(model)
-    assert name not in usual and f"the input `{name}`" in caplog.text
-    caplog.clear()
-    assert [*inputs(model, all_inputs=True)] == [*usual, name]
-    assert "left out" not in caplog.text
+def test_one_that_changes_a_result_is_there(architecture, name):
+    assert name in inputs(build(architecture))
 
 
 @pytest.mark.parametrize(
-    ("architecture", "changes"),
+    ("architecture", "changes", "name"),
     [
-        ("DebertaV2Model", {}),
-        ("BertModel", {"type_vocab_size": 1}),
-        ("HubertForCTC", {"feat_extract_norm": "group"}),
+        ("DebertaV2Model", {}, "token_type_ids"),
+        ("BertModel", {"type_vocab_size": 1}, "token_type_ids"),
+        ("GPT2Model", CONFIGS["BertModel"], "token_type_ids"),
+        ("HubertForCTC", {"feat_extract_norm": "group"}, "attention_mask"),
     ],
 )
-def test_one_that_changes_nothing_is_no_loss(caplog, architecture, changes):
-    inputs(build(architecture, **changes))
-    assert "left out" not in caplog.text
+def test_one_that_its_user_never_needs_is_not(architecture, changes, name):
+    assert name not in inputs(build(architecture, **changes))
 
 
 def test_a_padded_batch_gives_detrs_own_boxes(tmp_path):
@@ -55,7 +50,7 @@ def test_a_padded_batch_gives_detrs_own_boxes(tmp_path):
     )
     for part in (model, processor):
         part.save_pretrained(tmp_path / "detr")
-    (result,) = rm.export(tmp_path / "detr", to="onnx", output=tmp_path, all_inputs=True)
+    (result,) = rm.export(tmp_path / "detr", to="onnx", output=tmp_path)
     random = np.random.default_rng(0)
     images = [random.integers(0, 256, (h, w, 3), np.uint8) for h, w in ((96, 40), (48, 80))]
     batch = processor(images, do_resize=False, return_tensors="pt")
@@ -68,6 +63,6 @@ def test_a_padded_batch_gives_detrs_own_boxes(tmp_path):
 
 def test_a_speech_decoder_takes_the_signals_mask(tmp_path):
     model = build("Speech2TextForConditionalGeneration")
-    signatures = rm.TransformersProvider(all_inputs=True).discover_signatures(model)
+    signatures = rm.TransformersProvider().discover_signatures(model)
     decoder = {tensor.name: str(tensor) for tensor in signatures[1].inputs}
     assert decoder["encoder_attention_mask"] == "int64 [BATCH, FRAMES]"

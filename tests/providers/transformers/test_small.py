@@ -112,7 +112,7 @@ def test_a_loaded_model_keeps_the_protocol_and_stays_as_it_was():
 
 
 def test_no_output_comes_from_weights_that_the_checkpoint_lacks(tmp_path, caplog):
-    edit_config(saved("RobertaForSequenceClassification", tmp_path), architectures=["RobertaModel"])
+    build("RobertaForSequenceClassification").roberta.save_pretrained(tmp_path)
     assert "pooler_output" not in boundary(tmp_path)["model"]
     assert "`pooler_output` is left out: its checkpoint lacks `pooler.dense.bias`" in caplog.text
     edit_config(tmp_path, architectures=["RobertaForMaskedLM"])
@@ -141,11 +141,13 @@ def test_a_repositorys_code_is_never_run(tmp_path):
     folder, trace = saved("BertModel", tmp_path / "model"), tmp_path / "ran"
     (folder / "own.py").write_text(f"open({str(trace)!r}, 'w')\nclass Own: ...")
     code = {"AutoConfig": "own.Own", "AutoModel": "own.Own"}
-    edit_config(folder, auto_map=code, attn_implementation="someone/kernel")
+    edit_config(folder, auto_map={"AutoTokenizer": ["own.Own", None]})
+    edit_config(folder, attn_implementation="someone/kernel")
     assert "last_hidden_state" in boundary(folder)["model"]
-    edit_config(folder, architectures=["Own"])
-    with pytest.raises(rm.RemodelerError, match="needs code from its repository"):
-        boundary(folder)
+    for architecture in ("BertModel", "Own"):
+        edit_config(folder, auto_map=code, architectures=[architecture])
+        with pytest.raises(rm.RemodelerError, match="needs code from its repository"):
+            boundary(folder)
     assert not trace.exists()
 
 
