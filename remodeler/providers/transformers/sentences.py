@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -167,7 +167,7 @@ def _dense(folder: Files) -> nn.Module:
     return _with_weights(_Dense(config, activation()), folder)
 
 
-_LAYERS = {
+_LAYERS: dict[str, Callable[[Files], nn.Module]] = {
     "Dense": _dense,
     "LayerNorm": lambda folder: _with_weights(_LayerNorm(_config(folder)["dimension"]), folder),
     "Normalize": lambda _: _Normalize(),

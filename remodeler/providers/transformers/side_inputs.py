@@ -49,6 +49,8 @@ def widened(
                 usual = run(example)
             matters = _matters(model, name, example, usual, run)
         except Exception:
+            if name.endswith("_mask") and not is_given:  # it is over patches, as that of AST is
+                continue
             raise unknown_input(model, name) from None
         if matters and not is_given:
             # GPT-2 adds a vector for any token type, so no value would stand for "not passed".

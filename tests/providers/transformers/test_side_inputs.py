@@ -34,6 +34,7 @@ def test_one_that_changes_a_result_is_there(architecture, name):
         ("DebertaV2Model", {}, "token_type_ids"),
         ("BertModel", {"type_vocab_size": 1}, "token_type_ids"),
         ("GPT2Model", CONFIGS["BertModel"], "token_type_ids"),
+        ("ASTModel", CONFIGS["BertModel"] | {"max_length": 32}, "attention_mask"),
         ("HubertForCTC", {"feat_extract_norm": "group"}, "attention_mask"),
     ],
 )
