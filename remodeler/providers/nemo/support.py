@@ -47,6 +47,8 @@ def _objection(model: Any) -> str | None:
         head = object
     else:
         return "it is no transducer, CTC or classification model"
+    if not getattr(model.forward, "__module__", "").startswith("nemo."):
+        return "its `forward` is not NeMo's, and no subnet would run it"
     kinds = {"encoder": modules.ConformerEncoder | modules.ConvASREncoder, "decoder": head}
     for name, kind in kinds.items():
         if not isinstance(part := getattr(model, name), kind):

@@ -34,3 +34,40 @@ def test_a_clip_classifier_is_found_in_its_own_catalogue(tmp_path, monkeypatch):
     subnets = rm.NemoProvider().load("nemo:vad_multilingual_marblenet")
     assert list(subnets) == ["preprocessor", "encoder", "decoder"]
     assert asked == ["vad_multilingual_marblenet.nemo"]
+
+
+def test_a_weight_that_the_class_does_not_use_is_refused(tmp_path):
+    model = building.ctc()
+    more = model.state_dict() | {"encoder.more.weight": torch.ones(2)}
+    model.state_dict = lambda: more
+    model.save_to(str(tmp_path / "a.nemo"))
+    with pytest.raises(rm.RemodelerError, match=r"encoder\.more\.weight"):
+        rm.NemoProvider().load(tmp_path / "a.nemo")
+
+
+def test_a_forward_of_its_own_is_refused():
+    model = building.ctc()
+    model.__class__ = type("Own", (type(model),), {"forward": lambda self, signal: signal})
+    with pytest.raises(rm.RemodelerError, match="`forward` is not NeMo's"):
+        rm.NemoProvider().load(model)
+
+
+@torch.no_grad()
+def test_an_adapter_is_applied():
+    from nemo.collections.common.parts.adapter_modules import LinearAdapterConfig
+
+    model = building.ctc().eval()
+    inputs = {
+        "audio_signal": torch.randn(1, model.encoder._feat_in, 40),
+        "length": torch.tensor([40]),
+    }
+    without = model.encoder(**inputs)[0]
+    model.replace_adapter_compatible_modules()
+    model.add_adapter("a", LinearAdapterConfig(in_features=model.encoder.d_model, dim=4))
+    for name, weight in model.named_parameters():
+        if "adapter" in name:
+            weight.normal_()
+    due = model.eval().encoder(**inputs)[0]
+    got = rm.NemoProvider().load(model)["encoder"].run([t.numpy() for t in inputs.values()])[0]
+    torch.testing.assert_close(torch.tensor(got), due)
+    assert (due - without).abs().max() > 0.1
