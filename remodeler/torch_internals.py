@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import builtins
+import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch.utils import _pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from remodeler.patches import false_in_other_threads, in_our_turn, patched
 
 pytree = _pytree
 is_jit_tracing: Callable[[], bool] = torch._C._is_tracing
@@ -42,15 +47,76 @@ def own_tables(module: torch.nn.Module) -> list[dict[str, Any]]:
     return [module._parameters, module._buffers, module._modules]
 
 
-@contextmanager
-def no_graph_dump() -> Iterator[None]:
+def no_graph_dump() -> AbstractContextManager[None]:
     """TorchScript prints a graph that it fails on from C++, past `sys.stdout` and its own flag."""
-    log = torch._C._jit_onnx_log
-    torch._C._jit_onnx_log = lambda *args: None
-    try:
+    return patched(torch._C, "_jit_onnx_log", lambda *args: None)
+
+
+@contextmanager
+def exporters_confined() -> Iterator[None]:
+    """Keeps to this thread what torch's exporters would change for the whole process.
+
+    They reroute the call of every module, replace three functions of Python's, and set flags.
+    """
+    from torch._export.non_strict_utils import _tensor_min_max
+    from torch.export import _trace
+    from torch.fx._symbolic_trace import _Patcher
+
+    patch_method = _Patcher.patch_method
+
+    def patch_for_us(patcher: Any, owner: Any, name: str, new: Any, **options: Any) -> None:
+        patch_method(patcher, owner, name, in_our_turn(new, getattr(owner, name)), **options)
+
+    @contextmanager
+    def builtins_for_us() -> Iterator[None]:
+        least = partial(_tensor_min_max, real_callable=min, tensor_callable=torch.minimum)
+        greatest = partial(_tensor_min_max, real_callable=max, tensor_callable=torch.maximum)
+        with (
+            patched(builtins, "min", least),
+            patched(builtins, "max", greatest),
+            patched(math, "pow", lambda x, y: x**y),
+        ):
+            yield
+
+    with ExitStack() as stack:
+        stack.enter_context(patched(_Patcher, "patch_method", patch_for_us))
+        stack.enter_context(patched(_trace, "_override_builtin_ops", builtins_for_us))
+        compiler = torch.compiler
+        for flag in (compiler.is_compiling, compiler.is_exporting, torch.onnx.is_in_onnx_export):
+            stack.enter_context(false_in_other_threads(flag))
         yield
-    finally:
-        torch._C._jit_onnx_log = log
+
+
+class DrawsFrom(TorchDispatchMode):
+    """In this thread, random ops use this generator in place of torch's global one."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, generator: torch.Generator) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._generator = generator
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        named = kwargs or {}
+        if named.get("generator") is None and (found := _with_generator(func)):
+            op, position = found
+            if position >= len(args) and not any(is_fake(each) for each in args):
+                return op(*args, **named | {"generator": self._generator})
+        return func(*args, **named)
+
+
+@cache
+def _with_generator(op: Any) -> tuple[Any, int] | None:
+    """The form of a random op that takes a generator, and the position of that parameter."""
+    if torch.Tag.nondeterministic_seeded not in getattr(op, "tags", ()):
+        return None
+    own = [(a.name, str(a.type)) for a in op._schema.arguments if a.name != "generator"]
+    for form in (getattr(op.overloadpacket, name) for name in op.overloadpacket.overloads()):
+        theirs = [(a.name, str(a.type)) for a in form._schema.arguments]
+        names = [name for name, _ in theirs]
+        if "generator" in names and [each for each in theirs if each[0] != "generator"] == own:
+            return form, names.index("generator")
+    return None
 
 
 @contextmanager
@@ -68,7 +134,7 @@ def recurrence_as_loops() -> Iterator[None]:
 @contextmanager
 def masks_as_given() -> Iterator[None]:
     """`nn.Transformer` tests whether a mask is causal, only to be quick. That stops an export."""
-    with patch.object(
+    with patched(
         torch.nn.modules.transformer,
         "_detect_is_causal_mask",
         lambda mask, is_causal=None, size=None: is_causal is True,

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from remodeler.checking.files import FoundRegistry, lock_of
@@ -16,40 +15,24 @@ from remodeler.contracts.changes import changes_between
 from remodeler.model.errors import RegistryError, RemodelerError, VerificationError
 from remodeler.model.report import Exported
 from remodeler.model.signature import SubnetSignature
+from remodeler.patches import overheard
 from remodeler.providers.opening import OpenModel
 from remodeler.schema.signature_file import load_signatures
 
 _log = logging.getLogger(__name__)
 
 
-class _Collector(logging.Handler):
-    def __init__(self, echo: logging.Handler | None) -> None:
-        super().__init__(logging.WARNING)
-        self.thread, self.echo = threading.get_ident(), echo
-        self.messages: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self.thread:
-            self.messages.append(record.getMessage())
-            if self.echo:
-                self.echo.handle(record)
-
-
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
     """All that the package logs as a warning, in a list that grows. They are shown as ever."""
-    logger = logging.getLogger("remodeler")
-    is_muted = logger.getEffectiveLevel() > logging.WARNING
-    collector = _Collector(None if is_muted or logger.hasHandlers() else logging.lastResort)
-    with ExitStack() as stack:
-        if is_muted:  # which must not let `strict` pass
-            stack.callback(logger.setLevel, logger.level)
-            stack.callback(setattr, logger, "propagate", logger.propagate)
-            logger.setLevel(logging.WARNING)
-            logger.propagate = False
-        stack.callback(logger.removeHandler, collector)
-        logger.addHandler(collector)
-        yield collector.messages
+    messages: list[str] = []
+
+    def collect(record: logging.LogRecord) -> None:
+        if record.name.partition(".")[0] == "remodeler":
+            messages.append(record.getMessage())
+
+    with overheard(collect):
+        yield messages
 
 
 def warn_of_drift(config: Config, opened: OpenModel) -> None:

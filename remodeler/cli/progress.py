@@ -15,6 +15,7 @@ import click
 from remodeler.cli.verbose import is_verbose
 from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.spelling import printable, printable_lines
+from remodeler.patches import as_host
 from remodeler.providers.installed import BUILT_IN
 
 
@@ -58,6 +59,7 @@ def progress() -> Iterator[None]:
             handler = stack.enter_context(_spinner())
         else:
             handler = _Handler(lambda s: click.echo(s, stream), lambda s: click.echo(s, stream))
+        stack.enter_context(as_host())
         stack.enter_context(redirect_stdout(sys.stderr))
         stack.callback(logger.setLevel, logger.level)
         stack.callback(setattr, logger, "propagate", logger.propagate)

@@ -20,7 +20,7 @@ from remodeler.backends.coreml.conversion import convert
 from remodeler.backends.coreml.flexibility import flexibilities
 from remodeler.contracts.contract import Contract
 from remodeler.dims import evaluate
-from remodeler.providers.pytorch.running import silenced
+from remodeler.patches import silenced
 from remodeler.targets.coreml_platform import DEPLOYMENT_TARGETS, platform
 
 _LARGEST = 9

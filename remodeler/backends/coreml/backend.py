@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from remodeler.backends.backend import Route
 from remodeler.backends.sharing import Family, Sharing
 from remodeler.model.plan import SubnetPlan
-from remodeler.providers.pytorch.running import silenced
+from remodeler.patches import silenced
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.targets.options import CoremlOptions
 

@@ -30,7 +30,7 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.report import Doubt
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
-from remodeler.providers.pytorch.running import restored, silenced
+from remodeler.providers.pytorch.running import exporting, restored
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.targets.coreml_images import is_image, program_shape
 from remodeler.targets.coreml_platform import Platform
@@ -49,7 +49,7 @@ class Conversion:
         self.module = Adapter(source.traceable(plan), plan, self.signature)
 
     def by_torchscript(self, path: Path) -> Artifact:
-        with restored(self.module), silenced():
+        with exporting(self.module):
             traced = torch.jit.trace(self.module, copies(self.example), check_trace=False)  # type: ignore[no-untyped-call]
             convert(traced, self.signature, self.where, self.precision, path)
         return self._artifact(path, traced, [])
@@ -59,7 +59,7 @@ class Conversion:
             dict.fromkeys(own.varying_axes, torch.export.Dim.AUTO)
             for own in flexibilities(Contract(self.signature))
         )
-        with restored(self.module), silenced():
+        with exporting(self.module):
             program = torch.export.export(
                 self.module,
                 copies(self.example),

@@ -10,7 +10,7 @@ from remodeler.backends.coreml.boundary import coreml_signature
 from remodeler.backends.reader import NoRuntime, all_embedded
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.signature import SubnetSignature
-from remodeler.providers.pytorch.running import silenced
+from remodeler.patches import silenced
 from remodeler.schema.signature_file import CONTRACT_KEY
 from remodeler.targets.coreml_platform import Platform
 from remodeler.verification.subjects import Artifact, Runtime

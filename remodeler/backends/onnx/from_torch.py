@@ -22,7 +22,7 @@ from remodeler.backends.tracing import copies, tracing_example, varying_axes
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
-from remodeler.providers.pytorch.running import has_torchscript, restored, silenced
+from remodeler.providers.pytorch.running import exporting, has_torchscript
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.torch_internals import no_graph_dump
 from remodeler.verification.subjects import Artifact
@@ -52,8 +52,7 @@ class _Job:
     def by_torch_export(self, path: Path) -> Artifact:
         shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in self.dynamic)
         with (
-            restored(self.module),
-            silenced(),
+            exporting(self.module),
             Respelling(ADAPTIVE_POOLING, MAX_POOLING),
             blaming("ONNX", self.plan.final),
         ):
@@ -93,7 +92,7 @@ class _Job:
         # Past 2 GB this exporter scatters its weights over the folder.
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder, "draft.onnx")
-            with restored(self.module), silenced(), no_graph_dump(), naming_newer_ops():
+            with exporting(self.module), no_graph_dump(), naming_newer_ops():
                 torch.onnx.export(
                     self._traceable(),
                     copies(self.example),

@@ -21,7 +21,8 @@ from remodeler.backends.tracing import copies, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract
 from remodeler.dims import Sizes
 from remodeler.model.plan import SubnetPlan
-from remodeler.providers.pytorch.running import restored, silenced
+from remodeler.patches import silenced
+from remodeler.providers.pytorch.running import exporting
 from remodeler.providers.pytorch.screening import HoldsCode, screen
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
@@ -46,8 +47,7 @@ def _write(source: TorchSource, plan: SubnetPlan, sizes: Sizes, path: Path) -> A
     module, example = source.traceable(plan), tracing_example(source, plan, sizes)
     shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in varying_axes(plan))
     with (
-        restored(module),
-        silenced(),
+        exporting(module),
         recurrence_as_loops(),
         Respelling(MAX_POOLING),
     ):

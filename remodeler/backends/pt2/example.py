@@ -15,7 +15,8 @@ from remodeler.backends.tracing import copies
 from remodeler.dims import Sizes
 from remodeler.model.dtypes import FLOATS
 from remodeler.model.plan import SubnetPlan
-from remodeler.providers.pytorch.running import restored, silenced
+from remodeler.patches import silenced
+from remodeler.providers.pytorch.running import restored
 from remodeler.providers.pytorch.source import TorchSource
 
 

@@ -44,8 +44,9 @@ def open_trusted(path: Path, due: SubnetSignature) -> Artifact:
 
 def _load(path: Path, due: SubnetSignature, trust: bool) -> Runtime:
     from remodeler.appliers.pytorch.tensors import to_array, to_tensor
+    from remodeler.patches import silenced
     from remodeler.providers.pytorch.programs import load_program
-    from remodeler.providers.pytorch.running import restored, silenced
+    from remodeler.providers.pytorch.running import restored
     from remodeler.torch_internals import pytree
 
     program = load_program(path, trust=trust)

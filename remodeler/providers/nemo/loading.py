@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import re
 import tarfile
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +14,8 @@ import torch
 
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.spelling import quoted
+from remodeler.patches import overheard, silenced
+from remodeler.providers.pytorch.python_draws import torch_generator_kept
 
 _CPU = torch.device("cpu")
 # Where a model's class fails to build, NeMo logs why, and raises only that its fallback failed too.
@@ -69,26 +70,19 @@ def _settings() -> dict[str, Any]:
 
 @contextmanager
 def _loader(failure: str) -> Iterator[Any]:
-    """The streams stay as they are: NeMo's logger would keep a stand-in for good."""
-    disabled, nemo_log = logging.root.manager.disable, logging.getLogger("nemo_logger")
     causes: list[str] = []
 
-    def withhold(record: logging.LogRecord) -> bool:
-        causes.extend(_LOGGED_CAUSE.findall(record.getMessage()))
-        return False
+    def note(record: logging.LogRecord) -> None:
+        if record.name == "nemo_logger":
+            causes.extend(_LOGGED_CAUSE.findall(record.getMessage()))
 
-    logging.disable(max(disabled, logging.WARNING))
-    nemo_log.addFilter(withhold)
     try:
-        with warnings.catch_warnings(action="ignore"), torch.random.fork_rng([]):
+        with silenced(), overheard(note), torch_generator_kept():
             yield _speech_models()
     except RemodelerError:
         raise
     except Exception as error:
         raise RemodelerError(f"{failure}: {causes[0] if causes else cause_of(error)}") from error
-    finally:
-        nemo_log.removeFilter(withhold)
-        logging.disable(disabled)
 
 
 def _speech_models() -> Any:

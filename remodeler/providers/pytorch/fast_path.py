@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from remodeler.patches import in_our_turn, patched
+
 
 def has_fast_path(module: nn.Module) -> bool:
     return torch.backends.mha.get_fastpath_enabled() and any(
@@ -22,13 +24,12 @@ def fast_path_in_plain_ops(module: nn.Module) -> Iterator[None]:
     """Turns the fast path off, and keeps its one effect on results: padded places become zeros."""
     with ExitStack() as stack:
         if has_fast_path(module):
-            stack.callback(torch.backends.mha.set_fastpath_enabled, True)
-            torch.backends.mha.set_fastpath_enabled(False)
+            stack.enter_context(patched(torch.backends.mha, "get_fastpath_enabled", lambda: False))
             for each in module.modules():
                 if isinstance(each, nn.TransformerEncoder) and getattr(
                     each, "use_nested_tensor", 0
                 ):
-                    hook = partial(_zero_padding, each.mask_check)
+                    hook = in_our_turn(partial(_zero_padding, each.mask_check), lambda *_: None)
                     stack.enter_context(
                         each.layers[-1].register_forward_hook(hook, with_kwargs=True)
                     )

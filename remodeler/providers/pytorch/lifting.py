@@ -20,6 +20,7 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import listing, nearest_advice, quoted
+from remodeler.providers.pytorch.python_draws import torch_draws
 from remodeler.providers.pytorch.running import restored
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.state import Agree, held_tensors
@@ -114,9 +115,9 @@ class LiftedSource(TorchSource):
         inner, history = self._inner, []
         with restored(inner.module, on_meta=inner.call.is_meta):
             for _ in range(_CALLS):
-                torch.default_generator.manual_seed(0)
                 try:
-                    results = inner.called([tensor.clone() for tensor in inner.call.tensors])
+                    with torch_draws(0):
+                        results = inner.called([tensor.clone() for tensor in inner.call.tensors])
                     states = [tensor.clone() for tensor in self._values().values()]
                 except Exception as error:
                     raise RemodelerError(
@@ -132,9 +133,9 @@ class LiftedSource(TorchSource):
         states = list(self._first.values())
         with restored(self.module):
             for due in history:
-                torch.default_generator.manual_seed(0)
                 tensors = [tensor.clone() for tensor in (*self._inner.call.tensors, *states)]
-                got = [tensor for _, tensor in self.called(tensors)]
+                with torch_draws(0):
+                    got = [tensor for _, tensor in self.called(tensors)]
                 states = got[-len(states) :]
                 if not all(map(_is_same, got, due)):
                     raise RemodelerError(

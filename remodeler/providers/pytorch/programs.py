@@ -12,9 +12,9 @@ from remodeler.dims import Dim, name_of
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
+from remodeler.patches import silenced
 from remodeler.providers.pytorch.axes import named_axes
 from remodeler.providers.pytorch.runnable import Declared
-from remodeler.providers.pytorch.running import silenced
 from remodeler.providers.pytorch.screening import HoldsCode, screen
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet

@@ -15,7 +15,6 @@ from contextlib import contextmanager
 from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -23,8 +22,9 @@ from torch.overrides import TorchFunctionMode
 from remodeler.appliers.pytorch.tensors import META
 from remodeler.dims import Dim, Sizes, evaluate, symbol
 from remodeler.dims.conditions import Comparison, Condition, all_of, negated
+from remodeler.patches import Namespace, patched, unpatched
 from remodeler.providers.assumptions import Effect, Guard, Reads, changes, refuses
-from remodeler.providers.pytorch.following import SYMBOLIC, Namespace
+from remodeler.providers.pytorch.following import SYMBOLIC
 from remodeler.providers.pytorch.frames import (
     Sites,
     model_frame,
@@ -121,25 +121,23 @@ class Recording(TorchFunctionMode):
         hashing = partial(self._hash, torch.SymInt.__hash__)
         writing = partial(self._text, torch.SymInt.__repr__)
         with (
-            patch.object(torch.SymInt, "__hash__", lambda size: hashing(size)),
-            patch.object(torch.SymInt, "__repr__", lambda size: writing(size)),
-            patch.object(torch.SymInt, "__floordiv__", self._dividing(torch.SymInt.__floordiv__)),
-            patch.object(torch.SymInt, "__mod__", self._dividing(torch.SymInt.__mod__)),
-            patch.object(torch, "cond", plain_cond),
-            patch.object(builtins, "isinstance", self._is_instance),
+            patched(torch.SymInt, "__hash__", hashing),
+            patched(torch.SymInt, "__repr__", writing),
+            patched(torch.SymInt, "__floordiv__", self._dividing(torch.SymInt.__floordiv__)),
+            patched(torch.SymInt, "__mod__", self._dividing(torch.SymInt.__mod__)),
+            patched(torch, "cond", plain_cond),
+            patched(builtins, "isinstance", self._is_instance),
             self,
         ):
             yield
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        ours, builtins.isinstance = builtins.isinstance, _IS_INSTANCE  # an op asks it too often
         try:
-            return self._call(name_of_op(func), func, args, kwargs or {})
+            with unpatched(builtins, "isinstance", _IS_INSTANCE):
+                return self._call(name_of_op(func), func, args, kwargs or {})
         except Exception as error:
             self.error_of_op = error
             raise
-        finally:
-            builtins.isinstance = ours
 
     def _call(self, name: str, func: Any, args: Any, named: dict[str, Any]) -> Any:
         args = with_sizes_read(name, args, self._size_in)
@@ -274,7 +272,7 @@ class Recording(TorchFunctionMode):
 
     def _is_instance(self, value: Any, kind: Any) -> bool:
         """Code that asks whether a size is an `int` must hear what it hears in a real call."""
-        if type(value) is not torch.SymInt or model_frame() is not sys._getframe(1):
+        if type(value) is not torch.SymInt or model_frame() is not sys._getframe(2):
             return _IS_INSTANCE(value, kind)
         is_symbolic, is_whole = _IS_INSTANCE(value, kind), _IS_INSTANCE(0, kind)
         self.is_like_export &= is_symbolic or not is_whole

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from unittest.mock import patch
 
 import torch
 
@@ -18,11 +18,12 @@ from remodeler.model.frozen import EMPTY
 from remodeler.model.signature import DecoderCache
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
+from remodeler.patches import patched
 from remodeler.providers.assumptions import Observation, OnMetaDevice, Raised, Reads
 from remodeler.providers.pytorch.fast_path import has_fast_path
 from remodeler.providers.pytorch.frames import is_raised_on_purpose
 from remodeler.providers.pytorch.ops import plain_cond
-from remodeler.providers.pytorch.python_draws import generator_states
+from remodeler.providers.pytorch.python_draws import python_draws, torch_draws
 from remodeler.providers.pytorch.running import FlatModule, restored
 from remodeler.providers.pytorch.snapshot import Snapshot
 from remodeler.providers.pytorch.subnet import Subnet
@@ -66,20 +67,21 @@ class Runnable:
         return list(map(to_tensor, arrays, self.call.devices))
 
     def results(self, arrays: Sequence[Array]) -> list[tuple[str, torch.Tensor]]:
-        with restored(self.module, on_meta=self.call.is_meta):
-            self.reseed()
+        with restored(self.module, on_meta=self.call.is_meta), self._fresh_draws():
             return self.called(self.tensors(arrays))
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """The unwrapped module's outputs, as its user gets them."""
-        with restored(self.module, on_meta=self.call.is_meta, is_plain_call=True):
-            self.reseed()
+        with (
+            restored(self.module, on_meta=self.call.is_meta, is_plain_call=True),
+            self._fresh_draws(),
+        ):
             return [to_array(tensor) for _, tensor in self.called(self.tensors(arrays))]
 
-    def reseed(self) -> None:
+    def _fresh_draws(self) -> AbstractContextManager[Callable[[], bool]]:
         """So that a random module shows it."""
         self._runs += 1
-        torch.default_generator.manual_seed(self._runs)
+        return torch_draws(self._runs)
 
     def called(self, tensors: Sequence[torch.Tensor]) -> list[tuple[str, torch.Tensor]]:
         """The results of the module as it is, which keeps what the call changes."""
@@ -97,21 +99,23 @@ class Runnable:
                 f"subnet {quoted(self.name)} is on the meta device and has no weights: "
                 "it can be locked and checked, but not exported"
             )
-        tensors, generators = self.tensors(arrays), generator_states()
+        tensors, spaces = self.tensors(arrays), list(self.variables.namespaces.values())
         watcher = Watcher(tensors, forced, rounding)
-        outside = Snapshot(self.variables)  # not put back, since it is not the module's
-        with restored(self.module) as snapshot, patch.object(torch, "cond", plain_cond):
-            self.reseed()
-            seeded = torch.get_rng_state()
+        with (
+            restored(self.module) as snapshot,
+            patched(torch, "cond", plain_cond),
+            self._fresh_draws() as has_torch_drawn,
+        ):
+            outside = Snapshot(self.variables)  # not put back, since it is not the module's
             try:
-                with watcher:
+                with python_draws(spaces) as has_python_drawn, watcher:
                     results = self.called(tensors)
             except Exception as error:
                 if forced and not watcher.failed_in_op and is_raised_on_purpose(error):
                     raise Raised(Observation([], watcher.reads, watcher.origins)) from error
                 raise
-            draws_in_python = generator_states() != generators
-            has_drawn = draws_in_python or not torch.get_rng_state().equal(seeded)
+            draws_in_python = has_python_drawn()
+            has_drawn = draws_in_python or has_torch_drawn()
             changed = [*snapshot.changes(), *outside.changes()]
         outputs = [to_array(tensor) for _, tensor in results]
         if has_fast_path(self.module) and not (forced or rounding):  # a watched run cannot take it

@@ -3,17 +3,8 @@
 from __future__ import annotations
 
 import copy
-import io
-import logging
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import (
-    AbstractContextManager,
-    contextmanager,
-    nullcontext,
-    redirect_stderr,
-    redirect_stdout,
-)
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
 from typing import Any
 
@@ -22,8 +13,11 @@ import torch
 from remodeler.appliers.pytorch.call import Call
 from remodeler.appliers.pytorch.nesting import flat_outputs, named_outputs
 from remodeler.appliers.pytorch.tensors import META
+from remodeler.patches import exclusive_turn, silenced
 from remodeler.providers.pytorch.fast_path import fast_path_in_plain_ops
+from remodeler.providers.pytorch.python_draws import torch_generator_kept
 from remodeler.providers.pytorch.snapshot import Snapshot
+from remodeler.torch_internals import exporters_confined
 
 
 class FlatModule(torch.nn.Module):
@@ -74,32 +68,20 @@ def restored(
 
     All but a plain call, as its user makes it, must do without torch's fused attention.
     """
-    with nullcontext() if is_plain_call else fast_path_in_plain_ops(module):
+    with exclusive_turn(), nullcontext() if is_plain_call else fast_path_in_plain_ops(module):
         snapshot = Snapshot(module)
         try:
             for each in module.modules():
                 if each.training:
                     each.training = False  # an exported program refuses `eval()`
-            with torch.no_grad(), torch.random.fork_rng([]), META if on_meta else nullcontext():
+            with torch.no_grad(), torch_generator_kept(), META if on_meta else nullcontext():
                 yield snapshot
         finally:
             snapshot.restore()
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """Tracers print whole graphs and pages of advice. What matters is in what they raise."""
-    if logging.getLogger("remodeler").level == logging.DEBUG:  # as `--verbose` sets it
+def exporting(module: torch.nn.Module, *, on_meta: bool = False) -> Iterator[None]:
+    """Every call of one of torch's exporters on a user's module is made within this."""
+    with restored(module, on_meta=on_meta), silenced(), exporters_confined():
         yield
-        return
-    disabled = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-        ):
-            yield
-    finally:
-        logging.disable(disabled)

@@ -9,8 +9,6 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path as Folder
 
-import torch
-
 from remodeler.appliers.examples import Array, Examples
 from remodeler.appliers.pytorch.module import RemodeledModule, wrap
 from remodeler.appliers.pytorch.tensors import to_array
@@ -23,7 +21,7 @@ from remodeler.providers.assumptions import Path, Reads
 from remodeler.providers.pytorch.discovery import Discovery, discover
 from remodeler.providers.pytorch.following import exact_size_arithmetic, following_sizes
 from remodeler.providers.pytorch.noise import FixedDraws
-from remodeler.providers.pytorch.python_draws import extreme_draws
+from remodeler.providers.pytorch.python_draws import extreme_draws, torch_draws
 from remodeler.providers.pytorch.runnable import Runnable
 from remodeler.providers.pytorch.running import FlatModule, call_within
 from remodeler.providers.pytorch.state import Agree, held_tensors, state_that_is_read
@@ -92,16 +90,16 @@ class TorchSource(Runnable):
         return wrap(self.module, call, self.examples, plan)
 
     def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:
-        runs = []
+        runs, spaces = [], list(self.variables.namespaces.values())
         for are_high in (False, True):
-            with extreme_draws(are_high=are_high), suppress(Exception):  # as of `log(0)`
+            with extreme_draws(spaces, are_high=are_high), suppress(Exception):  # `log(0)`, say
                 runs.append(self.run(arrays))
         return runs
 
     def lasting_state(self, calls: Sequence[Sequence[Array]], agree: Agree) -> list[str]:
         def run(arrays: Sequence[Array]) -> list[Array]:
-            torch.default_generator.manual_seed(0)
-            return [to_array(tensor) for _, tensor in self.called(self.tensors(arrays))]
+            with torch_draws(0):
+                return [to_array(tensor) for _, tensor in self.called(self.tensors(arrays))]
 
         return state_that_is_read(self.module, self.variables, run, calls, agree)
 

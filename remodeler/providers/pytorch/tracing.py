@@ -12,7 +12,7 @@ import torch
 from remodeler.dims import Dim, Sizes, evaluate, symbols_of
 from remodeler.dims.search import first_passing
 from remodeler.model.errors import RemodelerError
-from remodeler.providers.pytorch.running import FlatModule, has_torchscript, restored, silenced
+from remodeler.providers.pytorch.running import FlatModule, exporting, has_torchscript
 from remodeler.providers.pytorch.stand_ins import ShapesOnly
 from remodeler.providers.pytorch.symbolic import to_dim
 from remodeler.torch_internals import expression_of, guards_behind
@@ -99,7 +99,7 @@ def trace(flat: FlatModule, tensors: Sequence[torch.Tensor], dynamic: Collection
         {axis: torch.export.Dim.AUTO for axis in range(tensor.ndim) if (i, axis) in dynamic}
         for i, tensor in enumerate(tensors)
     ]
-    with restored(flat, on_meta=any(tensor.is_meta for tensor in tensors)), silenced():
+    with exporting(flat, on_meta=any(tensor.is_meta for tensor in tensors)):
         program = torch.export.export(_ForShapes(flat), (list(tensors),), dynamic_shapes=(shapes,))
     return trace_of(program)
 

@@ -19,6 +19,7 @@ class Variables(MutableMapping[str, Any]):
     def __init__(self, module: torch.nn.Module) -> None:
         self._places: dict[str, tuple[Any, str]] = {}  # a dict and a key, or an object's attribute
         self._visited: set[tuple[FunctionType, type]] = set()
+        self.namespaces = {id(each): vars(each) for each in module.modules()}
         self.names: set[str] = set()  # all that the code mentions
         for each in module.modules():
             for value in (inspect.getattr_static(each, "forward", None), *vars(each).values()):
@@ -33,6 +34,7 @@ class Variables(MutableMapping[str, Any]):
             return
         names, space = set(_names_in(code)), function.__globals__
         self.names |= names
+        self.namespaces[id(space)] = space
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
         places = {name: (space, name) for name in names & space.keys()}
         places |= {name: (cell, "cell_contents") for name, cell in cells}  # type: ignore[misc]

@@ -12,7 +12,8 @@ import transformers
 
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.spelling import listing, quoted
-from remodeler.providers.pytorch.running import silenced
+from remodeler.patches import silenced
+from remodeler.providers.pytorch.python_draws import torch_generator_kept
 from remodeler.providers.transformers.files import Files
 from remodeler.providers.transformers.leftovers import unused_weights
 from remodeler.providers.transformers.sentences import Head, read_modules
@@ -42,7 +43,7 @@ def load_checkpoint(name: str) -> Checkpoint:
     if not name:
         raise RemodelerError("`hf:` needs a model's name or folder, as in hf:openai/whisper-tiny")
     try:
-        with silenced(), torch.random.fork_rng([]), _without_conversion():
+        with silenced(), torch_generator_kept(), _without_conversion():
             return _loaded(Files(name))
     except RemodelerError:
         raise

@@ -7,8 +7,8 @@ from typing import Any
 import transformers
 
 from remodeler.model.transforms import Normalization
+from remodeler.patches import silenced
 from remodeler.providers.pytorch.runnable import Declared
-from remodeler.providers.pytorch.running import silenced
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
 
