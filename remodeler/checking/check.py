@@ -19,7 +19,6 @@ from remodeler.schema.document import Document, read_document
 from remodeler.schema.signature_file import load_signatures
 from remodeler.schema.source import Source
 from remodeler.schema.tree import Fault
-from remodeler.targets.table import rules_for
 from remodeler.validators.validate import TargetRules, require_raw, validate
 
 if TYPE_CHECKING:
@@ -90,6 +89,8 @@ def check(
     discovered ones; for a path, they default to the lock beside it. `target` adds that runtime's
     rules, and `options` are its own; one that does not exist raises `RemodelerError`.
     """
+    from remodeler.targets.table import rules_for  # the command has no need of it
+
     if options and target is None:
         raise RemodelerError(f"{listing(options)} can only be given with a `target`")
     rules = None if target is None else rules_for(target, **options)

@@ -12,14 +12,12 @@ import click
 from remodeler.checking import files
 from remodeler.checking.check import Checker, has_lock, raw_signatures
 from remodeler.cli import options, reporting
-from remodeler.cli.target_flags import given_options, target_flags
 from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.registry import Registry
 from remodeler.model.spelling import counted, printable, quoted
 from remodeler.providers.options import ModelOptions
 from remodeler.schema.source import Source
-from remodeler.targets.table import TARGETS, rules_for
 from remodeler.validators.validate import TargetRules
 
 if TYPE_CHECKING:
@@ -40,7 +38,19 @@ _FORMATS: dict[str, Callable[[Sequence[Diagnostic]], str]] = {
 }
 
 
-@click.command(cls=options.ModelCommand)
+class _Command(options.ModelCommand):
+    """The targets and their flags are loaded only where the command line may name one."""
+
+    def other_params(self) -> list[click.Parameter]:
+        from remodeler.cli.target_flags import target_flags
+        from remodeler.targets.table import TARGETS
+
+        help = "Also apply this target's rules."
+        target = click.Option(["--target"], type=click.Choice(TARGETS), help=help)
+        return [target, *target_flags()]
+
+
+@click.command(cls=_Command)
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=options.FILE)
 @click.option("--model", metavar="MODEL", help="Check against the model itself, and its lock too.")
 @options.subnets
@@ -59,7 +69,6 @@ _FORMATS: dict[str, Callable[[Sequence[Diagnostic]], str]] = {
     "--only-registries", is_flag=True, help="Pass over a FILE that is no registry or lock."
 )
 @click.option("--explain", metavar="CODE", help="Explain a diagnostic, and check nothing.")
-@click.option("--target", type=click.Choice(TARGETS), help="Also apply this target's rules.")
 def command(
     paths: tuple[Path, ...],
     model: str | None,
@@ -71,7 +80,7 @@ def command(
     schema: Path | None,
     only_registries: bool,
     explain: str | None,
-    target: str | None,
+    target: str | None = None,
     **flags: object,
 ) -> None:
     """Validate registries, each against the lock beside it.
@@ -88,8 +97,7 @@ def command(
         raise click.UsageError("--subnet narrows --model, which is not given")
     if model is None:
         options.refuse(loading, "--model is not given")
-    own = given_options(target, flags, "--target")
-    target_rules = rules_for(target, **own) if target else None
+    own, target_rules = _target(target, flags)
     found_files = list(dict.fromkeys(_registries(paths or [Path()], only_registries)))
     checker = replace(_checker(schema, target_rules), target=target)
     opened = None if model is None else _open(model, subnets, loading, target, own)
@@ -108,7 +116,16 @@ def command(
     click.get_current_context().exit(status or int(strict and bool(reporting.logged_warnings())))
 
 
-command.params += target_flags()
+def _target(
+    target: str | None, flags: dict[str, object]
+) -> tuple[dict[str, object], TargetRules | None]:
+    if target is None and not flags:
+        return {}, None
+    from remodeler.cli.target_flags import given_options
+    from remodeler.targets.table import rules_for
+
+    own = given_options(target, flags, "--target")
+    return own, rules_for(target, **own) if target else None
 
 
 def _registries(paths: Sequence[Path], only_registries: bool) -> Iterator[Path]:

@@ -53,14 +53,21 @@ class ModelCommand(click.Command):
     `check` stays quick.
     """
 
+    def other_params(self) -> list[click.Parameter]:
+        """Those that cost an import. They are made only for a flag that is none of the usual."""
+        return []
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        own = {name for param in self.params for name in param.opts}
+        typed = {arg.partition("=")[0] for arg in args if arg.startswith("-")}
+        unknown = typed.difference(*(param.opts for param in self.params))
+        others = self.other_params() if unknown else []
         flags: dict[str, str] = {}
-        if any(arg.startswith("-") and arg.partition("=")[0] not in own for arg in args):
+        if unknown.difference(*(param.opts for param in others)):
             from remodeler.providers.installed import all_flags
 
             flags = all_flags()
         ctx.meta[__name__] = [
+            *others,
             click.Option(["--arg"], multiple=True, metavar="NAME=VALUE", help=_ARG_HELP),
             *(click.Option([flag_text(n)], is_flag=True, help=text) for n, text in flags.items()),
         ]

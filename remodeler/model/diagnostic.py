@@ -1,7 +1,5 @@
 """A finding about a registry, and the place in the file that it points at."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple, TypeAlias
 
 from pydantic import Field

@@ -8,7 +8,6 @@ not recognise, it leaves for pydantic to refuse.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from pydantic import BaseModel, GetCoreSchemaHandler, GetJsonSchemaHandler
@@ -71,11 +70,11 @@ class Form:
         return schema
 
 
-@dataclass(frozen=True)
 class BlankIsAbsent(Form):
     """A block with no value is empty, and a key of it with no value counts as absent."""
 
-    block: type[BaseModel]
+    def __init__(self, block: type[BaseModel]) -> None:
+        self.block = block
 
     def expand(self, value: Any, flaws: list[Flaw]) -> Any:
         if not isinstance(value, Mapping):
@@ -88,12 +87,15 @@ class BlankIsAbsent(Form):
             also_allow(each, "null")
 
 
-@dataclass(frozen=True)
 class Keys(Form):
     """Keys that `read` makes alike, as `time` and `TIME`, are one key."""
 
-    read: Callable[[object], object]
-    is_absent: Callable[[object], bool] | None = is_blank
+    def __init__(
+        self,
+        read: Callable[[object], object],
+        is_absent: Callable[[object], bool] | None = is_blank,
+    ) -> None:
+        self.read, self.is_absent = read, is_absent
 
     def expand(self, value: Any, flaws: list[Flaw]) -> Any:
         return _distinct(self._entries(value), flaws) if isinstance(value, Mapping) else value
@@ -113,11 +115,11 @@ class Keys(Form):
             also_allow(resolve(schema["additionalProperties"]), "null")
 
 
-@dataclass(frozen=True)
 class ListFor(Form):
     """`audio: [BATCH, 80]` stands for `audio: {KEY: [BATCH, 80]}`."""
 
-    key: str
+    def __init__(self, key: str) -> None:
+        self.key = key
 
     def expand(self, value: Any, flaws: list[Flaw]) -> Any:
         return {self.key: value} if isinstance(value, list | tuple) else value
@@ -161,12 +163,11 @@ class Members(Form):
         resolve(block)["patternProperties"] = {"^[0-9]+$": dict(block)}
 
 
-@dataclass(frozen=True)
 class Dotted(Form):
     """`encoder.audio: [BATCH, 80]` stands for `encoder: {SIDE: {audio: {KEY: [BATCH, 80]}}}`."""
 
-    side: str
-    key: str
+    def __init__(self, side: str, key: str) -> None:
+        self.side, self.key = side, key
 
     def expand(self, value: Any, flaws: list[Flaw]) -> Any:
         if not isinstance(value, Mapping):

@@ -6,13 +6,22 @@ from typing import Annotated, Any, NoReturn, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
+from remodeler.model.reader import BuiltIfUsed
+
 K = TypeVar("K")
+_BUILT_IF_USED = BuiltIfUsed()
 V = TypeVar("V")
 
 
 class Frozen(BaseModel):
     # Deferred, so that a run builds validators only for the models that it uses.
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        for field in cls.model_fields.values():
+            if not field.is_required() and _BUILT_IF_USED not in field.metadata[-1:]:
+                field.metadata = [*field.metadata, _BUILT_IF_USED]
 
 
 class FrozenDict(dict[K, V]):

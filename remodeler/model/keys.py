@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from pydantic.fields import FieldInfo
@@ -12,8 +11,7 @@ from pydantic.fields import FieldInfo
 from remodeler.model.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Notes:
+class Notes(NamedTuple):
     """What the loader and the starter say of a key.
 
     Attributes:

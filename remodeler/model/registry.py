@@ -1,7 +1,5 @@
 """The registry, key by key. These models are the file format, and the source of its schema."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Self, TypeAlias

@@ -1,7 +1,5 @@
 """What a subnet takes and gives, and the file that stores it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
@@ -121,7 +119,7 @@ class TensorSignature(Frozen):
         examples=[[1]],
     )
 
-    def without_claims(self) -> TensorSignature:
+    def without_claims(self) -> Self:
         shape = tuple(None if axis in self.claimed else dim for axis, dim in enumerate(self.shape))
         return self.model_copy(update={"shape": shape, "claimed": ()}) if self.claimed else self
 
@@ -146,7 +144,7 @@ class TensorSignature(Frozen):
         }
         return {key: text for key, text in told.items() if text}
 
-    def plain(self) -> TensorSignature:
+    def plain(self) -> Self:
         """With nothing of what a registry does to it."""
         return self.model_copy(update=_defaults(TensorSignature, _TRANSFORMS))
 
@@ -247,7 +245,7 @@ class SubnetSignature(Frozen):
         description="In a contract, what fills each input that callers no longer pass.",
         examples=[{"length": {"size": "TIME"}}],
     )
-    _raw: SubnetSignature | None = PrivateAttr(None)
+    _raw: "SubnetSignature | None" = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -275,11 +273,11 @@ class SubnetSignature(Frozen):
         return symbols_in(tensor.shape for tensor in self.inputs)
 
     @property
-    def raw(self) -> SubnetSignature | None:
+    def raw(self) -> "SubnetSignature | None":
         """Where a plan led here from. It is not stored, and plays no part in equality."""
         return self._raw
 
-    def derived_from(self, raw: SubnetSignature | None) -> Self:
+    def derived_from(self, raw: "SubnetSignature | None") -> Self:
         copy = self.model_copy()
         copy._raw = raw
         return copy

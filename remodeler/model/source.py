@@ -1,7 +1,5 @@
 """A registry's `source` block: what the model is taken to be, before any other key."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 

@@ -1,7 +1,5 @@
 """The values of the keys that transform a tensor: how each is read, written and described."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf, isfinite

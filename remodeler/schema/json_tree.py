@@ -31,7 +31,7 @@ def read_json(text: str) -> TreeBuilder:
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as problem:
-        if UNSEEN.match(text, problem.pos):
+        if re.match(UNSEEN, text[problem.pos :]):
             raise unseen_character(text, problem.pos) from None
         raise Unreadable("syntax", problem.pos, _cause(text, problem)) from None
     except RecursionError:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from remodeler.model.diagnostic import error
 from remodeler.model.errors import RegistryError
+from remodeler.model.reader import Reader
 from remodeler.model.signature import FORMAT_VERSION, SignatureFile, SubnetSignature
 from remodeler.model.spelling import printable, quoted
 from remodeler.schema.json_tree import read_json
@@ -20,6 +21,7 @@ from remodeler.schema.tree import Fault, Node, Unreadable
 
 CONTRACT_KEY = "remodeler.contract"  # where an ONNX file's metadata holds its signature file
 
+_READER: Reader[SignatureFile] = Reader(SignatureFile)
 _REWRITE = "restore it from version control, or write it again with `remodeler lock MODEL`"
 
 
@@ -62,7 +64,7 @@ def parse_signatures(source: Source) -> list[SubnetSignature]:
     if isinstance(data, dict):
         data.pop("$schema", None)
     try:
-        return list(SignatureFile.model_validate(data).subnets)
+        return list(_READER.read(data).subnets)
     except ValidationError as invalid:
         problem = invalid.errors(include_url=False, include_input=False)[0]
         where = ".".join(map(str, problem["loc"]))

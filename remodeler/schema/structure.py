@@ -7,16 +7,16 @@ first, so that a place in the long form still leads to what was typed.
 from __future__ import annotations
 
 import re
-from functools import cache
 from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from remodeler.model.diagnostic import KeyPath, error, unknown_word
 from remodeler.model.forms import Flaw, Form, is_blank
 from remodeler.model.keys import notes_on
+from remodeler.model.reader import Reader
 from remodeler.model.registry import KEY_HOMES, Registry, Subnets
 from remodeler.model.spelling import Vocabulary, quoted
 from remodeler.schema.tree import Entries, Fault, Items, Node, Text, fault_of, first_node
@@ -24,18 +24,44 @@ from remodeler.schema.tree import Entries, Fault, Items, Node, Text, fault_of, f
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
+_READER: Reader[Subnets] = Reader(Subnets)
 # YAML reads `{TIME:100}` as one key with no value.
 _RUN_TOGETHER = re.compile(r"(\w+)(?:\s*[:=]\s*|\s+(?=\d))(\S.*)")
 
 
-class _Type(NamedTuple):
-    """As much of a type as reading needs: a block's keys, or a list's or a mapping's values."""
+class _Type:
+    """As much of a type as reading needs. Its parts are looked at only when a file has them."""
 
-    forms: tuple[Form, ...] = ()
-    keys: dict[str, _Type] | None = None
-    each: _Type | None = None
-    container: type | None = None
-    field: FieldInfo | None = None
+    def __init__(self, annotation: Any = None, field: FieldInfo | None = None) -> None:
+        self.field, self.forms = field, list[Form]()
+        marks = field.metadata if field else []
+        while True:  # pydantic runs the last form first
+            self.forms += [mark for mark in reversed(marks) if isinstance(mark, Form)]
+            origin = get_origin(annotation)
+            if origin not in (Annotated, Union, UnionType):
+                break
+            annotation, *marks = get_args(annotation)
+        self._annotation = annotation
+        is_block = isinstance(annotation, type) and issubclass(annotation, BaseModel)
+        self.container = dict if is_block else origin
+        self.keys: dict[str, FieldInfo] | None = annotation.model_fields if is_block else None
+        self._parts: dict[str | None, _Type] = {}
+
+    def part(self, step: str | int) -> _Type:
+        """The type of a block's key, or of each value of a list or a mapping."""
+        key = str(step) if self.keys else None
+        if key not in self._parts:
+            if self.keys:
+                field = self.keys[str(step)]
+                self._parts[key] = _Type(field.annotation, field)
+            elif self.container in (dict, tuple):
+                self._parts[key] = _Type(get_args(self._annotation)[self.container is dict])
+            else:
+                self._parts[key] = _Type()
+        return self._parts[key]
+
+
+_SUBNETS = _Type(Subnets)
 
 
 class Structure:
@@ -43,14 +69,13 @@ class Structure:
         self.faults: list[Fault] = []
         self.unread: list[KeyPath] = []  # what had to be dropped
         self._flaws: list[Flaw] = []
-        adapter, self._type = _subnets()
-        self.root = self._long_form(root, self._type, ())
+        self.root = self._long_form(root, _SUBNETS, ())
         self.faults += map(fault_of, self._flaws)
         try:
-            subnets = adapter.validate_python(self.root)
+            subnets = _READER.read(self.root)
         except ValidationError as invalid:
             self._drop(invalid.errors(include_url=False, include_input=False))
-            subnets = adapter.validate_python(self.root)
+            subnets = _READER.read(self.root)
         self.registry = Registry.model_construct(subnets=subnets)
 
     def _long_form(self, node: Node, kind: _Type, path: KeyPath) -> Node:
@@ -64,10 +89,9 @@ class Structure:
                 if not isinstance(child, Node):
                     child = _placed(child, first_node(child))
                     child.key = name if isinstance(name, Text) else child.key
-                if inner := kind.keys[name] if kind.keys else kind.each:
-                    node[name] = self._long_form(child, inner, (*path, str(name)))
-        elif isinstance(node, Items) and kind.container is tuple and kind.each:
-            node[:] = [self._long_form(n, kind.each, (*path, i)) for i, n in enumerate(node)]
+                node[name] = self._long_form(child, kind.part(name), (*path, str(name)))
+        elif isinstance(node, Items) and kind.container is tuple:
+            node[:] = [self._long_form(n, kind.part(i), (*path, i)) for i, n in enumerate(node)]
         return node
 
     def _unknown_key(self, block: Entries, name: str, known: Vocabulary, path: KeyPath) -> None:
@@ -109,37 +133,15 @@ class Structure:
 
     def _about(self, path: KeyPath) -> tuple[str | None, KeyPath]:
         """The hint of the key that holds this place, and how much must go with it."""
-        kind, hint, whole = self._type, None, path
+        kind, hint, whole = _SUBNETS, None, path
         for depth, step in enumerate(path, 1):
-            kind = (kind.keys[str(step)] if kind.keys else kind.each) or _Type()
+            kind = kind.part(step)
             if kind.field:
                 notes = notes_on(kind.field)
                 hint = notes.hint
                 if notes.whole_from is not None:
                     whole = min(whole, path[: depth + notes.whole_from], key=len)
         return hint, whole
-
-
-@cache
-def _subnets() -> tuple[TypeAdapter[Any], _Type]:
-    return TypeAdapter(Subnets), _type_of(Subnets)
-
-
-def _type_of(annotation: Any) -> _Type:
-    origin, args = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:  # pydantic runs the last first
-        forms = tuple(mark for mark in reversed(args) if isinstance(mark, Form))
-        inner = _type_of(args[0])
-        return inner._replace(forms=forms + inner.forms)
-    if origin in (Union, UnionType):
-        return _type_of(args[0])
-    if origin in (dict, tuple):
-        return _Type(each=_type_of(args[origin is dict]), container=origin)
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        fields = annotation.model_fields.items()
-        keys = {name: _type_of(f.rebuild_annotation())._replace(field=f) for name, f in fields}
-        return _Type(keys=keys, container=dict)
-    return _Type()
 
 
 def _placed(value: Any, like: Node) -> Node:

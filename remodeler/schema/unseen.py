@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 
 from remodeler.schema.tree import Unreadable
 
 _SPACE = "[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]"
 _BLANK = "[\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\u3164\ufeff]"
-UNSEEN = re.compile(f"{_SPACE}|{_BLANK}")
+# They are compiled on first use, which a file in ASCII never comes to.
+UNSEEN = f"{_SPACE}|{_BLANK}"
 # Between two words of a text they may be meant, as a joiner is within a word of some scripts.
-MISPLACED = re.compile(
-    rf"""(?<![^\s:,\[\]{{}}"']){_SPACE} | (?<=(?<!\S)-){_SPACE} | {_SPACE}(?![^\s:,#\[\]{{}}"'])
-    | (?<![^\x00-\x7f]){_BLANK} | {_BLANK}(?![^\x00-\x7f])""",
-    re.VERBOSE,
-)
+MISPLACED = rf"""(?x)
+    (?<![^\s:,\[\]{{}}"']){_SPACE} | (?<=(?<!\S)-){_SPACE} | {_SPACE}(?![^\s:,#\[\]{{}}"'])
+    | (?<![^\x00-\x7f]){_BLANK} | {_BLANK}(?![^\x00-\x7f])"""
 
 
 def unseen_character(text: str, offset: int, more_help: str = "") -> Unreadable:

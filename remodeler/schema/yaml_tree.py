@@ -41,7 +41,7 @@ def read_yaml(text: str) -> TreeBuilder:
         if "\t" in text
         else text
     )
-    builder, read, has_unseen = _YamlBuilder(), 0, UNSEEN.search(text)
+    builder, read, has_unseen = _YamlBuilder(), 0, not text.isascii() and re.search(UNSEEN, text)
     try:
         for event in yaml.parse(text, Loader=_LOADER):
             if has_unseen and isinstance(event, yaml.ScalarEvent):
@@ -62,7 +62,7 @@ def read_yaml(text: str) -> TreeBuilder:
 def _refuse_unseen(text: str, start: int, end: int) -> None:
     """YAML takes such a character for part of a word, so `key:` before one is no key."""
     part = _COMMENT.sub(lambda comment: " " * len(comment[0]), text[start:end])
-    if found := MISPLACED.search(part):
+    if found := re.search(MISPLACED, part):
         raise unseen_character(text, start + found.start(), ", or quote a text that should hold it")
 
 

@@ -10,6 +10,8 @@ from remodeler.model.spelling import listing, quoted
 
 
 def stale_source(rules: SubnetRules, signature: SubnetSignature) -> Diagnostic | None:
+    if rules.source is None and signature.source is None:
+        return None
     asked, locked = (
         dict((each.source or SourceEdits()).or_none() or SourceEdits())
         for each in (rules, signature)

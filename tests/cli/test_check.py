@@ -8,7 +8,7 @@ import pytest
 
 import remodeler as rm
 from remodeler.schema.signature_file import signatures_text
-from tests.support import FIXTURES, cli, signature
+from tests.support import FIXTURES, ROOT, cli, signature
 
 TYPO = "encoder:\n  inputs:\n    audio_signal:\n      collapse_dims: [AUDIO_SIGNAL__BACTH]\n"
 
@@ -218,6 +218,56 @@ def test_check_imports_only_what_it_uses():
     }
     assert ran.returncode == 1 and "pydantic" in imported
     assert imported.isdisjoint({"torch", "numpy", "onnx", "rich", "jsonschema", "sympy"})
+
+
+_CENSUS = """
+import json, sys
+from pydantic import TypeAdapter
+from remodeler.__main__ import run
+
+adapters, make = [], TypeAdapter.__init__
+TypeAdapter.__init__ = lambda self, *args: adapters.append(self) or make(self, *args)
+try:
+    run()
+except SystemExit as end:
+    assert not end.code
+
+def below(kind):
+    return [each for sub in kind.__subclasses__() for each in (sub, *below(sub))]
+
+def models_in(schema):
+    if isinstance(schema, dict):
+        own = [schema["cls"].__name__] if schema.get("type") == "model" else []
+        return own + models_in(list(schema.values()))
+    return [name for each in schema for name in models_in(each)] if type(schema) is list else []
+
+models = below(sys.modules["pydantic"].BaseModel)
+print(json.dumps({
+    "modules": list(sys.modules),
+    "fields": sum(len(each.model_fields) for each in models),
+    "whole": [each.__name__ for each in models if each.__pydantic_complete__],
+    "built": models_in([each.core_schema for each in adapters]),
+}))
+"""
+
+
+def test_the_cost_of_check_follows_the_keys_in_use():
+    command = [sys.executable, "-c", _CENSUS, "check", ROOT / "examples/speech/shapes.yaml"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    found = json.loads(ran.stdout.splitlines()[-1])
+    assert found["whole"] == []
+    assert set(found["built"]) == {
+        *("SignatureFile", "SubnetSignature", "TensorSignature"),
+        *("SubnetRules", "InputRules", "OutputRules", "SymbolRange"),
+    }
+    ours = [name.split(".") for name in found["modules"] if name.startswith("remodeler.")]
+    assert {name[1] for name in ours} == {
+        *("__main__", "cli", "checking", "providers", "validators", "resolve"),
+        *("schema", "contracts", "model", "dims"),
+    }
+    assert "importlib.metadata" not in found["modules"]
+    # Each module and each field costs about a thousandth of the time. Past these, import lazily.
+    assert len(ours) <= 85 and found["fields"] <= 170
 
 
 def test_a_name_is_no_command_to_github_and_no_placeholder_in_sarif():
