@@ -155,6 +155,7 @@ class _Job:
     def _export(
         self, source: Source, plan: SubnetPlan, path: Path, sharing: Sharing, relay: Relay
     ) -> Exported:
+        from remodeler.backends.onnx.size_checks import with_size_checks
         from remodeler.verification.study import examine, narrow
         from remodeler.verification.verify import verify_artifact
 
@@ -170,7 +171,7 @@ class _Job:
                 routes = self.backend.routes(other, plan, self.settings)
                 return next(r for r in routes if r.name == route.name).write(folder / path.name)
 
-            return verify_artifact(study, artifact, rewrite, relay)
+            return verify_artifact(study, with_size_checks(artifact, study), rewrite, relay)
 
         routes = map(sharing.route, self.backend.routes(source, plan, self.settings))
         artifact, verification = first_that_holds(

@@ -8,6 +8,8 @@ from collections.abc import Container, Iterable, Mapping
 from remodeler.dims import name_of
 from remodeler.model.signature import Shape, symbols_in
 
+_LENGTH = re.compile("HEIGHT|WIDTH|TIME|SEQ|LEN|FRAMES|SAMPLES|STEPS|^[HWT]$")
+
 
 def as_symbol(text: str) -> str:
     """Any text as a symbol: `batch size` is `BATCH_SIZE`."""
@@ -32,9 +34,20 @@ def likely_batches(shapes: Iterable[Shape], example: Mapping[str, int] | None = 
     This is a guess, for choosing sizes to try. A registry's rules go by the name alone.
     """
     listed = list(shapes)
+    # A file's unnamed first axis is called `X__BATCH`, whatever it is.
+    heights = {name_of(shape[0]) for shape in listed if _is_picture(shape)} - {
+        "BATCH",
+        "BATCH_SIZE",
+    }
     leading = filter(None, (name_of(shape[0]) for shape in listed if len(shape) > 1))
+    small = (name for name in leading if example is None or example[name] <= 2)
     named = set(filter(is_batch_name, symbols_in(listed)))
-    return named or {name for name in leading if example is None or example[name] <= 2}
+    return (named or {name for name in small if not _LENGTH.search(name)}) - heights
+
+
+def _is_picture(shape: Shape) -> bool:
+    """As `[HEIGHT, WIDTH, 3]`."""
+    return len(shape) == 3 and shape[2] in (1, 3, 4) and not isinstance(shape[1], int)
 
 
 def split_advice(name: str, subnets: Container[str]) -> str | None:

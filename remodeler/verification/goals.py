@@ -11,7 +11,7 @@ from math import inf
 from remodeler.contracts.trials import spread
 from remodeler.dims import Sizes
 from remodeler.dims.conditions import all_of, holds
-from remodeler.model.naming import likely_batches
+from remodeler.model.naming import is_batch_name
 from remodeler.verification.limits import limits_behind
 from remodeler.verification.regions import Need
 from remodeler.verification.sampling import NEEDED, SPARE, Sampler
@@ -27,8 +27,7 @@ class Goals:
         self._sampler = sampler
         self.needs: list[Need] = []
         self.notes: list[str] = []
-        shapes = [tensor.shape for tensor in sampler.plan.final.inputs]
-        self._batches = likely_batches(shapes, sampler.base)
+        self._batches = sampler.batches
         for goal, share in self._goals():
             self._run(goal, share)
         for name in sampler.dynamic:
@@ -62,6 +61,8 @@ class Goals:
             }
             yield {name: first[name] + 2 * (i % 4) for i, name in enumerate(free)}, NEEDED
         yield lean | {n: max(4 * base[n], _LARGE) + 2 * i for i, n in enumerate(long)}, SPARE
+        for name in (name for name in lean if not is_batch_name(name)):  # it may be a length
+            yield {name: _LARGE}, SPARE
         for name in free[:_MOST_SYMBOLS]:
             yield {name: ranges[name].least}, NEEDED
             yield from (({name: size}, NEEDED) for size in spread(ranges[name].values or ()))

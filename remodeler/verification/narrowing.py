@@ -26,6 +26,7 @@ from remodeler.model.frozen import FrozenDict
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
 from remodeler.schema.writing import key_line, under_variant
+from remodeler.verification.equal_symbols import equal_symbols
 from remodeler.verification.regions import Need
 from remodeler.verification.sampling import LARGEST_SIZE, Sampler, without_broadcasts
 
@@ -38,8 +39,8 @@ _log = logging.getLogger(__name__)
 class Narrowing:
     """Narrows the sampler's contract by each need that a range can state."""
 
-    def __init__(self, sampler: Sampler) -> None:
-        self._sampler, self._before = sampler, sampler.contract
+    def __init__(self, sampler: Sampler, may_run: bool = True) -> None:
+        self._sampler, self._before, self._may_run = sampler, sampler.contract, may_run
         self._needs: list[Need] = []
         self._unsure: list[Need] = []
         self._reasons: dict[str, None] = {}
@@ -74,6 +75,25 @@ class Narrowing:
             self._update(extensions=extensions)
             self._reasons[need.cause] = None
 
+    def equal_symbols(self) -> dict[str, str]:
+        """Those that the needs so far make one. Each is logged, with its cause."""
+        needs = [n for n in self._needs if len(symbols_in_condition(n.condition)) > 1]
+        kept = equal_symbols(self._sampler, needs, may_run=self._may_run)
+        if kept:
+            plan = self._sampler.plan
+            need = next(n for n in needs if symbols_in_condition(n.condition) & kept.keys())
+            groups = {new: [old for old in kept if kept[old] == new] for new in kept.values()}
+            lines = [key_line(plan.raw.name, ""), f"  renamed_symbols: {_flow(groups)}"]
+            _log.warning(
+                "%s: symbols that must be equal are one in the contract, since the source refuses "
+                "%s (%s). To state that in the registry:\n%s",
+                quoted(plan.final.name),
+                sizes_text(need.refused),
+                need.cause,
+                "\n".join(lines),
+            )
+        return kept
+
     def mention(self, needs: Iterable[Need]) -> None:
         """For refusals that may be those of a made-up setting, and not of the sizes."""
         self._unsure += needs
@@ -101,6 +121,13 @@ class Narrowing:
     def _update(self, **changes: object) -> None:
         plan = self._sampler.plan
         self._sampler.use(plan.model_copy(update={"final": plan.final.model_copy(update=changes)}))
+
+    @property
+    def unstated(self) -> list[Need]:
+        """The needs that the contract lets callers break."""
+        return [
+            need for need in {n.condition: n for n in self._needs}.values() if self._is_open(need)
+        ]
 
     def warn(self) -> None:
         for warning in self._warnings():
@@ -130,7 +157,7 @@ class Narrowing:
                 f"with made-up settings, the source refuses {sizes_text(need.refused)} "
                 f"({need.cause}); `--input` or `constant` gives it real ones"
             )
-        if left := [need for need in self._needs if self._is_open(need)]:
+        if left := self.unstated:
             refused, cause = sizes_text(left[0].refused), left[0].cause
             told = f"the contract allows {refused}, which the source refuses ({cause})"
             yield f"{told}; {_remedy(left)}"

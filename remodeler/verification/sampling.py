@@ -22,6 +22,7 @@ from remodeler.dims.conditions import AllOf, AnyOf, Comparison, Condition, all_o
 from remodeler.dims.search import Undecided, find_sizes, first_passing
 from remodeler.model.budget import Budget
 from remodeler.model.errors import CannotCompare, RemodelerError, VerificationError, cause_of
+from remodeler.model.naming import likely_batches
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
@@ -71,6 +72,11 @@ class Sampler:
         limit = SymbolRange.model_construct(min=0, max=LARGEST_SIZE)
         self.ranges = {name: own.intersect(limit) for name, own in self.contract.ranges.items()}
         self.dynamic = [name for name, own in self.ranges.items() if own.least < own.greatest]
+
+    @property
+    def batches(self) -> set[str]:
+        """The symbols that are likely to be batches, and are tried small."""
+        return likely_batches((tensor.shape for tensor in self.plan.final.inputs), self.base)
 
     def in_final(self, condition: Condition) -> Condition:
         """A condition on RAW symbols, less what the plan decides."""

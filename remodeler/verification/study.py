@@ -19,10 +19,13 @@ from remodeler.providers.assumptions import CannotRun, OnMetaDevice
 from remodeler.verification.casts import hold_casts
 from remodeler.verification.comparison import COLUMN_VALUES
 from remodeler.verification.cover import Cover
+from remodeler.verification.equal_symbols import with_symbols_joined
 from remodeler.verification.goals import Goals
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.noise import python_draws
+from remodeler.verification.regions import Need
 from remodeler.verification.sampling import SPARE, Sampler
+from remodeler.verification.signals import find_signals
 from remodeler.verification.state import refuse_state
 from remodeler.verification.subjects import Source
 from remodeler.verification.values import Values
@@ -38,7 +41,9 @@ class Study:
     tolerance: float | None = None
     doubts: list[Doubt] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unstated: list[Need] = field(default_factory=list)  # of the source, and not in the contract
     accepted: Collection[str] = ()  # the codes of the objections that do not fail it
+    silent: list[int] = field(default_factory=list)  # the slots of outputs that no input moves
 
     @property
     def plan(self) -> SubnetPlan:
@@ -65,9 +70,8 @@ def examine(
     A foreign artifact was not made from these traces, so it may have thresholds that they lack.
     """
     _log.info("examining what an export of %s assumes", quoted(plan.final.name))
-    sampler = Sampler(plan, source, budget)
     try:
-        values, study = _settle_contract(sampler, is_foreign)
+        values, study = _settle_contract(plan, source, budget, is_foreign)
     except CannotRun as error:
         if error.is_invalid:
             raise VerificationError(f"{error}; the file is invalid, so no runtime would") from None
@@ -75,12 +79,13 @@ def examine(
         message = f"{error}, so nothing was compared"
         study.doubts.append(Doubt(code="source-not-run", message=message))
         return study
-    study.tolerance, study.accepted = tolerance, accepted
+    study.tolerance, study.accepted, sampler = tolerance, accepted, study.sampler
     _add_variety(sampler)
     refuse_state(sampler)
     study.doubts += [*values.settle(), *python_draws(sampler)]
     if is_foreign:
         values.meet_clips()
+    study.silent = find_signals(sampler)
     study.notes += made_up_settings(plan, source.examples)
     return study
 
@@ -88,7 +93,7 @@ def examine(
 def served_plan(plan: SubnetPlan, source: Source, budget: Budget) -> SubnetPlan:
     """The plan with the contract that a verified export would have."""
     try:
-        return _settle_contract(Sampler(plan, source, budget))[-1].plan
+        return _settle_contract(plan, source, budget)[-1].plan
     except (CannotRun, OnMetaDevice):
         return narrow(plan, source, budget).plan
     except VerificationError as error:
@@ -100,17 +105,25 @@ def narrow(plan: SubnetPlan, source: Source, budget: Budget) -> Study:
     """With no run: the contract, as far as the source's guards or its graph narrow it."""
     sampler = Sampler(plan, source, budget)
     if sampler.dynamic:
-        narrowing, example = Narrowing(sampler), final_sizes(plan, source.examples.sizes)
+        narrowing = Narrowing(sampler, may_run=False)
+        example = final_sizes(plan, source.examples.sizes)
         sampler.base = sampler.served_near(example) or example
         narrowing.add(Cover(sampler, may_run=False).needs())
+        if kept := narrowing.equal_symbols():
+            return narrow(with_symbols_joined(plan, kept), source, budget)
         narrowing.warn()
     return Study(sampler)
 
 
-def _settle_contract(sampler: Sampler, is_foreign: bool = False) -> tuple[Values, Study]:
+def _settle_contract(
+    plan: SubnetPlan, source: Source, budget: Budget, is_foreign: bool = False
+) -> tuple[Values, Study]:
+    sampler = Sampler(plan, source, budget)
     sampler.start()
     cover, narrowing = Cover(sampler), Narrowing(sampler)
     narrowing.add(cover.needs())
+    if kept := narrowing.equal_symbols():
+        return _settle_contract(with_symbols_joined(plan, kept), source, budget, is_foreign)
     _start_within(sampler)
     doubts = hold_casts(sampler, narrowing)
     goals, values = Goals(sampler), Values(sampler, cover)
@@ -118,10 +131,12 @@ def _settle_contract(sampler: Sampler, is_foreign: bool = False) -> tuple[Values
         goals.climb()
     is_guess = made_up_settings(sampler.plan, sampler.source.examples)
     (narrowing.mention if is_guess else narrowing.add)(goals.needs)
+    if goals.needs and (kept := narrowing.equal_symbols()):
+        return _settle_contract(with_symbols_joined(plan, kept), source, budget, is_foreign)
     _require_two_sizes(sampler, goals)
     doubts += cover.settle(narrowing)
     narrowing.warn()
-    return values, Study(sampler, doubts=doubts, notes=goals.notes)
+    return values, Study(sampler, doubts=doubts, notes=goals.notes, unstated=narrowing.unstated)
 
 
 def _start_within(sampler: Sampler) -> None:

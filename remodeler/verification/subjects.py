@@ -70,6 +70,7 @@ class Artifact:
         signature: Its contract, where the format forces one that is not the plan's.
         verify_more: Checks of this format's own, after the comparison. Returns notes.
         format_fault: What is invalid in it, as far as that shows with no runtime.
+        onnx_file: The file, where it is ONNX, whose inner tensors can be looked at.
         precision: The float type that `load`'s runtime computes in, where the format limits it.
         stand_in: What `load` gives, where the real runtime cannot be had.
         runtime: The name and version of the real runtime, where that is what `load` gives.
@@ -82,6 +83,7 @@ class Artifact:
     signature: SubnetSignature | None = None
     verify_more: Callable[[], Sequence[str]] = tuple
     format_fault: Callable[[], str | None] = lambda: None
+    onnx_file: pathlib.Path | None = None
     precision: str | None = None
     stand_in: str | None = None
     runtime: str | None = None

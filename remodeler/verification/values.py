@@ -12,7 +12,6 @@ import numpy as np
 from remodeler.appliers.arrays import contrary_inputs
 from remodeler.appliers.examples import Array
 from remodeler.dims import symbols_of
-from remodeler.model.naming import likely_batches
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import quoted
 from remodeler.providers.assumptions import FROM_SIZES, Observation, Site, origin_of_input
@@ -77,7 +76,7 @@ class Values:
         """Two ways or paths that both ran may agree on quiet inputs only, as with a clamp."""
         sampler = self._sampler
         cheap = [each for each in sampler.allowed() if sampler.can_afford(each.sizes, SPARE)]
-        firsts = {self._way(each.seen)[:2]: each for each in cheap[::-1]}
+        firsts = {(self._way(each.seen)[:2], each.advice): each for each in cheap[::-1]}
         has_ways = len(firsts) > 1 or any(each.seen.asks_for_tracer for each in cheap)
         for start in list(firsts.values())[:_SAMPLES_OF_A_WAY] if has_ways else ():
             if sample := self._louder(start, _LOUD):
@@ -162,11 +161,10 @@ class Values:
 
     def _ran_at_each_maximum(self) -> bool:
         sampler = self._sampler
-        batches = likely_batches((t.shape for t in sampler.plan.final.inputs), sampler.base)
         return all(
             any(each.sizes[name] == sampler.ranges[name].greatest for each in sampler.allowed())
             for name in sampler.dynamic
-            if name not in batches
+            if name not in sampler.batches
         )
 
     def _variations(self, start: Sample, deadline: float) -> Iterator[Sample]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from remodeler.model.spelling import quoted
 from remodeler.verification.comparison import is_float
 
 _SCALES = (10, 0.1, 1e3, 1e-3, 1e6, 1e-6, 1e12, 1e-12)
+_PATCHES = (3, 5, 8, 16, 4, 12, 24, 6)
+_SPANS = ((0, 1), (-2, 2), (0, 255))  # as images and sounds are scaled
+_LONG = 8
 _MOST_NUMBERS = 6  # of the first, and as many of the largest
 
 
@@ -28,6 +31,25 @@ def variations(
                 continue
             label, changed = change
             yield f"{quoted(names[slot])} {label}", [*arrays[:slot], changed, *arrays[slot + 1 :]]
+
+
+def patterns(
+    names: Sequence[str], arrays: Sequence[Array], free: Collection[int]
+) -> Iterator[tuple[str, list[Array]]]:
+    """Flat patches along the long axes, since a detector finds shapes and nothing in noise."""
+    random = np.random.default_rng(0)
+    for patches, slot in product(_PATCHES, free):
+        array = arrays[slot]
+        if (is_float(array) or array.dtype == np.uint8) and max(array.shape, default=0) > _LONG:
+            counts = [min(patches, size) if size > _LONG else size for size in array.shape]
+            places = (
+                np.arange(n) * count // n for n, count in zip(array.shape, counts, strict=True)
+            )
+            pattern = random.uniform(0, 1, counts)[np.ix_(*places)]
+            for low, high in _SPANS if is_float(array) else _SPANS[-1:]:
+                changed = np.array(low + pattern * (high - low), array.dtype)
+                label = f"{quoted(names[slot])} in patches from {low} to {high}"
+                yield label, [*arrays[:slot], changed, *arrays[slot + 1 :]]
 
 
 def changed_values(array: Array, numbers: Sequence[float]) -> Iterator[tuple[str, Array]]:

@@ -22,6 +22,7 @@ from remodeler.model.errors import ContractError, VerificationError, cause_of
 from remodeler.model.report import Doubt, Objection, Verification
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import listing, quoted
+from remodeler.providers.onnx.source import OnnxSource
 from remodeler.verification.comparison import (
     Columns,
     agree,
@@ -31,6 +32,7 @@ from remodeler.verification.comparison import (
     tolerance_for,
 )
 from remodeler.verification.containers import container_fault
+from remodeler.verification.inner_tensors import compare_inside
 from remodeler.verification.noise import lie_apart
 from remodeler.verification.objections import remaining_doubts
 from remodeler.verification.rolling import Relay, Rolling
@@ -52,7 +54,7 @@ def verify_artifact(
 
     `relay` carries states from one variant of a subnet to the next.
     """
-    samples = list(study.sampler.allowed())
+    samples, outers = list(study.sampler.allowed()), study.plan.final.outputs
     if not samples:
         if fault := artifact.format_fault():
             raise VerificationError(f"it cannot be run here, and it is invalid: {fault}")
@@ -66,6 +68,17 @@ def verify_artifact(
             notes.append(f"a second export, with its random numbers fixed, matched in {names}")
         else:
             doubts.append(comparison.of_distributions(samples))
+    if silent := study.silent:
+        if artifact.onnx_file and isinstance(source := study.sampler.source, OnnxSource):
+            silent, more = compare_inside(study, source.path, artifact.onnx_file)
+            notes += more
+        if silent:
+            message = (
+                f"no input was found that moves {listing([outers[slot].name for slot in silent])} "
+                "from empty or constant, so a wrong export could have passed; supply inputs that "
+                "do with `--input`"
+            )
+            doubts.append(Doubt(code="no-signal", message=message))
     rolling = Rolling(
         study.sampler, comparison.runtime, comparison.hold, study.tolerance, artifact.precision
     )

@@ -85,12 +85,33 @@ def test_listed_sizes_that_the_source_refuses_are_dropped(export):
     assert result.signature.symbols["T"].values == (8, 16)
 
 
-def test_what_no_range_can_state_is_a_warning(export):
-    axes = {"a": {0: "A__BATCH"}, "b": {0: "B__BATCH"}}
-    model = rm.Subnet(Lambda(lambda a, b: torch.cat([a, b], 1)), (randn(2, 3), randn(2, 4)), axes)
-    result = export(model)
-    assert "`renamed_symbols: {A__BATCH: [B__BATCH]}`" in result.warnings[0]
-    assert result.verification.status == "verified" and not result.signature.symbols
+def checks_batches(a, b):
+    assert a.shape[0] == b.shape[0]
+    return a + b
+
+
+def pair(body, first="A", second="B"):
+    example, axes = (randn(2, 3), randn(2, 3)), {"a": {0: first}, "b": {0: second}}
+    return rm.Subnet(Lambda(body), example, axes)
+
+
+@pytest.mark.parametrize("verify", [True, False])
+@pytest.mark.parametrize("body", [checks_batches, lambda a, b: torch.cat([a, b], 1)])
+def test_symbols_that_must_be_equal_become_one(export, body, verify):
+    result = export(pair(body), "symbols: {A: {min: 2}, B: {max: 9}}", verify=verify)
+    contract = result.signature
+    assert {str(t.shape[0]) for t in (*contract.inputs, *contract.outputs)} == {"A"}
+    assert {n: (r.min, r.max) for n, r in contract.symbols.items()} == {"A": (2, 9)}
+    pasted = yaml.safe_load(result.warnings[0].partition("\n")[2])
+    assert pasted == {"model": {"renamed_symbols": {"A": ["B"]}}}
+    again = export(pair(body), "renamed_symbols: {A: [B]}, symbols: {A: {min: 2, max: 9}}")
+    assert again.signature == contract and not again.warnings
+
+
+def test_a_size_that_is_broadcast_stays_apart_unless_both_are_batches(export):
+    assert export(pair(lambda a, b: a + b)).signature.input_symbols == ["A", "B"]
+    batches = pair(lambda a, b: a + b, "A__BATCH", "B__BATCH")
+    assert export(batches).signature.input_symbols == ["A__BATCH"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import random
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
@@ -19,8 +20,10 @@ def test_a_random_source_is_verified_with_its_draws_fixed(export):
 
 
 def test_noise_that_cannot_be_fixed_is_a_doubt(export):
-    found = export(lambda net, x: x * torch.bernoulli(x.sigmoid())).verification
-    assert {doubt.code for doubt in found.doubts} == {"noise"}
+    result = export(lambda net, x: torch.bernoulli(x.sigmoid()))
+    assert {doubt.code for doubt in result.verification.doubts} == {"noise"}
+    (y,) = onnxruntime.InferenceSession(result.path).run(None, {"x": np.full((9, 999, 6), 2, "f")})
+    assert y.mean() == pytest.approx(0.88, abs=0.02)
 
 
 def test_noise_that_cannot_be_fixed_hides_no_branch(export):

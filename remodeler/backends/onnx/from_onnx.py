@@ -45,6 +45,7 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
             verify_more=check,
             format_fault=lambda: invalidity(path),
             runtime=RUNTIME,
+            onnx_file=path,
             advice=source.likely_fault,
         )
 

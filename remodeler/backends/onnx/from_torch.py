@@ -17,6 +17,7 @@ from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
 from remodeler.backends.onnx.opsets import hold_to_opset, naming_newer_ops
 from remodeler.backends.onnx.runtime import RUNTIME, load
 from remodeler.backends.respelling.mode import Respelling
+from remodeler.backends.respelling.noise import BERNOULLI
 from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
 from remodeler.backends.tracing import copies, tracing_example, varying_axes
 from remodeler.model.errors import VerificationError
@@ -53,7 +54,7 @@ class _Job:
         shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in self.dynamic)
         with (
             exporting(self.module),
-            Respelling(ADAPTIVE_POOLING, MAX_POOLING),
+            Respelling(ADAPTIVE_POOLING, MAX_POOLING, BERNOULLI),
             blaming("ONNX", self.plan.final),
         ):
             program = torch.onnx.export(
@@ -71,7 +72,7 @@ class _Job:
         if self.opset != OPSET:
             hold_to_opset(program.model, self.opset)
         save_with_boundary(program.model, self.plan.final, path)
-        return Artifact(lambda: load(path, self.plan.final), runtime=RUNTIME)
+        return self._artifact(path)
 
     def _refuse_frozen(self, model: onnx_ir.Model) -> None:
         for tensor, axes, value in zip(
@@ -92,7 +93,7 @@ class _Job:
         # Past 2 GB this exporter scatters its weights over the folder.
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder, "draft.onnx")
-            with exporting(self.module), no_graph_dump(), naming_newer_ops():
+            with exporting(self.module), no_graph_dump(), naming_newer_ops(), Respelling(BERNOULLI):
                 torch.onnx.export(
                     self._traceable(),
                     copies(self.example),
@@ -104,7 +105,10 @@ class _Job:
                     dynamo=False,
                 )
             save_with_boundary(onnx_ir.load(draft), self.plan.final, path)
-        return Artifact(lambda: load(path, self.plan.final), runtime=RUNTIME)
+        return self._artifact(path)
+
+    def _artifact(self, path: Path) -> Artifact:
+        return Artifact(lambda: load(path, self.plan.final), runtime=RUNTIME, onnx_file=path)
 
     def _traceable(self) -> Any:
         """The exporter's own tracer cannot enter a module that is TorchScript already."""

@@ -66,7 +66,7 @@ def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
         _warn_of_false_outputs(path, due)
         return runtime
 
-    return Artifact(checked, format_fault=lambda: invalidity(path), runtime=RUNTIME)
+    return Artifact(checked, format_fault=lambda: invalidity(path), runtime=RUNTIME, onnx_file=path)
 
 
 def _warn_of_false_outputs(path: Path, due: SubnetSignature) -> None:

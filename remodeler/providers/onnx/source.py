@@ -23,7 +23,7 @@ from remodeler.onnxfile.file import OnnxFile, open_model
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.walk import all_graphs
 from remodeler.providers import assumptions
-from remodeler.providers.assumptions import Observation, Reads
+from remodeler.providers.assumptions import Observation, Origin, Reads
 from remodeler.providers.editing import InnerTensor
 from remodeler.providers.onnx.boundary import input_signature
 from remodeler.providers.onnx.constants import with_inferred_outputs
@@ -34,7 +34,9 @@ from remodeler.providers.onnx.outputs import Runs, output_signatures
 from remodeler.providers.onnx.paths import path_of
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.session import Session, load_failure
+from remodeler.providers.onnx.taps import origins_in
 from remodeler.shapes.infer import Inference, infer_shapes
+from remodeler.shapes.steps import ordered_steps
 
 _OTHERS = ((1, 1), (2, 0))  # a scale and an offset that lead from the example to other sizes
 
@@ -157,7 +159,14 @@ class OnnxSource:
     ) -> Observation:
         noise = min(self._op_types & NOISY, default=None)
         saturates = not self._op_types.isdisjoint(_SATURATING)
-        return Observation(self.run(arrays), noise=noise, saturates=saturates)
+        outputs, origins = self.run(arrays), self._output_origins
+        return Observation(outputs, noise=noise, saturates=saturates, output_origins=origins)
+
+    @cached_property
+    def _output_origins(self) -> list[Origin]:
+        inputs = (tensor.name for tensor in self.signature.inputs)
+        origins = origins_in(ordered_steps(self._graph.model.graph.node), inputs)
+        return [origins.get(tensor.name, 0) for tensor in self.signature.outputs]
 
     @cached_property
     def known_paths(self) -> list[assumptions.Path]:

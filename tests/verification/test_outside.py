@@ -1,0 +1,80 @@
+"""Where the source refuses a size, the ONNX file fails too."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import remodeler as rm
+from tests.modules import Lambda, randn
+from tests.verification.nets import length
+
+
+def refusing(is_refused):
+    def body(net, x):
+        if is_refused(x):
+            raise ValueError("refused")
+        return x.sum(1)
+
+    return body
+
+
+def run(result, **shapes):
+    feed = {name: np.ones(shape, "f") for name, shape in shapes.items()}
+    return onnxruntime.InferenceSession(result.path).run(None, feed)[0]
+
+
+@pytest.mark.parametrize(
+    ("is_refused", "rules", "refused", "told"),
+    [
+        (lambda x: length(x) > 100, "", 101, "T must be 100 or less"),
+        (lambda x: length(x) > 100, "symbols: {T: {max: 100}}", 101, "T must be 100 or less"),
+        (lambda x: length(x) > 10**7, "", 10**7 + 1, "T must be 10000000 or less"),
+        (lambda x: length(x) < 9, "", 8, "T must be 9 or more"),
+        (lambda x: length(x) % 4, "", 26, "T must be a multiple of 4"),
+        (lambda x: length(x) % 4, "symbols: {T: {values: [4, 24]}}", 25, "T must be"),
+        (lambda x: length(x) == 77, "", 77, "T=77, which the model refuses"),
+        (lambda x: len(x) * length(x) > 500, "", 501, "which the model refuses"),
+    ],
+)
+def test_a_size_that_the_source_refuses_fails(export, is_refused, rules, refused, told):
+    result = export(refusing(is_refused), rules)
+    assert result.verification.status == "verified"
+    assert run(result, x=(3, 24, 6)).tolist() == [[24] * 6] * 3
+    with pytest.raises(Exception, match=told):
+        run(result, x=(1, refused, 6))
+    onnx.checker.check_model(result.path, full_check=True)
+
+
+def test_a_size_past_a_frozen_branch_fails(export):
+    result = export(lambda net, x: -x if length(x) > 700 else x, "symbols: {T: {max: 700}}")
+    with pytest.raises(Exception, match="T must be 700 or less"):
+        run(result, x=(1, 701, 6))
+
+
+@pytest.mark.parametrize("rules", ["", "renamed_symbols: {A: [B]}"])
+def test_a_size_of_1_is_not_broadcast_where_the_source_raises(export, rules):
+    def body(a, b):
+        assert a.shape[0] == b.shape[0]
+        return (a + b).sum()
+
+    model = rm.Subnet(Lambda(body), (randn(2, 3), randn(2, 3)), {"a": {0: "A"}, "b": {0: "B"}})
+    result = export(model, rules)
+    assert run(result, a=(5, 3), b=(5, 3)) == 30
+    for a, b in ((5, 1), (1, 5)):
+        with pytest.raises(Exception, match="must have the same size"):
+            run(result, a=(a, 3), b=(b, 3))
+
+
+def test_a_file_that_is_right_past_a_limit_gets_no_check(export):
+    plain = len(onnx.load(export(lambda net, x: x.sum(1)).path).graph.node)
+    result = export(lambda net, x: x.sum(1), "symbols: {T: {min: 4, max: 40, multiple_of: 4}}")
+    assert len(onnx.load(result.path).graph.node) == plain
+
+
+def test_a_checked_file_is_a_source_with_the_same_shapes(export, tmp_path):
+    first = export(refusing(lambda x: length(x) > 100))
+    (again,) = rm.export(first.path, {}, to="onnx", output=tmp_path / "again")
+    assert [t.shape for t in again.signature.outputs] == [first.signature.outputs[0].shape]
+    with pytest.raises(Exception, match="T must be 100 or less"):
+        run(again, x=(1, 101, 6))
