@@ -93,19 +93,25 @@ class Rolling:
             self.notes.append(f"its states were fed back over {counted(calls, 'call')}{start}")
 
     def _slide(self) -> None:
-        sampler, windows = self._sampler, self._windows
+        if self._passes_a_full_window():
+            self.notes.append("past a full window, it matched the model under a sliding mask")
+        else:
+            require_sound_windows(self._sampler, self._windows, self._tolerance)
+
+    def _passes_a_full_window(self) -> bool:
+        """False where there is no model to compare with, or no such call can be made."""
+        sampler = self._sampler
         decoder = getattr(sampler.source, "plain", sampler.source)  # without `add_outputs`
         if not isinstance(decoder, Decoder):
-            require_sound_windows(sampler, windows, self._tolerance)
-            return
-        overflow = Overflow(sampler, decoder, windows)
+            return False
+        overflow = Overflow(sampler, decoder, self._windows)
         if (sizes := overflow.first_sizes()) is None:
-            return
+            return False
         if not sampler.can_afford(sizes):
             message = f"a call with a full window, at {sizes_text(sizes)}, is beyond the budget"
             self.doubts.append(Doubt(code="state-not-rolled", message=message))
-        elif overflow.run(sizes, self._sizes_for, self._hold, self._tolerance) > 1:
-            self.notes.append("past a full window, it matched the model under a sliding mask")
+            return False
+        return overflow.run(sizes, self._sizes_for, self._hold, self._tolerance) > 1
 
     def _start(self, first: Sample, relay: Relay) -> tuple[_States, str | None]:
         """From the variant before this one; else from the model's own first values."""

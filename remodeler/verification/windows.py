@@ -200,36 +200,37 @@ class Overflow:
                     seen[:, : min(new, past // 2)] = 0
             positions = seen.sum(1, keepdims=True) + np.arange(new)
             seen = np.pad(seen, [(0, 0), (0, new)], constant_values=1)
-            if seen.shape[1] > most:  # the model itself goes no further
-                return call
+            may_end = seen.shape[1] > most  # a model with a table of positions goes no further
             given |= {_MASK: seen[:, -past - new :], POSITION_IDS: positions}
             boundary = at_boundary(plan, [given[name] for name in self._inputs])
             boundary = [states.get(slot, array) for slot, array in enumerate(boundary)]
             sample = self._sampler.run(sizes, boundary, at_model(plan, boundary, sizes))
             if isinstance(sample, str):
+                if may_end:
+                    return call
                 raise VerificationError(f"past a full window, the source fails: {sample}")
             sample.label = "a cache whose window is full"
             hold(sample)
             sliding = seen * (np.arange(seen.shape[1]) >= seen.shape[1] - past - new)
             inputs = dict(zip(self._inputs, sample.inputs, strict=True))
-            whole = self._compared(
-                sample, inputs | whole | {_MASK: sliding, POSITION_IDS: positions}, tolerance
-            )
+            try:
+                own = self._decoder.own_step(
+                    inputs | whole | {_MASK: sliding, POSITION_IDS: positions}
+                )
+            except Exception as error:
+                if may_end:
+                    return call
+                told = f"the model fails under a sliding mask: {cause_of(error)}"
+                raise VerificationError(told) from error
+            self._require_same_logits(sample, own, tolerance)
+            whole = {input: own[output] for input, output in state_pairs(plan.raw).items()}
             states = self._next_states(sample)
             if (fitting := sizes_for(states)) is None:
                 return call + 1
             sizes = fitting
         return _CALLS
 
-    def _compared(
-        self, sample: Sample, inputs: dict[str, Array], tolerance: float
-    ) -> dict[str, Array]:
-        """Returns the model's whole cache, by the inputs' names."""
-        try:
-            own = self._decoder.own_step(inputs)
-        except Exception as error:
-            told = f"the model fails under a sliding mask: {cause_of(error)}"
-            raise VerificationError(told) from error
+    def _require_same_logits(self, sample: Sample, own: dict[str, Array], tolerance: float) -> None:
         got = dict(zip(self._outputs, sample.seen.outputs, strict=True))
         if fault := compare(got["logits"], own["logits"], tolerance).fault:
             raise VerificationError(
@@ -237,7 +238,6 @@ class Overflow:
                 f"model's own under a sliding mask: `logits` {fault}; every cache must keep its "
                 "newest entries, and the model must take its positions as an input"
             )
-        return {input: own[output] for input, output in state_pairs(self._plan.raw).items()}
 
     def _next_states(self, sample: Sample) -> dict[int, Array]:
         plan, states = self._plan, {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ _OWN_KERNELS = {
 }
 _ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", "adapter_model.bin")
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+_ENVIRONMENT = threading.Lock()  # another load must not take our value for the caller's
 
 
 class Checkpoint(NamedTuple):
@@ -43,7 +45,7 @@ def load_checkpoint(name: str) -> Checkpoint:
     if not name:
         raise RemodelerError("`hf:` needs a model's name or folder, as in hf:openai/whisper-tiny")
     try:
-        with silenced(), torch_generator_kept(), _without_conversion():
+        with _ENVIRONMENT, silenced(), torch_generator_kept(), _without_conversion():
             return _loaded(Files(name))
     except RemodelerError:
         raise

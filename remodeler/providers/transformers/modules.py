@@ -71,7 +71,9 @@ class CausalStep(Step):
             options["token_type_ids"] = token_type_ids
         if self.positions_name:
             if position_ids is None:  # counted as `generate` does, so that a batch can be padded
-                counted = (attention_mask.cumsum(-1) - 1).clamp(min=0)
+                # A mask with values above 1 must not count to where the model rescales.
+                ones = attention_mask.clamp(max=1) if self.rescales_from else attention_mask
+                counted = (ones.cumsum(-1) - 1).clamp(min=0)
                 position_ids = counted[:, past[0]["key"].shape[2] if past else 0 :]
             elif self.rescales_from:  # a look-up fails where the trace would be wrong
                 table = torch.arange(self.rescales_from, device=position_ids.device)

@@ -169,3 +169,17 @@ def test_other_edits_go_with_it():
     [raw] = rm.TransformersProvider().discover_signatures(decoder("LlamaForCausalLM"), plan=plan)
     assert (raw.inputs[2].name, raw.outputs[-1].name) == ("position_ids", "model.model.norm")
     assert raw.source == plan.registry.subnets["model"].source
+
+
+def test_a_position_at_which_the_model_would_rescale_fails(tmp_path):
+    factors = {"short_factor": [1.0] * 4, "long_factor": [2.0] * 4}
+    limit = {"original_max_position_embeddings": 20}
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, **factors, **limit}
+    sizes = CONFIGS["LlamaForCausalLM"] | TOKENS | limit
+    model = build("Phi3ForCausalLM", **sizes, rope_parameters=rope)
+    rules = yaml.safe_load(STATIC + POSITIONS)
+    (result,) = rm.export(model, rules, to="onnx", output=tmp_path, subnets=["model.decode"])
+    ids = np.ones(21, np.int64)
+    streamed([(result.path, 1)] * 20, ids, WINDOW)
+    with pytest.raises(Exception, match="out of data bounds"):
+        streamed([(result.path, 1)] * 21, ids, WINDOW)
