@@ -162,7 +162,7 @@ def _loads_for_calls(code: CodeType) -> frozenset[int]:
 def builtin_calls_patched(space: Namespace, ours: Mapping[str, Function]) -> Iterator[None]:
     """This thread's calls of these builtins, in the code of one namespace, go to ours."""
     with exclusive_turn():
-        added = {_CalledName(name): ours[name] for name in ours if name not in space}
+        added: Namespace = {_CalledName(name): ours[name] for name in ours if name not in space}
         space.update(added)
         try:
             yield
@@ -230,7 +230,8 @@ def _output_by_thread(undo: ExitStack) -> None:
 
     @undo.callback
     def remove() -> None:
-        for each in (filters, warnings.filters):  # `catch_warnings` may have made a copy
+        current: Any = warnings.filters  # `catch_warnings` may have made a copy
+        for each in (filters, current):
             with suppress(ValueError):
                 each.remove(ignoring)
 

@@ -13,7 +13,7 @@ import torch
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from remodeler.patches import false_in_other_threads, in_our_turn, patched
+from remodeler.patches import false_in_other_threads, in_our_turn, is_only_thread, patched
 
 pytree = _pytree
 is_jit_tracing: Callable[[], bool] = torch._C._is_tracing
@@ -56,11 +56,12 @@ def no_graph_dump() -> AbstractContextManager[None]:
 def exporters_confined() -> Iterator[None]:
     """Keeps to this thread what torch's exporters would change for the whole process.
 
-    They reroute the call of every module, replace three functions of Python's, and set flags.
+    They reroute the call of every module, replace three functions of Python's, set flags, and
+    rewind torch's random generator.
     """
     from torch._export.non_strict_utils import _tensor_min_max
     from torch.export import _trace
-    from torch.fx._symbolic_trace import _Patcher
+    from torch.fx._symbolic_trace import _Patcher, is_fx_symbolic_tracing, is_fx_tracing
 
     patch_method = _Patcher.patch_method
 
@@ -81,9 +82,12 @@ def exporters_confined() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(patched(_Patcher, "patch_method", patch_for_us))
         stack.enter_context(patched(_trace, "_override_builtin_ops", builtins_for_us))
-        compiler = torch.compiler
-        for flag in (compiler.is_compiling, compiler.is_exporting, torch.onnx.is_in_onnx_export):
+        flags = torch.compiler.is_compiling, torch.compiler.is_exporting
+        for flag in (*flags, torch.onnx.is_in_onnx_export, is_fx_tracing, is_fx_symbolic_tracing):
             stack.enter_context(false_in_other_threads(flag))
+        if not is_only_thread():
+            for holder in (torch, torch.random):
+                stack.enter_context(patched(holder, "set_rng_state", lambda state: None))
         yield
 
 

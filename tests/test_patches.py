@@ -11,6 +11,7 @@ import onnxruntime
 import pytest
 import torch
 from torch import nn
+from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 
 import remodeler as rm
 from remodeler.providers.pytorch.python_draws import torch_draws
@@ -77,7 +78,11 @@ def test_what_another_thread_sees_in_the_midst_of_each_run_and_trace(tmp_path, c
     def host():
         print("host")
         draws.append((random.random(), np.random.rand(), torch.rand(()).item()))
-        flags = torch.compiler.is_compiling(), torch.onnx.is_in_onnx_export()
+        flags = (
+            torch.compiler.is_compiling(),
+            torch.onnx.is_in_onnx_export(),
+            is_fx_symbolic_tracing(),
+        )
         return layer(ones).tolist(), int(torch.tensor(2.5)), int is int, any(flags)
 
     def half(x):

@@ -1,13 +1,16 @@
 """Each use of torch's private API. A failure here names what a new torch has changed."""
 
 import ast
+import math
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from torch import nn
 
 from remodeler import torch_internals as internals
+from tests.patched_threads import elsewhere
 from tests.support import ROOT
 
 
@@ -81,6 +84,27 @@ def test_recurrence_as_loops_and_guards_behind():
         program = torch.export.export(Module(2, 2), (torch.ones(5, 1, 2),), dynamic_shapes=shapes)
     (size,) = (node.meta["val"].shape[0] for node in program.graph.nodes if node.name == "x")
     assert f"{size} < 50" in map(str, internals.guards_behind(size))
+
+
+def test_exporters_confined():
+    class Asking(nn.Module):
+        def forward(self, x):
+            seen.extend([ask(), elsewhere(ask)])
+            elsewhere(lambda: drawn.append(torch.rand(()).item()))
+            assert elsewhere(lambda: layer(ones).tolist()) == [1, 1]
+            return x + 1
+
+    def ask():
+        return torch.compiler.is_exporting(), repr(math.pow(2, 3))
+
+    seen, drawn, layer, ones = [], [], nn.ReLU(), torch.ones(2)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int)
+        with internals.exporters_confined():
+            state = torch.get_rng_state()
+            torch.export.export(Asking(), (ones,))
+            torch.set_rng_state(state)  # as torch's compiler does
+    assert seen == [(True, "8"), (False, "8.0")] and torch.rand(()).item() not in drawn
 
 
 def test_masks_as_given():

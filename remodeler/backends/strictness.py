@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from remodeler.checking.files import FoundRegistry, lock_of
-from remodeler.checking.locking import stale_lock
+from remodeler.checking.locking import drift, stale_lock
 from remodeler.checking.plans import Config
-from remodeler.contracts.changes import changes_between
 from remodeler.model.errors import RegistryError, RemodelerError, VerificationError
 from remodeler.model.report import Exported
 from remodeler.model.signature import SubnetSignature
@@ -61,7 +60,7 @@ def _refuse_another_model(
     }
     unedited = [each for each in opened.signatures if each.name in edits.keys() - edited]
     names = {each.name for each in unedited}
-    changes = changes_between([each for each in locked if each.name in names], unedited)
+    changes = drift([each for each in locked if each.name in names], unedited)
     if changes or not (edited or names):
         how = changes[0].message if changes else "they share no subnet"
         raise RemodelerError(

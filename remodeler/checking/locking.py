@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from remodeler.checking.files import REGISTRY_SUFFIXES, is_lock, lock_of, schema_of
-from remodeler.contracts.changes import changes_between
+from remodeler.contracts.changes import Change, changes_between
 from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.errors import RegistryError, RemodelerError
-from remodeler.model.signature import SubnetSignature
+from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.spelling import quoted
 from remodeler.schema.atomic import write_text
 from remodeler.schema.json_schema import json_schema, schema_text
@@ -86,19 +86,41 @@ def stale_lock(
     """An error for each way in which the model is no longer what its lock says."""
     by_name = {signature.name: signature for signature in locked}
     edited = [s.name for s in found if s.name in by_name and s.source != by_name[s.name].source]
-    changes = changes_between([s for s in locked if s.name not in passed_over], found)
+    changes = drift([s for s in locked if s.name not in passed_over], found)
     told = [f"{quoted(name)} was locked with another `source`" for name in edited]
     told += [f"in {quoted(c.subnet)}, {c.message}" for c in changes if c.subnet not in edited]
     if not told:  # what no caller would notice
-        changed = (s for s in found if by_name[s.name] not in (s, _as_in_an_older_lock(s)))
+        changed = (s for s in found if not _bears_out(s, by_name[s.name]))
         told = [f"{quoted(s.name)} is written differently" for s in changed]
     return [_stale(lock, f"the lock is stale: {text}") for text in told]
 
 
-def _as_in_an_older_lock(signature: SubnetSignature) -> SubnetSignature:
-    """Such a lock records no claims, and nothing of a cache."""
-    outputs = tuple(tensor.without_claims() for tensor in signature.outputs)
-    return signature.model_copy(update={"outputs": outputs, "cache": None})
+def drift(locked: Sequence[SubnetSignature], found: Sequence[SubnetSignature]) -> list[Change]:
+    """The changes since the lock. An output dim that it left unknown may have become known."""
+    outputs = {(s.name, tensor.name): tensor for s in locked for tensor in s.outputs}
+
+    def as_vague(subnet: str, new: TensorSignature) -> TensorSignature:
+        old = outputs.get((subnet, new.name), new)
+        unknown = [axis for axis, dim in enumerate(old.shape) if dim is None]
+        shape = tuple(None if axis in unknown else dim for axis, dim in enumerate(new.shape))
+        return new.model_copy(update={"shape": shape}) if len(shape) == len(old.shape) else new
+
+    vague = (
+        s.model_copy(update={"outputs": tuple(as_vague(s.name, tensor) for tensor in s.outputs)})
+        for s in found
+    )
+    return changes_between(locked, vague)
+
+
+def _bears_out(found: SubnetSignature, locked: SubnetSignature) -> bool:
+    """For what `drift` does not compare. The model may now tell of a cache, or prove a claim."""
+    compared = ("inputs", "outputs", "symbols", "extensions")
+    rest = (key for key, value in locked if key not in compared and value is not None)
+    return all(getattr(locked, key) == getattr(found, key) for key in rest) and all(
+        old.shape[axis] is None or axis in old.claimed
+        for old, new in zip(locked.outputs, found.outputs, strict=True)
+        for axis in new.claimed
+    )
 
 
 def stale_schema(

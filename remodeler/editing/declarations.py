@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from remodeler.dims import Dim
-from remodeler.editing.classical import implied_types
 from remodeler.editing.pruning import remove
 from remodeler.onnxfile.protos import ModelProto
 from remodeler.onnxfile.walk import all_graphs
 from remodeler.shapes.infer import Inference, infer_shapes
-from remodeler.shapes.typeprotos import write_type
 from remodeler.shapes.values import Tensor
 
 
@@ -33,10 +31,6 @@ def infer_trusting(
 def infer_past_gaps(model: ModelProto, trusted: Collection[str]) -> Inference:
     """Also trusts the file where not even the rank can be inferred, as after a vendor's op."""
     inference, trusted = infer_trusting(model, trusted), set(trusted)
-    while implied := dict(implied_types(model.graph, inference.graph.values)):
-        model = _declaring(model, implied, inference)
-        trusted.update(implied)
-        inference = infer_trusting(model, trusted)
     values = inference.graph.values
     gaps = {
         info.name
@@ -45,15 +39,6 @@ def infer_past_gaps(model: ModelProto, trusted: Collection[str]) -> Inference:
         if info.type.tensor_type.HasField("shape")
     }
     return infer_trusting(model, trusted | gaps) if gaps else inference
-
-
-def _declaring(model: ModelProto, types: Mapping[str, Tensor], inference: Inference) -> ModelProto:
-    copy = copy_of(model)
-    infos = {info.name: info for info in (*copy.graph.value_info, *copy.graph.output)}
-    for name, tensor in types.items():
-        info = infos[name] if name in infos else copy.graph.value_info.add(name=name)
-        write_type(info.type, tensor, inference.symbols.spell)
-    return copy
 
 
 def copy_of(model: ModelProto) -> ModelProto:

@@ -15,6 +15,7 @@ Rule: TypeAlias = Callable[["Node"], "Value | Sequence[Value]"]
 _RuleT = TypeVar("_RuleT", bound=Rule)
 
 MICROSOFT = "com.microsoft"
+ML = "ai.onnx.ml"
 
 _BUILT_IN = "remodeler.shapes.rules"
 _NEWEST_OPSET = 29

@@ -32,6 +32,8 @@ OUTPUT_DIMS = {
     "4*B*T": lambda x: x.flatten(),
     "T//4 + 1": lambda x: torch.stft(x[:, 0], 8, 4, window=torch.ones(8), return_complex=True),
     "2*T": lambda x: torch.zeros(2 * int(x.shape[-1])),
+    "T//3": lambda x: torch.zeros(len(x[0, 0]) // 3),
+    "min(T, 70000)": lambda x: torch.zeros(min(x.shape[-1], 70000)),
     None: lambda x: x[x > 0],
 }
 
@@ -48,7 +50,7 @@ def test_output_dims_are_symbolic(dim):
         lambda x: x if x.shape[0] < 700 else x[::2],
         lambda x: x[1:] if x.shape[0] % 7 == 0 else x,
         lambda x: x[1:] if x.shape[0] == 333 else x,
-        lambda x: torch.zeros(len(x) // 3),
+        lambda x: torch.from_numpy(x.numpy()[::3]),
     ],
 )
 def test_a_formula_that_holds_only_near_the_example_is_unknown(function):

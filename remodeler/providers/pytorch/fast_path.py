@@ -27,7 +27,7 @@ def fast_path_in_plain_ops(module: nn.Module) -> Iterator[None]:
             stack.enter_context(patched(torch.backends.mha, "get_fastpath_enabled", lambda: False))
             for each in module.modules():
                 if isinstance(each, nn.TransformerEncoder) and getattr(
-                    each, "use_nested_tensor", 0
+                    each, "use_nested_tensor", False
                 ):
                     hook = in_our_turn(partial(_zero_padding, each.mask_check), lambda *_: None)
                     stack.enter_context(

@@ -45,18 +45,22 @@ class Paths:
         """Raises `Untraceable`. A path that ends in an error may only be one that cannot be had."""
         if isinstance(self._flat.model, torch.jit.ScriptModule):
             return Path(())  # its branches and loops are in its graph
-        traced = self.trace(sizes, reads)
+        return self.keep(self.trace(sizes, reads))
+
+    def trace(self, sizes: Sizes, reads: Reads) -> Traced:
+        """It starts again wherever a size was lost in a file that was not yet followed."""
+        traced = self._trace_once(sizes, reads)
         while fresh := traced.recording.losses.keys() - self._lossy.keys():
             before = dict(self._lossy)
             self._lossy |= {key: traced.recording.losses[key] for key in fresh}
-            again = self.trace(sizes, reads)
+            again = self._trace_once(sizes, reads)
             if again.error and not traced.error:  # the code needs the builtins themselves
                 self._lossy = before
                 break
             traced = again
-        return self.keep(traced)
+        return traced
 
-    def trace(self, sizes: Sizes, reads: Reads) -> Traced:
+    def _trace_once(self, sizes: Sizes, reads: Reads) -> Traced:
         if self._flat.call.is_meta:
             raise Untraceable("it is on the meta device")
         if has_torchscript(self._flat):

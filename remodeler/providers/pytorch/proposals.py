@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import sympy
 import torch
 
 from remodeler.appliers.examples import Examples
@@ -84,7 +85,7 @@ def propose(
             if found is not None and own is not None:
                 found.insert(0, own)
     suspects = {sizes_text(each): each for each in traced.breaking_sizes(choices[0], sizes)}
-    doubt = f"torch.export freezes {listing(sorted(frozen))}" if frozen else None
+    doubt = f"a trace freezes {listing(sorted(frozen))}" if frozen else None
     # Of three or more, one may be broadcast against all the others, which only move together.
     classes = [sorted({n for dim in found for n in symbols_of(dim)}) for found in equal.values()]
     broadcasts = [
@@ -103,20 +104,21 @@ def propose(
 
 
 def eager_trace(paths: Paths, sizes: Sizes) -> Trace | None:
-    """It is quicker than torch.export's, and verification needs it too.
+    """Our own trace, which verification needs too. None where the model reads its tensors' values.
 
-    Where the two would differ, torch.export decides, since a lock must not change.
+    A size may then depend on the data, which only torch.export can tell.
     """
     with suppress(Untraceable):
         traced = paths.trace(sizes, {})
-        if traced.error is None and traced.recording.is_like_export:
+        if traced.error is None and not traced.recording.needed_values:
             paths.keep(traced)
             symbolic = traced.recording.torch
             inputs, outputs = (
                 [[symbolic.settled(expression_of(size)) for size in each.shape] for each in side]
                 for side in (traced.inputs, traced.outputs)
             )
-            return Trace(inputs, outputs, symbolic.guards)
+            numbers = [sympy.Eq(*each) for each in traced.recording.numbers.items()]
+            return Trace(inputs, outputs, [*symbolic.guards, *numbers])
     return None
 
 

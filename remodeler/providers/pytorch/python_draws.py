@@ -24,7 +24,7 @@ from remodeler.torch_internals import DrawsFrom
 _LEAST_WORD, _GREATEST_WORD = 0, 0x12DD9BB3
 _EXTREME_WORDS = 600  # of 624; a loop that rejects such draws ends on the others
 _GLOBAL: tuple[Any, Any] = random.seed.__self__, np.random.get_state.__self__  # type: ignore[attr-defined]
-_NO_METHODS = {
+_NO_METHODS: dict[int, Any] = {
     id(np.random.seed): _GLOBAL[1].seed,
     id(np.random.sample): _GLOBAL[1].random_sample,
     id(np.random.ranf): _GLOBAL[1].random_sample,
@@ -84,24 +84,25 @@ def _generators(spaces: list[Namespace]) -> Iterator[tuple[Any, Any]]:
         return
     private = random.Random(), np.random.RandomState()
     with ExitStack() as stack:
-        for space, name, method in (*_imported_draws(len(sys.modules)), *_draws_in(spaces)):
+        for space, name, method in _draws_in([*_modules_that_draw(len(sys.modules)), *spaces]):
             ours = getattr(private[_GLOBAL.index(method.__self__)], method.__name__)
             stack.enter_context(patched(space, name, ours))
         yield private
 
 
 @lru_cache(maxsize=1)
-def _imported_draws(module_count: int) -> list[tuple[Namespace, str, Any]]:
-    modules = list(sys.modules.values())
-    return _draws_in([vars(each) for each in modules if type(each) is ModuleType])
+def _modules_that_draw(module_count: int) -> list[Namespace]:
+    spaces = [vars(each) for each in list(sys.modules.values()) if type(each) is ModuleType]
+    return [space for space in spaces if _draws_in([space])]
 
 
 def _draws_in(spaces: list[Namespace]) -> list[tuple[Namespace, str, Any]]:
     """Each name for a method of a global generator, as `random.random` is one."""
+    named = ((space, *entry) for space in spaces for entry in list(space.items()))
+    methods = ((space, name, _NO_METHODS.get(id(value)) or value) for space, name, value in named)
     return [
         (space, name, method)
-        for space in spaces
-        for name, value in list(space.items())
-        if type(method := _NO_METHODS.get(id(value), value)) in (MethodType, BuiltinMethodType)
+        for space, name, method in methods
+        if type(method) in (MethodType, BuiltinMethodType)
         if method.__self__ is _GLOBAL[0] or method.__self__ is _GLOBAL[1]
     ]

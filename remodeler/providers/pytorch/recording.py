@@ -81,7 +81,7 @@ class Recording(TorchFunctionMode):
         self.read_at: set[str] = set()
         self.needed_values = False
         self.error_of_op: Exception | None = None
-        self.is_like_export = True  # whether `torch.export` would have found the same shapes
+        self.numbers: dict[Any, Any] = {}  # the sizes that an op took as plain numbers
         self._op: _Op | None = None
         self._layers = RepeatedLayers()
         self._given: dict[Any, Any] = {}  # the sizes that ops were given, with their values
@@ -155,7 +155,6 @@ class Recording(TorchFunctionMode):
             return args[0].shape[0]
         else:
             result = self._traced(name, _Op(with_symbolic_sizes(func, args), args, named, {}))
-        self.is_like_export &= "packed" not in name
         if not is_fact(name):
             self._note(name, (args, named), is_made=False)
             self._note("gives", result)
@@ -188,13 +187,11 @@ class Recording(TorchFunctionMode):
         is_test = isinstance(answer, bool)
         if self._op is not None:
             self._op.questions[question] = answer
-            self.is_like_export &= is_test
+            if not is_test:
+                self.numbers[question] = answer
             return is_test
-        frame = model_frame()
         if not is_test:
-            self._lost_in(frame)
-        elif frame and not {"min", "max"}.isdisjoint(frame.f_code.co_names):
-            self.is_like_export = False  # it makes formulas of them
+            self._lost_in(model_frame())
         self._assume(question, answer, None, changes)
         return True
 
@@ -239,7 +236,7 @@ class Recording(TorchFunctionMode):
         return Effect.NONE if is_same else Effect.CHANGES
 
     def _read(self, name: str) -> Any:
-        site, self.is_like_export, self.needed_values = self._sites.here(), False, True
+        site, self.needed_values = self._sites.here(), True
         self.read_at.add(site.where)
         value = self._reads.get(site, False if name in TESTS else None)
         if value is None:
@@ -252,7 +249,7 @@ class Recording(TorchFunctionMode):
         value = self._reads.get(self._sites.here("size"))
         if not is_fake(tensor):
             return tensor
-        self.is_like_export, self.needed_values = False, True
+        self.needed_values = True
         return tensor if value is None else self._as_size(value)
 
     def _as_size(self, value: int) -> Any:
@@ -274,12 +271,9 @@ class Recording(TorchFunctionMode):
         """Code that asks whether a size is an `int` must hear what it hears in a real call."""
         if type(value) is not torch.SymInt or model_frame() is not sys._getframe(2):
             return _IS_INSTANCE(value, kind)
-        is_symbolic, is_whole = _IS_INSTANCE(value, kind), _IS_INSTANCE(0, kind)
-        self.is_like_export &= is_symbolic or not is_whole
-        return is_symbolic or is_whole
+        return _IS_INSTANCE(value, kind) or _IS_INSTANCE(0, kind)
 
     def _lost_in(self, frame: FrameType | None) -> None:
-        self.is_like_export = False
         if frame:
             self.losses[id(frame.f_globals)] = frame.f_globals
 
@@ -287,7 +281,6 @@ class Recording(TorchFunctionMode):
         """A size that is looked up is compared with the keys in reach, and else matches none."""
         if self._op is not None or (frame := model_frame()) is None:
             return original(size)
-        self.is_like_export = False
         key = next((key for key in whole_keys(frame) if size == key), None)
         return hash((id(self), expression_of(size)) if key is None else key)
 

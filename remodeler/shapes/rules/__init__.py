@@ -3,6 +3,7 @@
 from remodeler.shapes.rules import (  # noqa: F401
     attention,
     branches,
+    classical,
     convolution,
     creation,
     elementwise,

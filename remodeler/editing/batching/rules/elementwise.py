@@ -10,8 +10,7 @@ from remodeler.editing.batching.moving import moved, padded
 from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import FRONT, Operand
 from remodeler.editing.batching.registry import batch_rule
-from remodeler.editing.classical import ML
-from remodeler.shapes.registry import MICROSOFT
+from remodeler.shapes.registry import MICROSOFT, ML
 from remodeler.shapes.values import Shape
 
 

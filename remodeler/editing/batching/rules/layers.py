@@ -10,9 +10,8 @@ from remodeler.editing.batching.moving import moved, padded
 from remodeler.editing.batching.node import Node
 from remodeler.editing.batching.places import FRONT, ITEMS, Operand, Place
 from remodeler.editing.batching.registry import batch_rule
-from remodeler.editing.classical import ML
 from remodeler.shapes.dtypes import INT64
-from remodeler.shapes.registry import MICROSOFT
+from remodeler.shapes.registry import MICROSOFT, ML
 
 # The ops whose batch is the first axis of every output, by the inputs in which it is too.
 _BATCH_FIRST = {
