@@ -51,6 +51,9 @@ def test_output_dims_are_symbolic(dim):
         lambda x: x[1:] if x.shape[0] % 7 == 0 else x,
         lambda x: x[1:] if x.shape[0] == 333 else x,
         lambda x: torch.from_numpy(x.numpy()[::3]),
+        lambda x: torch.zeros(len(range(0, x.shape[0], 5000))),
+        lambda x: torch.zeros({777: 3}.get(x.shape[0], 5)),
+        lambda x: torch.zeros(int(x.shape[0] * 0.001) + 1),
     ],
 )
 def test_a_formula_that_holds_only_near_the_example_is_unknown(function):

@@ -143,10 +143,10 @@ def _output_shapes(
     paths: Paths,
     results: list[torch.Tensor],
     *,
-    is_eager: bool = True,
+    refuting: Sequence[Run] = (),
 ) -> tuple[list[Shape], Proposal]:
     contract = Contract(examples.signature)
-    runs = [Run(examples.sizes, [tuple(tensor.shape) for tensor in results])]
+    runs = [Run(examples.sizes, [tuple(tensor.shape) for tensor in results]), *refuting]
 
     def attempt(sizes: Sizes, choices: Sequence[list[Array]] = ()) -> str | None:
         cause = None
@@ -169,7 +169,7 @@ def _output_shapes(
     trials = Trials(contract, examples.sizes, attempt)
     is_traced = False
     start = trials.start(floor=2)
-    eager = eager_trace(paths, start or examples.sizes) if is_eager else None
+    eager = None if refuting else eager_trace(paths, start or examples.sizes)
     proposal = propose(source, examples, eager, start or examples.sizes, results)
     is_traced = eager is not None
     if start is not None or trials.start() is not None:
@@ -186,7 +186,7 @@ def _output_shapes(
         attempt(examples.sizes, [examples.contrary(examples.sizes, name)])
     runs += _runs_on_meta(source, examples, [examples.sizes | goal for goal in trials.too_large])
     if eager and not bears_out(proposal, runs):
-        return _output_shapes(source, examples, paths, results, is_eager=False)
+        return _output_shapes(source, examples, paths, results, refuting=runs)
     if stuck := trials.stuck():
         cause = f": {trials.refused[-1].cause}" if trials.refused else ""
         _log.warning("%s ran at one size only of %s%s", quoted(source.name), listing(stuck), cause)

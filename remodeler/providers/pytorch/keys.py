@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import re
 from collections.abc import Mapping
 from types import FrameType
@@ -12,12 +13,16 @@ import torch
 from remodeler.providers.pytorch.frames import attribute_tables, named_values
 from remodeler.providers.pytorch.ops import flattened
 
+_MAKING = {"BUILD_MAP", "BUILD_SET"}
 _BY_NAME = {"getattr", "hasattr"}
 
 
 def whole_keys(frame: FrameType) -> list[int]:
-    """The whole numbers in the keys of the dicts and sets that this code names."""
-    return sorted({key for key in _keys(named_values(frame)) if type(key) is int})
+    """The whole numbers in the keys of the dicts and sets that this code names or makes."""
+    keys = _keys(named_values(frame))
+    if any(step.opname in _MAKING for step in dis.get_instructions(frame.f_code)):
+        keys += frame.f_code.co_consts
+    return sorted({key for key in keys if type(key) is int})
 
 
 def numbers_in_names(frame: FrameType) -> list[int]:

@@ -135,7 +135,7 @@ def _carried(traced: Trace) -> Iterator[tuple[int, int]]:
 def bears_out(proposal: Proposal, runs: list[Run]) -> bool:
     ranks = [len(shape) for shape in proposal.options]
     return all([len(shape) for shape in run.shapes] == ranks for run in runs) and all(
-        options and settle_dim(options, runs, output, axis) == options[0]
+        options is None or (options and settle_dim(options, runs, output, axis) == options[0])
         for output, shape in enumerate(proposal.options)
         for axis, options in enumerate(shape)
     )
