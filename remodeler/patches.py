@@ -12,10 +12,11 @@ import io
 import logging
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import lru_cache, wraps
+from functools import lru_cache, partial, wraps
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
@@ -32,6 +33,7 @@ class _ThreadState(threading.local):
 _thread = _ThreadState()
 _turn = threading.RLock()
 _process = {"is_ours": False}
+_watchdogs: set[int | None] = set()
 
 
 @contextmanager
@@ -62,7 +64,7 @@ def as_host() -> AbstractContextManager[None]:
 
 def is_only_thread() -> bool:
     """Where it is, global state can be changed and put back unseen."""
-    return _process["is_ours"] or len(sys._current_frames()) == 1
+    return _process["is_ours"] or len(sys._current_frames().keys() - _watchdogs) == 1
 
 
 def in_our_turn(ours: Function, otherwise: Function) -> Function:
@@ -271,3 +273,41 @@ def overheard(listener: Callable[[logging.LogRecord], None]) -> Iterator[None]:
     """The listener gets each warning and error that this thread logs, even to a muted logger."""
     with _logging_by_thread, _assigned(_thread, "listeners", (*_thread.listeners, listener)):
         yield
+
+
+class Interrupted(BaseException):
+    """Like Ctrl-C, it passes through the handlers that try something else after an error."""
+
+
+@contextmanager
+def interrupted_when(is_due: Callable[[bool], bool]) -> Iterator[None]:
+    """Raises `Interrupted` in this thread, between any two lines of Python, once `is_due` says so.
+
+    Another thread asks, and tells whether this one is importing. It waits for an import to end,
+    and for a patch or a lock to be taken or put back.
+    """
+    import ctypes
+
+    target, has_ended = threading.get_ident(), threading.Event()
+    outer = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
+    raise_in = partial(ctypes.pythonapi.PyThreadState_SetAsyncExc, ctypes.c_ulong(target))
+
+    def watch() -> None:
+        while not has_ended.wait(0.05):
+            top = sys._current_frames()[target]
+            names = {f.f_code.co_name for f, _ in traceback.walk_stack(top) if f not in outer}
+            is_importing = "_find_and_load" in names
+            is_safe = not is_importing and names.isdisjoint(("__enter__", "__exit__", "__del__"))
+            if is_due(is_importing) and is_safe and sys._current_frames()[target] is top:
+                raise_in(ctypes.py_object(Interrupted))
+                has_ended.wait(2)  # a bare `except` may swallow it
+
+    watchdog = threading.Thread(target=watch, name="remodeler-budget", daemon=True)
+    watchdog.start()
+    _watchdogs.add(watchdog.ident)
+    try:
+        yield
+    finally:
+        has_ended.set()
+        watchdog.join()
+        _watchdogs.discard(watchdog.ident)
