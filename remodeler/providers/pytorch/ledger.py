@@ -75,6 +75,8 @@ class Ledger:
             length = _shape(first)[axis if isinstance(axis, int) else axis[0]] if first.ndim else 1
             return length - 1 if name in _ORDERS else own and own * length
         merged = count / prod(_shape(made)) if 0 not in _shape(made) else 0
+        if isinstance(merged, float):  # of sizes that are all fixed
+            merged = round(merged)
         if name.startswith("arg") and name in _INDICES:
             return merged - 1
         if name in _INDICES:  # with an axis, the last result is the index
