@@ -29,6 +29,43 @@ def viewed_tensor(tensor: torch.Tensor) -> torch.Tensor | None:
     return tensor._base
 
 
+def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return bool(torch._C._is_alias_of(a, b))
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """TorchScript's tracer records nothing in it."""
+    state = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)
+    try:
+        yield
+    finally:
+        torch._C._set_tracing_state(state)
+
+
+def stand_for(tensor: torch.Tensor, other: torch.Tensor) -> None:
+    """From now on, TorchScript's tracer records a use of the tensor as one of the other."""
+    torch._C._set_value_trace(tensor, torch._C._get_value_trace(other))  # type: ignore[attr-defined]
+
+
+def writes_to_views(traced: Any) -> list[str]:
+    """The ops of a TorchScript module that change a view in place."""
+
+    def first_alias(node: Any) -> Any:
+        schema = torch._C.parse_schema(node.schema()) if "::" in node.schema() else None
+        return schema.arguments[0].alias_info if schema and schema.arguments else None
+
+    def is_view(node: Any) -> bool:
+        if node.kind() in ("prim::ListUnpack", "aten::to", "aten::contiguous"):
+            return is_view(node.inputsAt(0).node())
+        return bool((alias := first_alias(node)) and not alias.is_write)
+
+    graph = traced.inlined_graph  # which owns its nodes
+    writes = (node for node in graph.nodes() if getattr(first_alias(node), "is_write", False))
+    return [node.kind() for node in writes if is_view(node.inputsAt(0).node())]
+
+
 def without_compile(module: torch.nn.Module) -> torch.nn.Module:
     return getattr(module, "_orig_mod", module)
 

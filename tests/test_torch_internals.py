@@ -137,3 +137,24 @@ def test_symbolic_sizes_hear_every_question():
     with pytest.raises(Exception) as raised, sizes.tracing():
         bool(tensor.nonzero().shape[0] == 3)
     assert internals.is_question_about_values(raised.value)
+
+
+def test_a_trace_can_be_paused_and_rebound():
+    def forward(x):
+        with internals.untraced():
+            other = x * 5
+        internals.stand_for(other, x + 1)
+        assert internals.shares_memory(x, x[0]) and not internals.shares_memory(x, other)
+        return other * 2
+
+    traced = torch.jit.trace(forward, torch.zeros(2), check_trace=False)
+    assert traced(torch.ones(2)).tolist() == [4, 4]
+
+
+def test_writes_to_views_are_told_from_other_writes():
+    def forward(x):
+        y = (x * 2).add_(1)
+        y[0].neg_()
+        return y
+
+    assert internals.writes_to_views(torch.jit.trace(forward, torch.ones(2))) == ["aten::neg_"]

@@ -100,3 +100,28 @@ def test_the_outputs_of_a_module(tmp_path, target, real):
     model = copying_module([real] * len(INTEGERS))
     (result,) = rm.export(model, output_casts(INTEGERS), to=target, output=tmp_path)
     assert_saturates(result, real, INTEGERS)
+
+
+@pytest.mark.parametrize("real", ["float32", pytest.param("float16", marks=SLOW)])
+def test_core_ml_has_nothing_wider_than_int32(tmp_path, real):
+    model = copying_module([real] * len(INTEGERS))
+    (result,) = rm.export(model, output_casts(INTEGERS), to="coreml", output=tmp_path)
+    run = reader_of(result.path).open_artifact(result.path, own_contract(result.path)).load()
+    for got, dtype in zip(run([hard_values(real)] * len(INTEGERS)), INTEGERS, strict=True):
+        due = [max(-(2**31), min(2**31 - 1, n)) for n in by_python(hard_values(real), dtype)]
+        assert got.tolist() == due
+
+
+@SLOW
+@pytest.mark.parametrize("target", ["onnx", "pt2", "coreml"])
+def test_the_inputs_of_a_module(tmp_path, target):
+    dtypes = ["int8", "uint8", "int16", "int32", "int64"]
+    model = rm.TorchProvider().load(copying_module(dtypes))
+    names = [t.name for t in rm.TorchProvider().discover_signatures(model)[0].inputs]
+    registry = casts("inputs", names, ["float32"] * len(dtypes))
+    (result,) = rm.export(model, registry, to=target, output=tmp_path, verify=False)
+    run = reader_of(result.path).open_artifact(result.path, own_contract(result.path)).load()
+    values = hard_values("float32")
+    for got, dtype in zip(run([values] * len(dtypes)), dtypes, strict=True):
+        narrow = "int32" if (target, dtype) == ("coreml", "int64") else dtype
+        assert got.tolist() == by_python(values, narrow)

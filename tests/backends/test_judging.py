@@ -99,7 +99,7 @@ def test_a_mac_finishes_what_linux_began(monkeypatch):
     """The evaluator plays Apple's part."""
     import coremltools as ct
 
-    from tests.coreml.evaluator import Program
+    from remodeler.backends.coreml.mil.program import Program
 
     monkeypatch.setattr(platform, "mac_ver", lambda: ("", (), ""))
     arguments = {"to": "coreml", "output": "out", "precision": "float16"}
@@ -114,7 +114,9 @@ def test_a_mac_finishes_what_linux_began(monkeypatch):
         assert cli(*command, "--strict").exit_code == 1
 
     monkeypatch.setattr(platform, "mac_ver", lambda: ("14.5", (), "arm64"))
-    monkeypatch.setattr(ct.models.MLModel, "predict", lambda _, x: Program(result.path).predict(x))
+    monkeypatch.setattr(
+        ct.models.MLModel, "predict", lambda _, x: Program.saved(result.path).predict(x)
+    )
     for command in (("verify", "out"), against):
         (found,) = json.loads(cli(*command, "--format", "json").stdout)["artifacts"]
         assert (found["status"], found["doubts"]) == ("verified", [])

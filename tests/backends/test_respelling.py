@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 import remodeler as rm
-from tests.coreml.evaluator import Program
+from remodeler.backends.coreml.mil.program import Program
 from tests.modules import Lambda, randn
 
 slow = pytest.mark.tools
@@ -58,7 +58,11 @@ def export(forward, target, folder):
 )
 def test_it_is_right_at_every_size(target, forward, tmp_path):
     path = export(forward, target, tmp_path)
-    run = Program(path).predict if target == "coreml" else onnxruntime.InferenceSession(path).run
+    run = (
+        Program.saved(path).predict
+        if target == "coreml"
+        else onnxruntime.InferenceSession(path).run
+    )
     for size in ((4, 64), (5, 7), (33, 20), (64, 41)):
         x = randn(1, 3, *size)
         feed = {"x": x.numpy()}

@@ -143,7 +143,7 @@ def test_other_targets_get_an_artifact_each(tmp_path, linear, target):
 def test_core_ml_gets_one_package_of_functions(tmp_path, linear):
     import coremltools as ct
 
-    from tests.coreml.evaluator import Program
+    from remodeler.backends.coreml.mil.program import Program
 
     own = {"a-1": SIZES["short"] | {"metadata": {"kind": "a"}}, "long": SIZES["long"]}
     registry = {"model": {"metadata": {"kind": "any", "task": "t"}, "variants": own}}
@@ -155,7 +155,7 @@ def test_core_ml_gets_one_package_of_functions(tmp_path, linear):
     assert weights.stat().st_size < 1.05 * WEIGHT.nbytes
     for function, length in (("a_1", 1), ("long", 4)):
         x = torch.randn(length, WIDTH)
-        (y,) = Program(package, function).predict({"input": x.numpy()}).values()
+        (y,) = Program.saved(package, function).predict({"input": x.numpy()}).values()
         np.testing.assert_allclose(y, linear["model"].module(x).detach(), atol=1e-5)
     description = ct.utils.load_spec(str(package)).description
     texts = description.metadata.userDefined

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import remodeler as rm
-from tests.coreml.evaluator import Program
+from remodeler.backends.coreml.mil.program import Program
 from tests.providers.transformers.small import CONFIGS, build
 
 pytestmark = pytest.mark.models
@@ -59,5 +59,5 @@ def test_the_program_gives_the_models_logits(family, symbols, tmp_path):
         expected = model(ids, attention_mask=mask, position_ids=positions).logits[:, 5:]
     arrays = [ids[:, 5:].int().numpy(), mask.int().numpy(), *past]
     names = [tensor.name for tensor in result.signature.inputs]
-    outputs = Program(result.path).predict(dict(zip(names, arrays, strict=True)))
+    outputs = Program.saved(result.path).predict(dict(zip(names, arrays, strict=True)))
     np.testing.assert_allclose(outputs["logits"], expected, atol=1e-3)

@@ -13,8 +13,8 @@ from torch import nn
 
 import remodeler as rm
 from remodeler.backends.coreml import package
+from remodeler.backends.coreml.mil.program import Program
 from remodeler.schema.signature_file import load_signatures
-from tests.coreml.evaluator import Program
 from tests.modules import Lambda, randn
 from tests.support import ROOT, cli, registry, signature
 
@@ -60,7 +60,7 @@ def declared(path):
 
 def assert_computes(path, subnet, rows):
     inputs = {name: randn(rows, like.shape[1]) for name, like in subnet.example.items()}
-    got = Program(path).predict({name: tensor.numpy() for name, tensor in inputs.items()})
+    got = Program.saved(path).predict({name: tensor.numpy() for name, tensor in inputs.items()})
     with torch.no_grad():
         expected = subnet.module(**inputs)
     expected = expected if isinstance(expected, tuple) else (expected,)
@@ -99,7 +99,7 @@ def test_each_form(form, make, tmp_path):
     subnet = make()
     result = export(subnet, text, tmp_path, **options)
     assert declared(result.path) == {name: due(t.shape[1]) for name, t in subnet.example.items()}
-    assert result.verification.stand_in == "the traced module"
+    assert "ML program" in result.verification.stand_in
     for rows in sizes:
         assert_computes(result.path, subnet, rows)
 
@@ -125,14 +125,14 @@ def test_the_demo_encoder_with_a_collapsed_batch_and_a_bound_length(tmp_path):
         "export", model, "-c", config, "--subnet", "encoder", "--to", "coreml", "-o", tmp_path
     )
     assert run.exit_code == 0, run.output
-    assert "not run in its own runtime; the traced module matches at TIME = 9," in run.stdout
+    assert "not run in its own runtime; its ML program matches at TIME = 9," in run.stdout
     assert "Apple's runtime was not run" in run.stdout
     assert "verified" not in run.stdout
     path = tmp_path / "encoder.mlpackage"
     assert declared(path) == {"mel": ([80, 500], [(80, 80), (9, 3000)], [])}
     encoder, program = (
         runpy.run_path(SPEECH / "model.py")["build"]()["encoder"].module,
-        Program(path),
+        Program.saved(path),
     )
     for time in (9, 77, 3000):
         audio = randn(1, 80, time)
@@ -165,7 +165,9 @@ def test_the_contract_shows_what_core_ml_forced(tmp_path):
         "scale": np.float32([2]),
         "keep": np.int32([1, 1, 0]),
     }
-    got = {name: array.tolist() for name, array in Program(result.path).predict(inputs).items()}
+    got = {
+        name: array.tolist() for name, array in Program.saved(result.path).predict(inputs).items()
+    }
     assert got == {"past_0_": [5, 2, 3], "past_0": [10.0], "state_": [1, 0, 1]}
 
 
@@ -191,7 +193,7 @@ def test_lengths_are_exact_in_float16(tmp_path):
     example = {"x": randn(5), "length": torch.tensor([5])}
     subnet = rm.Subnet(Lambda(forward), example, {"x": {0: "T"}}, ["y", "kept"])
     text = "inputs: {length: {bind_scalar_to_dim_size: x.T}}, symbols: {T: {max: 5000}}"
-    program = Program(export(subnet, text, tmp_path, precision="float16").path)
+    program = Program.saved(export(subnet, text, tmp_path, precision="float16").path)
     got = program.predict({"x": np.ones(4200, np.float32)})
     assert (got["kept"].tolist(), np.count_nonzero(got["y"])) == ([3101], 3101)
     assert got["y"][0] == np.tanh(np.float16(1))
@@ -261,7 +263,7 @@ def test_on_macos_the_package_itself_predicts(tmp_path, monkeypatch):
 
     def predict(model, inputs):
         (path,) = tmp_path.glob(".remodeler-*/new/net.mlpackage")
-        return {name: y + error for name, y in Program(path).predict(inputs).items()}
+        return {name: y + error for name, y in Program.saved(path).predict(inputs).items()}
 
     monkeypatch.setattr(ct.models.MLModel, "predict", predict)
     monkeypatch.setattr(platform, "mac_ver", lambda: ("14.5", (), "arm64"))

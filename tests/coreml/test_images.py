@@ -9,8 +9,8 @@ from torch import nn
 
 import remodeler as rm
 from remodeler.backends.coreml.images import to_picture
+from remodeler.backends.coreml.mil.program import Program
 from tests.backends.test_transforms import CASES
-from tests.coreml.evaluator import Program
 from tests.modules import Lambda, randn
 from tests.providers.onnx.graphs import run
 from tests.support import signature
@@ -45,8 +45,9 @@ def test_colours_with_a_deviation_for_each_channel(keys, space, moves, tmp_path)
     assert image.ColorSpace.Name(image.colorSpace) == space
     assert [(each.height, each.width) for each in image.enumeratedSizes.sizes] == [(6, 8), (4, 3)]
     assert (result.signature.inputs[0].dtype, result.notes) == ("uint8", ())
-    program = Program(result.path)
-    ops = {op.op_type for op in program.function.operations}
+    program = Program.saved(result.path)
+    main = ct.utils.load_spec(str(result.path)).mlProgram.functions["main"]
+    ops = {op.type for op in main.block_specializations[main.opset].operations}
     assert ops - {"const", "identity", "slice_by_index"} <= {
         "mul",
         "add",
@@ -71,7 +72,7 @@ def test_a_gray_image_with_no_channel_axis_and_a_range(format, tmp_path):
     if format == "mlprogram":
         planes = pixels(1, 1, 5, 11)
         expected = module(torch.tensor(planes) / 255)[0].detach()
-        got = Program(result.path).predict({"x": planes})["y"]
+        got = Program.saved(result.path).predict({"x": planes})["y"]
         np.testing.assert_allclose(got, expected, atol=1e-4)
 
 
@@ -104,5 +105,5 @@ def test_every_key_gives_the_numbers_that_it_does_in_onnx(name, tmp_path):
     else:
         given = {"x": randn(3, 4, 6).numpy(), "past": randn(3, 2, 6).numpy()}
         expected = run(peer.path, *given.values())
-    for got, due in zip(Program(ours.path).predict(given).values(), expected, strict=True):
+    for got, due in zip(Program.saved(ours.path).predict(given).values(), expected, strict=True):
         np.testing.assert_allclose(got, due, atol=1e-4)

@@ -62,7 +62,7 @@ def ops_for(steps: Iterable[Step], store: Store) -> tuple[tuple[Op, ...], tuple[
 def _ops(step: Step, store: Store) -> Iterator[Op]:
     match step:
         case Cast(_, target) if step.saturates:
-            yield _saturated, target, False
+            yield saturated, target, False
         case Cast(_, target):
             yield Tensor.to, torch_dtype(target), False
         case AddAxes(axes):
@@ -96,9 +96,13 @@ def _indexing(index: _Index) -> Op:
     return operator.getitem, index if is_late else index.get(None, {}), is_late
 
 
-def _saturated(tensor: Tensor, dtype: str) -> Tensor:
-    """Each float here is exact in float32, to which exporters round constants."""
-    least, greatest = INTEGER_RANGES[dtype]
+def saturated(tensor: Tensor, dtype: str, stored_as: str | None = None) -> Tensor:
+    """Floats within the range of the integer type, and of the one that they are stored as.
+
+    Each float here is exact in float32, to which exporters round constants.
+    """
+    lows, highs = zip(INTEGER_RANGES[dtype], INTEGER_RANGES[stored_as or dtype], strict=True)
+    least, greatest, dtype = max(lows), min(highs), stored_as or dtype
     target = torch_dtype(dtype)
     x = tensor if tensor.dtype is torch.float64 else tensor.float()
     x = torch.where((x.abs() if least else x) > 0, x, 0.0)  # the test is false for NaN

@@ -2,44 +2,82 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from itertools import chain
 
 import torch
 
+from remodeler.appliers.arrays import cast
 from remodeler.appliers.examples import Array
-from remodeler.appliers.pytorch.module import RemodeledModule
-from remodeler.appliers.pytorch.tensors import torch_dtype
+from remodeler.appliers.pytorch.steps import saturated
+from remodeler.appliers.pytorch.tensors import dtype_name, torch_dtype
 from remodeler.backends.coreml.images import from_planes, to_planes
+from remodeler.backends.coreml.writes import PlainWrites
+from remodeler.backends.respelling.keywords import KEYWORDS
 from remodeler.backends.respelling.masks import MASKS
 from remodeler.backends.respelling.mode import Respelling
 from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
 from remodeler.backends.respelling.resizing import RESIZING
 from remodeler.model.dtypes import FLOATS
-from remodeler.model.plan import SubnetPlan
+from remodeler.model.plan import SubnetPlan, TensorPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature
+from remodeler.model.steps import Cast, Step
+from remodeler.providers.pytorch.source import TorchSource
 from remodeler.targets.coreml_images import image_axes
+from remodeler.torch_internals import is_jit_tracing
 from remodeler.verification.subjects import Runtime
 
 
 class Adapter(torch.nn.Module):
     """A remodelled module with the types and ranks of `outer`."""
 
-    def __init__(
-        self, remodeled: RemodeledModule, plan: SubnetPlan, outer: SubnetSignature
-    ) -> None:
+    def __init__(self, source: TorchSource, plan: SubnetPlan, outer: SubnetSignature) -> None:
         super().__init__()
-        self.remodeled, self.outer = remodeled, outer
+        self.remodeled, self.outer = source.traceable(_within_int32(plan)), outer
         self._takes_floats = [own.inner.dtype in FLOATS for _, own in plan.passed]
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         inner, outer = self.remodeled.signature, self.outer
-        with Respelling(MASKS, ADAPTIVE_POOLING, MAX_POOLING, RESIZING):
+        copies = [each.clone() for each in inputs]  # a package cannot change its inputs
+        with (
+            PlainWrites()
+            if is_jit_tracing()
+            else nullcontext(),  # torch.export sees to them itself
+            Respelling(KEYWORDS, MASKS, ADAPTIVE_POOLING, MAX_POOLING, RESIZING),
+        ):
             results = self.remodeled(
-                *map(_given, inputs, outer.inputs, inner.inputs, self._takes_floats)
+                *map(_given, copies, outer.inputs, inner.inputs, self._takes_floats)
             )
-        # coremltools names an output by renaming its value, which goes wrong where that value is
-        # also an input or another output. It sees through `clone`, but not through this.
-        return tuple(each * 1 for each in map(_converted, results, inner.outputs, outer.outputs))
+            # coremltools names an output by renaming its value, which goes wrong where that value
+            # is also an input or another output. It sees through `clone`, but not through this.
+            converted = map(_taken, results, inner.outputs, outer.outputs)
+            return tuple(each * 1 for each in converted)
+
+
+def _within_int32(plan: SubnetPlan) -> SubnetPlan:
+    """Core ML has no wider integers, so floats saturate there. An output's cast is left to us."""
+
+    def narrowed(step: Step) -> tuple[Step, ...]:
+        if isinstance(step, Cast) and step.saturates and step.target == "int64":
+            return Cast(step.source, "int32"), Cast("int32", "int64")
+        return (step,)
+
+    def with_steps(own: TensorPlan, steps: Iterable[Step]) -> TensorPlan:
+        return own.model_copy(update={"steps": tuple(steps)})
+
+    inputs = (with_steps(own, chain(*map(narrowed, own.steps))) for own in plan.inputs)
+    outputs = (
+        with_steps(own, (s for s in own.steps if not (isinstance(s, Cast) and s.saturates)))
+        for own in plan.outputs
+    )
+    return plan.model_copy(update={"inputs": tuple(inputs), "outputs": tuple(outputs)})
+
+
+def _taken(tensor: torch.Tensor, inner: TensorSignature, outer: TensorSignature) -> torch.Tensor:
+    if Cast(dtype_name(tensor.dtype), inner.dtype).saturates:
+        tensor = saturated(tensor, inner.dtype, stored_as="int32").to(torch_dtype(outer.dtype))
+    return _converted(tensor, inner, outer)
 
 
 def _given(
@@ -79,5 +117,5 @@ def _converted_array(array: Array, old: TensorSignature, new: TensorSignature) -
     if axes := image_axes(new):
         return to_planes(array, axes)
     # Python's binding of Core ML widens float16, so the declared type is held in the spec instead.
-    array = array.astype(new.dtype)
+    array = cast(array, new.dtype)
     return array if old.shape == new.shape else array.reshape((1,) * len(new.shape))

@@ -14,13 +14,14 @@ import torch
 from remodeler.appliers.examples import Array
 from remodeler.appliers.pytorch.tensors import to_array, to_tensor
 from remodeler.backends.blame import blaming
-from remodeler.backends.coreml import package
+from remodeler.backends.coreml import package, stand_in
 from remodeler.backends.coreml.adapter import Adapter, as_planned, program_inputs
 from remodeler.backends.coreml.boundary import coreml_signature, forced_changes
 from remodeler.backends.coreml.decomposition import convertible
 from remodeler.backends.coreml.flexibility import flexibilities
 from remodeler.backends.coreml.images import image_type
 from remodeler.backends.coreml.precision import compute_precision
+from remodeler.backends.coreml.writes import refuse_writes_to_views
 from remodeler.backends.reader import NOT_RUN
 from remodeler.backends.tracing import copies, tracing_example
 from remodeler.contracts.contract import Contract
@@ -46,13 +47,14 @@ class Conversion:
         example = tracing_example(source, plan)
         arrays = program_inputs(list(map(to_array, example)), self.signature, plan.final)
         self.example = tuple(map(to_tensor, arrays, (tensor.device for tensor in example)))
-        self.module = Adapter(source.traceable(plan), plan, self.signature)
+        self.module = Adapter(source, plan, self.signature)
 
     def by_torchscript(self, path: Path) -> Artifact:
         with exporting(self.module):
             traced = torch.jit.trace(self.module, copies(self.example), check_trace=False)  # type: ignore[no-untyped-call]
-            convert(traced, self.signature, self.where, self.precision, path)
-        return self._artifact(path, traced, [])
+            refuse_writes_to_views(traced)
+            model = convert(traced, self.signature, self.where, self.precision, path)
+            return self._artifact(path, model, traced)
 
     def by_torch_export(self, path: Path) -> Artifact:
         shapes = tuple(
@@ -67,14 +69,14 @@ class Conversion:
             )
             program = convertible(program)
             with blaming("Core ML", self.signature, program.graph):
-                convert(program, self.signature, self.where, self.precision, path)
+                model = convert(program, self.signature, self.where, self.precision, path)
             # The package has none of the guards, so they must not hide how it behaves past them.
             traced: Any = program.module(check_guards=False)
             traced.validate_inputs = False
-            return self._artifact(path, traced, [])
+            return self._artifact(path, model, traced)
 
-    def _artifact(self, path: Path, traced: Callable[..., Any], notes: list[str]) -> Artifact:
-        notes = [*forced_changes(self.plan.final, self.signature), *self._listed_ranges(), *notes]
+    def _artifact(self, path: Path, model: Any, traced: Callable[..., Any]) -> Artifact:
+        notes = [*forced_changes(self.plan.final, self.signature), *self._listed_ranges()]
         planned = partial(as_planned, outer=self.signature, final=self.plan.final)
         obstacle = package.why_it_cannot_run(self.where)
         if obstacle is None:
@@ -85,21 +87,24 @@ class Conversion:
                 precision=self.precision,
                 runtime=package.RUNTIME,
             )
-        unproven = "its numbers" if self.precision == "float32" else "its numbers in float16"
-        caveat = (
-            f"Apple's runtime was not run, since {obstacle}: the package's inputs and outputs "
-            f"were read back and match the contract, but {unproven} were not computed"
-        )
+        if self.where.is_program:
+            program, what = stand_in.saved_program(path, self.signature), stand_in.SAVED
+        else:
+            program, what = stand_in.program_behind(model), "the ML program behind its layers"
+        doubts = [stand_in.not_run(obstacle, what)]
+        if program.lacking:
+            doubts.append(Doubt(code=NOT_RUN, message=stand_in.gap_in(program)))
+            what = "the traced module"
         return Artifact(
-            lambda: planned(self._stand_in(traced)),
+            lambda: planned(stand_in.evaluated(program, self.signature, self._as_runtime(traced))),
             notes,
             self.signature,
-            precision="float32",
-            stand_in="the traced module",
-            doubts=[Doubt(code=NOT_RUN, message=caveat)],
+            precision=self.precision,
+            stand_in=what,
+            doubts=doubts,
         )
 
-    def _stand_in(self, traced: Callable[..., Any]) -> Runtime:
+    def _as_runtime(self, traced: Callable[..., Any]) -> Runtime:
         devices = [tensor.device for tensor in self.example]
 
         def run(arrays: Sequence[Array]) -> list[Array]:
@@ -119,7 +124,7 @@ class Conversion:
 
 def convert(
     traced: Any, signature: SubnetSignature, where: Platform, precision: str, path: Path
-) -> None:
+) -> Any:
     """Saves the package, and raises unless it declares this signature."""
     model = ct.convert(
         traced,
@@ -133,6 +138,7 @@ def convert(
     )
     package.save(model, signature, path)
     package.hold_to_contract(path, signature)
+    return model
 
 
 def _input_types(signature: SubnetSignature) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -14,6 +15,7 @@ def convertible(program: ExportedProgram) -> ExportedProgram:
     """Only what it lacks is decomposed: whole operators convert to faster code."""
     program, known = program.run_decompositions({}), dict(default_decompositions())
     known[torch.ops.aten.alias.default] = torch.clone
+    known[torch.ops.aten.gelu.default] = _gelu
     table: dict[Any, Any] = {}
     while lacking := {
         node.target: known[node.target]
@@ -30,18 +32,33 @@ def convertible(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
+def _gelu(x: torch.Tensor, approximate: str = "none") -> Any:
+    if approximate == "none":
+        return NotImplemented
+    return 0.5 * x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x.pow(3.0))).tanh())
+
+
 def _keep_quotients_whole(graph: torch.fx.Graph) -> None:
-    """coremltools makes a float of `size // n`, and then refuses it as a size."""
-    for quotient in graph.find_nodes(op="call_function", target=operator.floordiv):
+    """coremltools makes a float of `a // b`, which is no size and counts only to 2**24."""
+    aten = torch.ops.aten
+    for quotient in list(graph.nodes):
         readers = list(quotient.users)
         with graph.inserting_after(quotient):
-            whole = graph.call_function(int, (quotient,))
+            if quotient.target is operator.floordiv:
+                whole = graph.call_function(int, (quotient,))
+            elif quotient.target is aten.floor_divide.default:
+                dtype = quotient.meta["val"].dtype
+                whole = graph.call_function(aten._to_copy.default, (quotient,), {"dtype": dtype})
+            else:
+                continue
         whole.meta = dict(quotient.meta)
         for reader in readers:
             reader.replace_input_with(quotient, whole)
 
 
 def _is_supported(node: Any) -> bool:
+    if node.kwargs.get("approximate") == "tanh":  # of GELU, which it would compute without that
+        return False
     try:
         return bool(is_torch_fx_node_supported(node))
     except AssertionError:  # it takes `__and__` for an operator that works in place

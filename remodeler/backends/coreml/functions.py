@@ -13,9 +13,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import coremltools as ct
-from coremltools.libmilstoragepython import _BlobStorageReader, _BlobStorageWriter
+from coremltools.libmilstoragepython import _BlobStorageWriter
 
 from remodeler.backends.coreml import package
+from remodeler.backends.coreml.mil.constants import WEIGHTS, blob_type, read_blob
 from remodeler.backends.sharing import Family, Sharing
 from remodeler.model.errors import RemodelerError
 from remodeler.model.report import Exported
@@ -25,8 +26,6 @@ from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.targets.coreml_platform import Platform
 
 _FIRST_WITH_FUNCTIONS = 18
-_WEIGHTS = "Data/com.apple.CoreML/weights"
-_BLOB_TYPES = {"FLOAT32": "float", "FLOAT16": "fp16"}  # the others go by their own names
 
 
 class OnePackage(Sharing):
@@ -75,7 +74,7 @@ def _join(results: Sequence[Exported], path: Path) -> None:
             )
             function = spec.mlProgram.functions["main"]
             for value in _blobs(function.block_specializations.values()):
-                _move(value, result.path / _WEIGHTS, writer, offsets)
+                _move(value, result.path / WEIGHTS, writer, offsets)
             if not joined.description.functions:
                 joined.specificationVersion = spec.specificationVersion
                 joined.mlProgram.CopyFrom(spec.mlProgram)
@@ -100,11 +99,7 @@ def _blobs(blocks: Any) -> Iterator[Any]:
 
 
 def _move(value: Any, folder: Path, writer: Any, offsets: dict[object, int]) -> None:
-    blob, kind = value.blobFileValue, ct.proto.MIL_pb2.DataType.Name(value.type.tensorType.dataType)
-    kind = _BLOB_TYPES.get(kind, kind.lower())
-    # A reader maps its file, and one that lived on would come to hold all of it.
-    reader = _BlobStorageReader(str(folder / blob.fileName.rpartition("/")[2]))
-    data = getattr(reader, f"read_{kind}_data")(blob.offset)
+    blob, kind, data = value.blobFileValue, blob_type(value), read_blob(value, folder)
     key = kind, hashlib.sha256(data).digest()
     if key not in offsets:
         offsets[key] = getattr(writer, f"write_{kind}_data")(data)

@@ -36,4 +36,11 @@ def compute_precision(precision: str) -> Any:
             return bool(np.all(np.mod(var.val, 1) == 0))
         return var.op is not None and is_counting(var.op)
 
-    return ct.transform.FP16ComputePrecision(op_selector=lambda op: not is_counting(op))
+    def may_be_narrow(op: Any) -> bool:
+        # Rounded, the end of int16 would lie outside it.
+        is_exact_clip = op.op_type == "clip" and any(
+            c.op_type == "cast" for c in op.outputs[0].child_ops
+        )
+        return not (is_exact_clip or is_counting(op))
+
+    return ct.transform.FP16ComputePrecision(op_selector=may_be_narrow)

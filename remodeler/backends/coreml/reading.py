@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from remodeler.verification.subjects import Artifact, Runtime
 with silenced():  # away from macOS, it warns of each native library that it lacks
     import coremltools as ct
 
-    from remodeler.backends.coreml import package
+    from remodeler.backends.coreml import package, stand_in
 
 
 def read_contract(path: Path) -> SubnetSignature | None:
@@ -38,14 +39,26 @@ def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
     where = Platform(spec.HasField("mlProgram"), ios)
     contract = coreml_signature(due, where)
 
+    obstacle = package.why_it_cannot_run(where)
+
     def load() -> Runtime:
         package.hold_to_contract(path, contract)
-        if obstacle := package.why_it_cannot_run(where):
-            raise NoRuntime(f"Apple's runtime was not run, since {obstacle}")
-        return as_planned(package.apple_runtime(path, contract), contract, due)
+        if obstacle is None:
+            return as_planned(package.apple_runtime(path, contract), contract, due)
+        not_run = f"Apple's runtime was not run, since {obstacle}"
+        if not where.is_program:
+            raise NoRuntime(f"{not_run}, and only it can run a neuralnetwork")
+        program = stand_in.saved_program(path, contract)
+        if program.lacking:
+            raise NoRuntime(f"{not_run}, and {stand_in.gap_in(program)}")
+        return as_planned(stand_in.evaluated(program, contract), contract, due)
 
     precision = "float16" if _computes_in_float16(spec) else "float32"
-    return Artifact(load, signature=contract, precision=precision, runtime=package.RUNTIME)
+    artifact = Artifact(load, signature=contract, precision=precision)
+    if obstacle is None:
+        return replace(artifact, runtime=package.RUNTIME)
+    doubt = stand_in.not_run(obstacle, stand_in.SAVED)
+    return replace(artifact, stand_in=stand_in.SAVED, doubts=[doubt])
 
 
 def _spec(path: Path) -> Any:

@@ -114,19 +114,22 @@ def _run(path: Path, contract: SubnetSignature, record: Record | None, trust: bo
         doubts.append(Doubt(code=NOT_RUN, message=str(error)))
     else:
         ran_in = artifact.runtime
+        place = ran_in or "NumPy"
+        if artifact.stand_in and all(doubt.code != NOT_RUN for doubt in doubts):
+            doubts += artifact.doubts
         if record and stored:
             from remodeler.backends.folder.samples import replay_samples
 
             replay = replay_samples(
                 path.with_name(stored[0]), contract, runtime, record.tolerance, artifact.precision
             )
-            notes.append(f"{counted(len(replay.sizes), 'stored sample')} agreed in {ran_in}")
-            if any(doubt.code == NOT_RUN for doubt in doubts):
+            notes.append(f"{counted(len(replay.sizes), 'stored sample')} agreed in {place}")
+            if not artifact.stand_in and any(doubt.code == NOT_RUN for doubt in doubts):
                 doubts = [each for each in doubts if each.code != NOT_RUN] + list(replay.doubts)
             else:
                 notes += [doubt.message for doubt in replay.doubts]
         else:
-            notes.append(f"it loads in {ran_in}, and has no samples to replay (`export --samples`)")
+            notes.append(f"it loads in {place}, and has no samples to replay (`export --samples`)")
     is_skipped = record is not None and record.status == "skipped"
     return Judgement(
         path=path,

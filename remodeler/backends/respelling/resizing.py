@@ -1,8 +1,9 @@
-"""A resize to a size that is computed, as of a skip connection. Core ML takes only a scale."""
+"""Resizes that Core ML lacks: to a computed size, by a fraction, and with antialiasing."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import torch
@@ -23,31 +24,63 @@ def _interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor | None:
-    sizes = size if isinstance(size, Sequence) else [size] * (input.ndim - 2)
-    if (
-        size is None
-        or antialias
-        or mode not in ("nearest", *_LINEAR)
-        or not any(isinstance(each, SymInt) for each in (*sizes, *input.shape[2:]))
-    ):
+    if mode not in ("nearest", *_LINEAR) or (antialias and align_corners):
         return None
-    for axis, new in enumerate(sizes, 2):
+    factors = _each_axis(scale_factor, input)
+    if size is None:
+        if not all(isinstance(each, int | float) for each in factors):
+            return None
+        if all(each % 1 == 0 for each in factors):
+            return None
+        sizes = [_scaled(old, by) for old, by in zip(input.shape[2:], factors, strict=True)]
+    else:
+        sizes = _each_axis(size, input)
+        if not (antialias or any(isinstance(each, SymInt) for each in (*sizes, *input.shape[2:]))):
+            return None
+    for axis, (new, factor) in enumerate(zip(sizes, factors, strict=True), 2):
         places = torch.arange(new, device=input.device).float()
         # As tensors, so that the graph computes them in float32, as torch's kernels do.
         old, new = (torch.zeros_like(places) + each for each in (input.shape[axis], new))
+        keeps_factor = factor is not None and not recompute_scale_factor
+        step = torch.zeros_like(places) + 1 / factor if keeps_factor else old / new
         if mode == "nearest":
-            input = _take(input, axis, (places * (old / new)).floor(), old)
+            input = _take(input, axis, (places * step).floor(), old)
+            continue
+        if antialias:
+            input = _averaged(input, axis, (places + 0.5) * step, step.clamp(min=1.0))
             continue
         # Whole numbers alone keep this out of float16: see `coreml/precision.py`.
         if align_corners:
             source = places * (old - 1) / (new - 1).clamp(min=1)
+        elif keeps_factor:
+            source = ((places + 0.5) * step - 0.5).clamp(min=0)
         else:
             source = (((2 * places + 1) * old - new) / (2 * new)).clamp(min=0)
         below = source.floor()
-        share = (source - below).to(input.dtype)[(..., *[None] * (input.ndim - axis - 1))]
+        share = (source - below).to(input.dtype).reshape(-1, *[1] * (input.ndim - axis - 1))
         low, high = _take(input, axis, below, old), _take(input, axis, below + 1, old)
         input = low * (1 - share) + high * share
     return input
+
+
+def _each_axis(value: Any, input: Tensor) -> Sequence[Any]:
+    return value if isinstance(value, Sequence) else [value] * (input.ndim - 2)
+
+
+def _scaled(size: Any, factor: float) -> Any:
+    """In whole numbers, since a graph would multiply in float32 where torch does in float64."""
+    if isinstance(size, int):
+        return int(size * factor)
+    ratio = Fraction(factor).limit_denominator(10_000)
+    return size * ratio.numerator // ratio.denominator
+
+
+def _averaged(input: Tensor, axis: int, centres: Tensor, reach: Tensor) -> Tensor:
+    """Each place is a mean under a triangle, which is wider where the axis shrinks."""
+    places = torch.arange(input.shape[axis], device=input.device).float().unsqueeze(1) + 0.5
+    weights = (1 - (places - centres).abs() / reach).clamp(min=0.0)
+    weights = (weights / weights.sum(0, keepdim=True)).to(input.dtype)
+    return (input.transpose(axis, -1) @ weights).transpose(axis, -1)
 
 
 def _take(input: Tensor, axis: int, places: Tensor, size: Tensor) -> Tensor:

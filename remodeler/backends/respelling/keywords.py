@@ -1,0 +1,249 @@
+"""Calls that coremltools gets wrong, most by dropping an argument, as calls that it gets right."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from remodeler.backends.respelling.mode import Spellings
+
+_LINEAR_SOFTPLUS = 16  # from here on, softplus(x) is x in float32
+
+
+def _forms(*names: str) -> Iterator[Any]:
+    """An op as a function, as a method and as the overloads that a saved program calls."""
+    for name in names:
+        owners = (torch, Tensor, functional)
+        yield from (getattr(owner, name) for owner in owners if hasattr(owner, name))
+        if packet := getattr(torch.ops.aten, name, None):
+            yield from (getattr(packet, overload) for overload in packet.overloads())
+
+
+def _times(x: Any, factor: Any) -> Any:
+    return x if isinstance(factor, int | float) and factor == 1 else x * factor
+
+
+def _tensor(value: Any, like: Tensor) -> Tensor:
+    return value if isinstance(value, Tensor) else torch.tensor(value, device=like.device)
+
+
+def _add(input: Any, other: Any, alpha: Any = 1) -> Any:
+    scaled = _times(other, alpha)
+    return None if scaled is other else input + scaled
+
+
+def _sub(input: Any, other: Any, alpha: Any = 1) -> Any:
+    scaled = _times(other, alpha)
+    return None if scaled is other else input - scaled
+
+
+def _with_product(
+    multiply: Callable[..., Tensor], input: Tensor, *pair: Tensor, **named: Any
+) -> Tensor | None:
+    """`beta * input + alpha * product`, in which a `beta` of 0 hides even NaN."""
+    alpha, beta = named.pop("alpha", named.pop("value", 1)), named.pop("beta", 1)
+    product: Tensor = _times(multiply(*pair, *named.values()), alpha)
+    return product if beta == 0 else product + _times(input, beta)
+
+
+def _addmm(input: Tensor, *pair: Tensor, **named: Any) -> Tensor | None:
+    is_plain = named.get("alpha", 1) == named.get("beta", 1) == 1
+    return None if is_plain else _with_product(torch.matmul, input, *pair, **named)
+
+
+def _index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Any = 1) -> Tensor:
+    rows, added = input.transpose(0, dim), _times(source, alpha).transpose(0, dim)
+    return rows.index_put((index,), added, accumulate=True).transpose(0, dim)
+
+
+def _div(input: Any, other: Any, rounding_mode: str | None = None) -> Tensor | None:
+    """coremltools divides integers as floats, which count only to 2**24. Sizes stay below that."""
+    if not (rounding_mode and isinstance(input, Tensor) and input.ndim):
+        return None
+    dtype = torch.result_type(input, other)
+    if dtype.is_floating_point:
+        return None
+    if rounding_mode == "trunc":
+        other = _tensor(other, input)
+        size = _floor_div(input.abs(), other.abs(), dtype)
+        return torch.where((input < 0) != (other < 0), -size, size)
+    return _floor_div(input, other, dtype)
+
+
+def _floor_div(top: Tensor, bottom: Any, dtype: torch.dtype) -> Tensor:
+    rough = torch.floor_divide(top, bottom).to(dtype)
+    return rough + torch.floor_divide(top - rough * bottom, bottom).to(dtype)
+
+
+def _fmod(input: Tensor, other: Any) -> Tensor:
+    rest = torch.remainder(input.abs(), abs(other))
+    return torch.where(input < 0, -rest, rest)
+
+
+def _over(input: Tensor, other: Any = 1.0) -> Tensor:
+    """Core ML's own reciprocal adds 1e-4 to the divisor."""
+    return torch.div(_tensor(other, input), input)
+
+
+def _round(input: Tensor, decimals: int = 0) -> Tensor | None:
+    return (input * 10.0**decimals).round() / 10.0**decimals if decimals else None
+
+
+def _in_dtype(func: Any, input: Tensor, *args: Any, **named: Any) -> Any:
+    """The input is cast first, and not the result."""
+    if named.get("dtype") in (None, input.dtype):
+        return None
+    return func(input.to(named["dtype"]), *args, **named)
+
+
+def _full_like(input: Tensor, fill_value: Any, **named: Any) -> Tensor | None:
+    dtype = named.get("dtype") or input.dtype
+    if dtype.is_floating_point or dtype is torch.bool or not isinstance(fill_value, float):
+        return None
+    return torch.full_like(input, int(fill_value), **named)
+
+
+def _variance(
+    power: float, input: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+) -> Tensor | None:
+    if correction in (None, 0, 1):
+        return None
+    squares = (input - input.mean(dim, keepdim=True)).square().sum(dim, keepdim=keepdim)
+    count = torch.ones_like(input).sum(dim, keepdim=keepdim)
+    return (squares / (count - float(correction)).clamp(min=0.0)).pow(power)
+
+
+def _log_softmax(input: Tensor, dim: int | None, dtype: Any = None, _stacklevel: int = 0) -> Any:
+    """coremltools takes the log of a softmax, which loses whatever is below -103."""
+    if dim is None:
+        return None
+    x = input.to(dtype) if isinstance(dtype, torch.dtype) else input
+    shifted = x - x.amax(dim, keepdim=True)
+    return shifted - shifted.exp().sum(dim, keepdim=True).log()
+
+
+def _softplus(input: Tensor, beta: float = 1, threshold: float = 20) -> Tensor | None:
+    if beta == 1 and threshold >= _LINEAR_SOFTPLUS:
+        return None
+    scaled = input * float(beta)
+    return torch.where(scaled > float(threshold), input, functional.softplus(scaled) / float(beta))
+
+
+def _elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    return functional.elu(input, float(alpha), inplace)
+
+
+def _celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    result = torch.where(input > 0, input, ((input / float(alpha)).exp() - 1) * float(alpha))
+    return input.copy_(result) if inplace else result
+
+
+def _cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """Each norm is held above `eps`, and not their product."""
+    a, b = (
+        x / x.square().sum(dim, keepdim=True).sqrt().clamp(min=float(eps))
+        for x in torch.broadcast_tensors(x1, x2)
+    )
+    return (a * b).sum(dim)
+
+
+def _searchsorted(sorted_sequence: Tensor, input: Any, *, sorter: Any = None, **named: Any) -> Any:
+    if sorter is None:
+        return None
+    return torch.searchsorted(sorted_sequence.gather(-1, sorter), input, **named)
+
+
+def _flat_place(find: Any, input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """With no `dim`, coremltools would search the last axis only."""
+    if dim is not None:
+        return None
+    place = find(input.reshape(-1), 0)
+    return place.reshape([1] * input.ndim) if keepdim else place
+
+
+def _avg_pool(func: Any, rank: int, input: Tensor, *args: Any, **named: Any) -> Tensor | None:
+    keys = (
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "divisor_override",
+    )
+    given = dict(zip(keys, args, strict=False)) | named
+    if not (divisor := given.pop("divisor_override", None)) or given.get("ceil_mode"):
+        return None
+    kernel = given["kernel_size"]
+    window = kernel**rank if isinstance(kernel, int) else torch.Size(kernel).numel()
+    mean: Tensor = func(input, **given | {"count_include_pad": True})
+    return mean * (window / divisor)
+
+
+def _guarded(spelling: Callable[..., Any], is_in_place: bool) -> Callable[..., Any]:
+    """The spelling for any call of its op: in place, with `out`, or in a form that it lacks."""
+    parameters = inspect.signature(spelling)
+
+    def call(*args: Any, **named: Any) -> Any:
+        target = named.pop("out", args[0] if is_in_place else None)
+        try:
+            parameters.bind(*args, **named)
+        except TypeError:
+            return None
+        result = spelling(*args, **named)
+        return result if result is None or target is None else target.copy_(result)
+
+    return call
+
+
+_BY_NAME: dict[str, Callable[..., Any]] = {
+    "add": _add,
+    "sub": _sub,
+    "subtract": lambda input, other, alpha=1: input - _times(other, alpha),
+    "rsub": lambda input, other, alpha=1: _sub(other, input, alpha),
+    "addmm": _addmm,
+    "baddbmm": _addmm,
+    "addmv": partial(_with_product, lambda mat, vec: (mat * vec).sum(1)),
+    "addbmm": partial(_with_product, lambda a, b: (a @ b).sum(0)),
+    "addr": partial(_with_product, torch.outer),
+    "addcmul": partial(_with_product, torch.mul),
+    "addcdiv": partial(_with_product, torch.div),
+    "index_add": _index_add,
+    "div": _div,
+    "divide": _div,
+    "floor_divide": partial(_div, rounding_mode="floor"),
+    "fmod": _fmod,
+    "reciprocal": _over,
+    "round": _round,
+    "full_like": _full_like,
+    "var": partial(_variance, 1.0),
+    "std": partial(_variance, 0.5),
+    "log_softmax": _log_softmax,
+    "softplus": _softplus,
+    "argmax": partial(_flat_place, torch.argmax),
+    "argmin": partial(_flat_place, torch.argmin),
+    "searchsorted": _searchsorted,
+    "cosine_similarity": _cosine_similarity,
+}
+KEYWORDS: Spellings = {
+    **{
+        func: _guarded(spelling, is_in_place=bool(suffix))
+        for name, spelling in _BY_NAME.items()
+        for suffix in ("", "_")
+        for func in _forms(name + suffix)
+    },
+    **{
+        func: partial(_in_dtype, func)
+        for func in _forms("sum", "mean", "prod", "cumsum", "cumprod")
+    },
+    **{func: partial(_avg_pool, func, n) for n in (2, 3) for func in _forms(f"avg_pool{n}d")},
+    Tensor.__floordiv__: partial(_div, rounding_mode="floor"),
+    Tensor.__rtruediv__: _over,
+    functional.elu: _elu,
+    functional.celu: _celu,
+}
