@@ -44,6 +44,8 @@ def _has_detail(array: Array) -> bool:
 class _Search:
     def __init__(self, sampler: Sampler) -> None:
         self._sampler = sampler
+        boundary = sampler.samples[0].boundary
+        self._is_given = all(boundary[slot].dtype.kind == "O" for slot in sampler.free_slots)
 
     def _due(self, sample: Sample) -> list[Array]:
         results = self._sampler.outputs_of(sample)
@@ -70,7 +72,7 @@ class _Search:
     def _moves(self, array: Array, usual: Array) -> bool:
         if array.dtype.kind == "O" or _has_detail(array):
             return True
-        if not self._sampler.free_slots and array.size:  # no second sample has these sizes
+        if self._is_given and array.size:  # no second sample has these sizes
             return bool((array != array.flat[0]).any())
         return not agree([array], [usual])
 

@@ -76,10 +76,10 @@ def test_a_file_with_a_symbol_of_one_size_keeps_its_contract(tmp_path):
     assert again.signature.symbols["N"].max == 9
 
 
-def test_an_output_that_is_declared_falsely_fails_a_strict_run(tmp_path):
+def test_an_output_that_is_declared_falsely_fails(tmp_path):
     source = saved(tmp_path, f"{HEAD} {{y = Relu(x)}}")
     theirs = saved(tmp_path, "(float[N, 4] x) => (float[1, 4] y) {y = Relu(x)}", name="theirs")
-    run = cli("verify", theirs, "--against", source, "--strict")
+    run = cli("verify", theirs, "--against", source)
     assert (run.exit_code, "declares output `y` as float[1, 4]" in run.output) == (1, True)
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from remodeler.backends.reader import embedded
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import declared_shapes, static_shape
+from remodeler.model.errors import VerificationError
 from remodeler.model.signature import SubnetSignature, shape_text
 from remodeler.model.spelling import quoted
 from remodeler.onnxfile.file import open_model
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from remodeler.onnxfile.protos import ValueInfoProto
     from remodeler.verification.subjects import Artifact, Runtime
 
-_log = logging.getLogger(__name__)
 
 
 def read_contract(path: Path) -> SubnetSignature | None:
@@ -63,13 +62,13 @@ def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
 
     def checked() -> Runtime:
         runtime = load(path, due)
-        _warn_of_false_outputs(path, due)
+        _refuse_false_outputs(path, due)
         return runtime
 
     return Artifact(checked, format_fault=lambda: invalidity(path), runtime=RUNTIME, onnx_file=path)
 
 
-def _warn_of_false_outputs(path: Path, due: SubnetSignature) -> None:
+def _refuse_false_outputs(path: Path, due: SubnetSignature) -> None:
     """onnxruntime runs the file all the same, but a caller may size its buffers by them."""
     with open_model(path) as file:
         infos = {info.name: info for info in file.model.graph.output}
@@ -82,6 +81,7 @@ def _warn_of_false_outputs(path: Path, due: SubnetSignature) -> None:
             isinstance(size, int) and dim not in (None, size)
             for size, dim in zip(said, shape, strict=True)
         ):
-            told = describe_type(infos[tensor.name].type), shape_text(shape)
-            message = "%s declares output %s as %s, but its shape is %s"
-            _log.warning(message, path.name, quoted(tensor.name), *told)
+            raise VerificationError(
+                f"it declares output {quoted(tensor.name)} as "
+                f"{describe_type(infos[tensor.name].type)}, but its shape is {shape_text(shape)}"
+            )
