@@ -65,22 +65,17 @@ def command(
         )
         warn_of_drift(registry, opened)
         plans = pending.bind(opened.signatures, opened.passed_over)
-        from remodeler.appliers.arrays import made_up_settings
-        from remodeler.probing.probe import probe
-        from remodeler.probing.runner import Runner
-        from remodeler.probing.suggestion import registry_lines
+        from remodeler.probing.probe import Probe
         from remodeler.verification.subjects import Source
 
         lines, runs = list[str](), 0
         for name, plan in plans.items():
             if not isinstance(source := opened.subnets[plan.raw.name], Source):
                 raise RemodelerError(f"the provider of {quoted(name)} gives no way to run it")
-            runner = Runner(plan, source, Budget(seconds, memory))
-            findings, doubts = probe(runner)
-            notes = [*made_up_settings(plan, source.examples), *doubts]
-            own = list(registry_lines(plan, findings, runner.ties, notes))
+            probe = Probe(plan, source, Budget(seconds, memory))
+            own = list(probe.lines())
             lines += under_variant(plan.final.name, own, is_first=own[0] not in lines)
-            runs += runner.runs
+            runs += probe.sampler.count
     click.echo(
         f"# Found in {counted(runs, 'run')}, within {seconds:g} s a subnet and {memory:g} MiB."
     )

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from remodeler.contracts.contract import Contract
 from remodeler.dims import Sizes
 from remodeler.dims.conditions import Condition
 from remodeler.dims.search import EFFORT, Undecided, find_sizes
+from remodeler.model.errors import RemodelerError
 from remodeler.model.sizes import SymbolRange
+from remodeler.model.spelling import quoted
 
 
 def allowed_sizes(
@@ -37,3 +40,22 @@ def allowed_sizes(
     if is_undecided:
         raise Undecided
     return None
+
+
+def default_sizes(contract: Contract, example: Mapping[str, int], *, floor: int = 0) -> Sizes:
+    """The declared defaults, or else the example's sizes; from `floor` up where that is allowed."""
+    sizes = {}
+    for name, allowed in contract.ranges.items():
+        wanted = example[name] if allowed.default is None else allowed.default
+        sizes[name] = allowed.nearest(max(wanted, floor))
+    rows = sorted(contract.rows, key=lambda row: min(row.values()) < floor)
+    try:
+        found = allowed_sizes(contract.asserted, contract.ranges, rows, sizes)
+    except Undecided:
+        found = None
+    if found is None:
+        raise RemodelerError(
+            f"no sizes were found that keep the assertions of {quoted(contract.signature.name)}: "
+            "give each symbol a `default` that does"
+        )
+    return found

@@ -7,12 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from math import inf
 
-from remodeler.appliers.arrays import final_sizes
 from remodeler.appliers.binding import bind
 from remodeler.contracts.contract import Contract, sizes_text
-from remodeler.contracts.trials import spread
 from remodeler.dims import Sizes
-from remodeler.dims.conditions import all_of, holds, negated
+from remodeler.dims.conditions import all_of, holds, negated, parts_of, symbols_in_condition
 from remodeler.dims.search import Undecided, find_sizes
 from remodeler.model.budget import Budget
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
@@ -21,11 +19,13 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.registry import Registry, SubnetRules
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
-from remodeler.probing.runner import OverBudget, Runner
+from remodeler.probing.probe import Probe
 from remodeler.resolve.limits import Limits
 from remodeler.resolve.scope import Scope
 from remodeler.resolve.subnet import Resolved
 from remodeler.resolve.variants import variants_of
+from remodeler.search.goals import spread
+from remodeler.search.runs import fixed_at
 from remodeler.validators.subject import Subject
 from remodeler.validators.variants import told_once
 from remodeler.verification.subjects import Source
@@ -55,11 +55,11 @@ def _unserved(resolved: Resolved, source: object) -> Iterator[Diagnostic]:
         _log.warning("%s cannot be run from here, so its ranges were not tried", name)
         return
     try:
-        runner = Runner(plan, source, Budget())
+        probe = Probe(plan, source, Budget(), is_thorough=False)
     except CannotCompare as refusal:
         found = [_never_runs(limits.scope, plan.raw, source, str(refusal))]
     else:
-        found = list(_Promises(plan, limits, runner).broken())
+        found = list(_Promises(plan, limits, probe).broken())
     yield from Subject(resolved).as_written(found)
 
 
@@ -67,24 +67,26 @@ def _never_runs(scope: Scope, raw: SubnetSignature, source: Source, cause: str) 
     """A pin is to blame only where the model runs without the registry."""
     fixings = sorted((found[0] for found in scope.fixings.values()), key=lambda f: f.is_collapse)
     with suppress(CannotCompare):
-        if fixings and (free := Runner(bind(None, [raw])[raw.name], source, Budget())):
-            pins = {
-                n: {n: scope.fixed[m]}
-                for n in scope.raw_symbols
-                if (m := scope.canonical(n)) in scope.fixed
+        if fixings:
+            free = Probe(bind(None, [raw])[raw.name], source, Budget(), is_thorough=False).sampler
+            pins = {n: scope.fixed.get(scope.canonical(n)) for n in scope.raw_symbols}
+            refused = {
+                scope.canonical(name)
+                for name, size in pins.items()
+                if size is not None and name in free.ranges and not free.served_at({name: size})
             }
-            objected = {scope.canonical(n) for n, pin in pins.items() if free.objection(pin)}
-            blamed = next((f for f in fixings if scope.alias(f.symbol) in objected), fixings[0])
-            return error(
-                "unserved-size", blamed.path, f"with {sizes_text(scope.fixed)}, {cause}", _HELP
-            )
+            blamed = next((f for f in fixings if scope.alias(f.symbol) in refused), fixings[0])
+            message = f"with {sizes_text(scope.fixed)}, {cause}"
+            return error("unserved-size", blamed.path, message, _HELP)
     return warning("untried-size", scope.path(), f"no size was tried: {cause}", _HELP, on_key=True)
 
 
 class _Promises:
-    def __init__(self, plan: SubnetPlan, limits: Limits, runner: Runner) -> None:
-        self.plan, self.limits, self.runner = plan, limits, runner
-        self.contract = Contract(plan.final)
+    """`probe` has found what the model takes, whatever the registry says."""
+
+    def __init__(self, plan: SubnetPlan, limits: Limits, probe: Probe) -> None:
+        self.plan, self.limits, self.sampler = plan, limits, probe.sampler
+        self.contract, self.needs = Contract(plan.final), probe.narrowing.needs
 
     def broken(self) -> Iterator[Diagnostic]:
         scope, rows = self.limits.scope, self.contract.rows
@@ -103,7 +105,7 @@ class _Promises:
 
     def _sizes(self, name: str) -> Iterator[tuple[int, KeyPath]]:
         """The sizes worth trying, each with the key that promises it."""
-        allowed = self.contract.ranges[name]
+        allowed, served = self.contract.ranges[name], self.sampler.contract.ranges[name]
         path = next((s.path for s in self.limits.statements[name] if s.path), None)
         if path is None:
             return  # the range is the model's own
@@ -112,46 +114,32 @@ class _Promises:
         yield from ((size, (*path, "values")) for size in spread(allowed.values or ()))
         if allowed.values is None:
             yield allowed.least, (*path, "min")
-            hints = [final_sizes(self.plan, each).get(name) for each in self.runner.source.suspects]
-            base, step = self.runner.base[name], allowed.step
-            inner = [base + step, base + 2 * step, base - step, allowed.least + step]
-            yield from ((size, path) for size in inner if allowed.allows(size))
+            base, step = self.sampler.base[name], allowed.step
+            yield from ((size, path) for size in (base + step, base + 2 * step, base - step))
             if allowed.greatest != inf:
                 yield int(allowed.greatest), (*path, "max")
-            yield from ((allowed.nearest(size), path) for size in hints if size and size > base)
-            # Whatever the graph requires of it is settled for every size, and not by samples.
-            broken = negated(self.runner.ties.own.get(name, True))
+            if served.greatest != inf:
+                yield allowed.nearest(int(served.greatest) + 1), path
+            # What a graph or a trace requires is settled for every size, and not by samples.
+            own = (c for c in parts_of(self.sampler.servable) if symbols_in_condition(c) == {name})
             with suppress(Undecided):
-                whole = all_of([self.contract.condition, broken])
-                if found := find_sizes(whole, self.contract.ranges, self.runner.base):
+                broken = all_of([self.contract.condition, negated(all_of(own))])
+                if found := find_sizes(broken, self.contract.ranges, self.sampler.base):
                     yield found[name], path
 
-    def _try(self, sizes: Sizes, path: KeyPath) -> Diagnostic | None:
-        if self.contract.objection(sizes):
-            return None  # an assertion rules it out, so it is no promise
-        runner, cause = self.runner, None
-        # Symbols that are equal at the start may have to stay so, which is no fault of this range.
-        moved = {runner.base[name]: size for name, size in sizes.items()}
-        tied = {name: moved[size] for name, size in runner.base.items() if size in moved}
-        options = [
-            runner.ties.completed(changes, self.contract.condition, self.contract.ranges)
-            for changes in (sizes, tied | sizes)
-        ]
-        if all(not holds(self.contract.condition, changes) for changes in options):
-            return None  # no sizes of the other symbols go with it
-        for changes in options:
-            try:
-                refusal = runner.refusal(changes)
-            except OverBudget:
-                refusal = runner.objection(changes)
-                if refusal is None:
-                    _log.warning(
-                        "%s is too large to try on %s",
-                        sizes_text(sizes),
-                        quoted(self.plan.raw.name),
-                    )
-            if refusal is None:
-                return None
-            cause = cause or runner.objection(changes) or refusal
-        message = f"the model does not run at {sizes_text(sizes)}: {cause}"
-        return error("unserved-size", path, message, _HELP)
+    def _try(self, fixed: Sizes, path: KeyPath) -> Diagnostic | None:
+        sampler, contract = self.sampler, self.contract
+        with suppress(Undecided):
+            if not find_sizes(all_of([contract.condition, fixed_at(fixed)]), contract.ranges):
+                return None  # an assertion rules it out, so it is no promise
+        # Other symbols may have to move with it, which is no fault of this range.
+        sizes = sampler.served_at(fixed) or sampler.base | fixed
+        if sampler.can_afford(sizes):
+            cause = sampler.refusal(sizes)
+        else:
+            cause = next((n.cause for n in self.needs if not holds(n.condition, sizes)), None)
+            if cause is None:
+                name = quoted(self.plan.raw.name)
+                _log.warning("%s is too large to try on %s", sizes_text(fixed), name)
+        message = f"the model does not run at {sizes_text(fixed)}: {cause}"
+        return error("unserved-size", path, message, _HELP) if cause else None

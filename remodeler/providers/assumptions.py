@@ -12,6 +12,7 @@ from remodeler.dims.conditions import Condition, holds
 from remodeler.model.errors import CannotCompare
 from remodeler.model.frozen import EMPTY
 from remodeler.model.signature import Shape
+from remodeler.search.costs import Work
 
 # What takes the place of each random draw. Neither is 0 or 1, so that a wrong scale shows.
 NORMAL_DRAW, UNIFORM_DRAW = 0.5, 0.75
@@ -40,14 +41,6 @@ class Guard(NamedTuple):
     where: str | None
     effect_at: Callable[[Sizes], Effect] = changes
     is_relied_on: bool = False  # by the rest of the trace, whatever the op itself does
-
-
-class Work(NamedTuple):
-    """Tensors of one kind that a run makes."""
-
-    values: Dim  # in each of them
-    multiplications: Dim  # for each value
-    tensors: int
 
 
 class Path(NamedTuple):

@@ -27,10 +27,10 @@ from remodeler.model.dtypes import FLOATS, INTEGER_RANGES
 from remodeler.model.errors import VerificationError
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import quoted
+from remodeler.search.runs import NEEDED, SPARE, Need
 from remodeler.verification.comparison import is_float
 from remodeler.verification.narrowing import Narrowing
-from remodeler.verification.regions import Need
-from remodeler.verification.sampling import NEEDED, SPARE, Sample, Sampler
+from remodeler.verification.sampling import Sample, Sampler
 from remodeler.verification.variations import variations
 
 _PLENTY = 2**24  # an integer that is no formula of sizes is taken to stay below this
@@ -130,7 +130,7 @@ def _hold(cast: _Cast, fits: Comparison, sampler: Sampler, narrowing: Narrowing)
     told = f"{cast.what} is {cast.dtype}, which {verb} up to {limit}"
     open_ended = [name for name in names if sampler.contract.ranges[name].greatest == inf]
     if len(names) == 1 and open_ended and evaluate(fits.dim, sampler.base) >= 0:
-        narrowing.impose(Need(fits, sizes, told))
+        narrowing.add([Need(fits, sizes, told)], reason=told)
     elif limit < _PLENTY or not open_ended:
         at = f" at {sizes_text({name: sizes[name] for name in names})}" if names else ""
         bound = f"`symbols: {{{names[0]}: {{max: {sizes[names[0]] - 1}}}}}`" if names else ""

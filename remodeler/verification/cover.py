@@ -22,9 +22,10 @@ from remodeler.dims.search import Undecided
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import Guard, Untraceable
+from remodeler.search.runs import NEEDED, SPARE, Need
 from remodeler.verification.narrowing import Narrowing
-from remodeler.verification.regions import Need, Region, region_of
-from remodeler.verification.sampling import NEEDED, SPARE, Sample, Sampler
+from remodeler.verification.regions import Region, region_of
+from remodeler.verification.sampling import Sample, Sampler
 
 _MOST_PATHS = 32
 _MOST_LISTED = 256  # a contract with no more choices of sizes can be run at them all
@@ -160,7 +161,7 @@ class Cover:
         """Narrows the contract until it is clear of those sizes, if it can."""
         clear = self._range_clear_of(where) or negated(where)
         if isinstance(clear, Comparison) and clear.relation == ">=":
-            narrowing.impose(Need(clear, sizes, reason))
+            narrowing.add([Need(clear, sizes, reason)], reason=reason)
         return not self._exists(where)
 
     def _parting(self, region: Region, home: Region) -> Guard:

@@ -14,18 +14,22 @@ from remodeler.contracts.readings import read_sizes
 from remodeler.dims import Dim, Expr, substitute, symbol
 from remodeler.dims.assertion import respell
 from remodeler.dims.conditions import Comparison, all_of, symbols_in_condition
+from remodeler.dims.expr import terms_of
 from remodeler.dims.search import Undecided
 from remodeler.model.frozen import FrozenDict
 from remodeler.model.naming import is_batch_name
 from remodeler.model.plan import SizeReading, SubnetPlan
-from remodeler.verification.regions import Need
+from remodeler.search.ranges import calls_in
+from remodeler.search.runs import Need
 from remodeler.verification.sampling import Sampler
 
 _Value = TypeVar("_Value")
 _MOST_IN_A_NEED = 3
 
 
-def equal_symbols(sampler: Sampler, needs: Iterable[Need], *, may_run: bool) -> dict[str, str]:
+def equal_symbols(
+    sampler: Sampler, needs: Iterable[Need], may_run: bool, spares_broadcasts: bool
+) -> dict[str, str]:
     """By each symbol that is to go, the earlier one that it must equal."""
     order, kept = sampler.dynamic, dict[str, str]()
     groups = {symbols_in_condition(need.condition) for need in needs}
@@ -37,13 +41,21 @@ def equal_symbols(sampler: Sampler, needs: Iterable[Need], *, may_run: bool) -> 
     }
     for pair in sorted(pairs):
         first, second = sorted((kept.get(name, name) for name in pair), key=order.index)
-        if first != second and _are_one(sampler, *pair, may_run=may_run):
+        if first != second and _are_one(sampler, *pair, may_run, spares_broadcasts):
             kept = {old: first if new == second else new for old, new in kept.items()}
             kept[second] = first
     return kept
 
 
-def _are_one(sampler: Sampler, first: str, second: str, *, may_run: bool) -> bool:
+def is_equal_pair(relation: Comparison) -> bool:
+    terms = dict(terms_of(relation.dim))
+    is_of_names = all(len(factors) == 1 for factors in terms) and not calls_in(relation.dim)
+    return relation.relation == "==" and is_of_names and sorted(terms.values()) == [-1, 1]
+
+
+def _are_one(
+    sampler: Sampler, first: str, second: str, may_run: bool, spares_broadcasts: bool
+) -> bool:
     base, a, b = sampler.base, symbol(first), symbol(second)
     if base[first] != base[second]:
         return False
@@ -51,7 +63,7 @@ def _are_one(sampler: Sampler, first: str, second: str, *, may_run: bool) -> boo
     with suppress(Undecided):
         if sampler.find(all_of([differ, Comparison(a - 2), Comparison(b - 2)])) is not None:
             return False
-        if is_batch_name(first) and is_batch_name(second):
+        if not spares_broadcasts or (is_batch_name(first) and is_batch_name(second)):
             return True
         if not may_run:
             return sampler.find(differ) is None

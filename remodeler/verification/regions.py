@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, product
-from typing import NamedTuple
 
 from remodeler.appliers.arrays import raw_sizes
 from remodeler.dims import Sizes, symbol
@@ -20,18 +19,11 @@ from remodeler.dims.conditions import (
 from remodeler.dims.expr import terms_of
 from remodeler.dims.search import Undecided
 from remodeler.providers.assumptions import Effect, Guard, Path, changes, refuses
+from remodeler.search.runs import Need
 from remodeler.verification.sampling import Sampler
 
 # An op's equalities go first, so that its other guards are judged at sizes that it takes.
 _ORDER = {"==": 0, ">=": 1, "!=": 2}
-
-
-class Need(NamedTuple):
-    """What the source asks of its sizes, with sizes that it refuses for that, and its words."""
-
-    condition: Condition
-    refused: Sizes
-    cause: str
 
 
 @dataclass

@@ -16,8 +16,9 @@ from remodeler.model.errors import VerificationError, cause_of
 from remodeler.model.report import Doubt
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import counted, listing, quoted
+from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import compare, tolerance_for
-from remodeler.verification.sampling import SPARE, Sample, Sampler
+from remodeler.verification.sampling import Sample, Sampler
 from remodeler.verification.subjects import Runtime
 from remodeler.verification.windows import (
     Decoder,

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from math import inf
 
 from remodeler.appliers.arrays import expected_outputs, final_sizes, made_up_settings, trial_inputs
 from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import sizes_text
 from remodeler.dims import Sizes
+from remodeler.dims.conditions import symbols_in_condition
 from remodeler.model.budget import Budget
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.report import Doubt
+from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import CannotRun, OnMetaDevice
+from remodeler.providers.onnx.source import OnnxSource
+from remodeler.schema.writing import under_variant
+from remodeler.search.goals import Goals, larger_sizes, usual_sizes
+from remodeler.search.printer import registry_lines
+from remodeler.search.runs import SPARE, Need
 from remodeler.verification.casts import hold_casts
 from remodeler.verification.comparison import COLUMN_VALUES
 from remodeler.verification.cover import Cover
 from remodeler.verification.equal_symbols import with_symbols_joined
-from remodeler.verification.goals import Goals
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.noise import python_draws
-from remodeler.verification.regions import Need
-from remodeler.verification.sampling import SPARE, Sampler
+from remodeler.verification.sampling import Sampler
 from remodeler.verification.signals import find_signals
 from remodeler.verification.state import refuse_state
 from remodeler.verification.subjects import Source
@@ -110,7 +116,9 @@ def narrow(plan: SubnetPlan, source: Source, budget: Budget) -> Study:
         sampler.base = sampler.served_near(example) or example
         narrowing.add(Cover(sampler, may_run=False).needs())
         if kept := narrowing.equal_symbols():
+            narrowing.warn_of_equal(kept)
             return narrow(with_symbols_joined(plan, kept), source, budget)
+        _refuse_frozen(sampler, narrowing)
         narrowing.warn()
     return Study(sampler)
 
@@ -122,39 +130,63 @@ def _settle_contract(
     sampler.start()
     cover, narrowing = Cover(sampler), Narrowing(sampler)
     narrowing.add(cover.needs())
-    if kept := narrowing.equal_symbols():
+    _refuse_frozen(sampler, narrowing)
+    if not (kept := narrowing.equal_symbols()):
+        # A refusal may be that of a made-up setting, and not of the sizes.
+        is_guess = made_up_settings(plan, source.examples)
+        goals = Goals(sampler, sampler.sums, list if is_guess else narrowing.add)
+        goals.visit()
+        doubts = hold_casts(sampler, narrowing)
+        goals.visit(usual_sizes)
+        values = Values(sampler, cover)
+        if is_foreign or not cover.is_whole or values.may_depend_on_sizes():
+            goals.visit(usual_sizes, larger_sizes)
+        kept = narrowing.equal_symbols() if goals.needs else {}
+    if kept:
+        narrowing.warn_of_equal(kept)
         return _settle_contract(with_symbols_joined(plan, kept), source, budget, is_foreign)
-    _start_within(sampler)
-    doubts = hold_casts(sampler, narrowing)
-    goals, values = Goals(sampler), Values(sampler, cover)
-    if is_foreign or not cover.is_whole or values.may_depend_on_sizes():
-        goals.climb()
-    is_guess = made_up_settings(sampler.plan, sampler.source.examples)
-    (narrowing.mention if is_guess else narrowing.add)(goals.needs)
-    if goals.needs and (kept := narrowing.equal_symbols()):
-        return _settle_contract(with_symbols_joined(plan, kept), source, budget, is_foreign)
-    _require_two_sizes(sampler, goals)
+    _refuse_frozen(sampler, narrowing, goals.needs)
     doubts += cover.settle(narrowing)
     narrowing.warn()
-    return values, Study(sampler, doubts=doubts, notes=goals.notes, unstated=narrowing.unstated)
+    for need in goals.needs[:1] if is_guess else ():
+        message = "%s: with made-up settings, the source refuses %s (%s); %s"
+        advice = "`--input` or `constant` gives it real ones"
+        _log.warning(message, quoted(plan.final.name), sizes_text(need.refused), need.cause, advice)
+    notes = list(_maxima_not_run(sampler))
+    return values, Study(sampler, doubts=doubts, notes=notes, unstated=narrowing.unstated)
 
 
-def _start_within(sampler: Sampler) -> None:
-    """A model that takes 57 to 64 is narrowed to multiples, which its first run may not be."""
-    if sampler.contract.objection(sampler.base) and (sizes := sampler.served_near({})):
-        sampler.base = sizes
-        sampler.attempt(sizes)
-
-
-def _require_two_sizes(sampler: Sampler, goals: Goals) -> None:
+def _maxima_not_run(sampler: Sampler) -> Iterator[str]:
     for name in sampler.dynamic:
-        refusals = [need for need in goals.needs if need.refused[name] != sampler.base[name]]
-        if refusals and len({sample.sizes[name] for sample in sampler.allowed()}) < 2:
-            raise VerificationError(
-                f"{listing([name])} could be compared at one size only, since the source refuses "
-                f"{sizes_text(refusals[0].refused)} ({refusals[0].cause}); pin it with "
-                "`eval_symbols`, state its sizes in `symbols`, or supply valid inputs"
-            )
+        top = sampler.contract.ranges[name].greatest
+        seen = max(sample.sizes[name] for sample in sampler.allowed())
+        if seen < top < inf and not sampler.can_afford(sampler.base | {name: int(top)}):
+            yield f"{name}={top} is too large to run within `--budget`, so {name}={seen} was"
+
+
+def _refuse_frozen(sampler: Sampler, narrowing: Narrowing, needs: Sequence[Need] = ()) -> None:
+    """An axis that is declared dynamic, and that runs at one size only."""
+    frozen = dict(narrowing.frozen)
+    for need in needs:
+        for name in symbols_in_condition(need.condition) & {*sampler.dynamic}:
+            if len({sample.sizes[name] for sample in sampler.allowed()}) < 2:
+                frozen.setdefault(name, need)
+    if frozen:
+        need, before = next(iter(frozen.values())), narrowing.before
+        pins = {name: SymbolRange(values=(sampler.base[name],)) for name in frozen}
+        pinned = before.final.model_copy(update={"symbols": {**before.final.symbols, **pins}})
+        is_batch = isinstance(sampler.source, OnnxSource) and frozen.keys() <= sampler.batches
+        advice = (
+            "`--dynamic-batch` frees a batch that the graph holds, or else " if is_batch else ""
+        )
+        lines = under_variant(
+            before.final.name, list(registry_lines(before, pinned)), is_first=True
+        )
+        raise VerificationError(
+            f"{listing(frozen)} could be compared at one size only, since the source refuses "
+            f"{sizes_text(need.refused)} ({need.cause}); {advice}pin it in the registry:\n"
+            + "\n".join(lines)
+        )
 
 
 def _add_variety(sampler: Sampler) -> None:

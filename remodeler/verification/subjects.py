@@ -24,13 +24,6 @@ class Source(Protocol):
     @property
     def examples(self) -> Examples: ...
 
-    @property
-    def suspects(self) -> list[Sizes]:
-        """Sizes, by RAW symbol, at which an export is likely to go wrong."""
-
-    def objection(self, sizes: Sizes) -> str | None:
-        """Why it cannot run at these sizes, where that can be told without running it."""
-
     def run(self, arrays: Sequence[Array]) -> list[Array]: ...
 
     def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:

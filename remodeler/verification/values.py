@@ -15,10 +15,11 @@ from remodeler.dims import symbols_of
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import quoted
 from remodeler.providers.assumptions import FROM_SIZES, Observation, Site, origin_of_input
+from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import is_float
 from remodeler.verification.cover import Cover
 from remodeler.verification.forced_reads import ForcedReads, Impact
-from remodeler.verification.sampling import SPARE, Sample, Sampler
+from remodeler.verification.sampling import Sample, Sampler
 from remodeler.verification.variations import variations
 
 _SEARCH_SHARE, _CHECK_SHARE = 1 / 3, 1 / 20

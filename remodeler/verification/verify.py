@@ -23,6 +23,7 @@ from remodeler.model.report import Doubt, Objection, Verification
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.onnx.source import OnnxSource
+from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import (
     Columns,
     agree,
@@ -37,7 +38,7 @@ from remodeler.verification.noise import lie_apart
 from remodeler.verification.objections import remaining_doubts
 from remodeler.verification.rolling import Relay, Rolling
 from remodeler.verification.rounding import Rounding
-from remodeler.verification.sampling import SPARE, Sample
+from remodeler.verification.sampling import Sample
 from remodeler.verification.study import Study, examine
 from remodeler.verification.subjects import Artifact, Source
 

@@ -137,10 +137,10 @@ def test_a_range_does_not_span_sizes_that_fail(tmp_path, default, found):
     assert yaml.safe_load(printed)["model"]["symbols"]["T"] == found
 
 
-def test_what_the_budget_does_not_reach_is_not_claimed(limited):
+def test_with_no_time_it_prints_what_the_graph_proves_and_says_so(limited):
     printed = cli("probe", limited, "--seconds", "1e-9").stdout
-    assert "T: {}  # the budget ran out" in printed and "M: {}" in printed
-    assert "F: 6" in printed  # which the graph proves with no run
+    assert "# the budget ran out before these lines were all tried" in printed
+    assert "F: 6" in printed and "T: {min: 7, max: 100}  # it ran up to 64" in printed
 
 
 def test_it_starts_below_a_short_table_where_no_round_size_fits(tmp_path):

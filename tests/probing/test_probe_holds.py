@@ -4,6 +4,8 @@ from contextlib import suppress
 from itertools import product
 
 import numpy as np
+import onnx
+import onnx.parser
 import onnxruntime
 import pytest
 import torch
@@ -14,9 +16,8 @@ from hypothesis import strategies as st
 import remodeler as rm
 from remodeler.appliers.binding import bind
 from remodeler.contracts.contract import Contract
-from remodeler.probing.probe import probe
-from remodeler.probing.runner import Budget, Runner
-from remodeler.probing.suggestion import registry_lines
+from remodeler.model.budget import Budget
+from remodeler.probing.probe import Probe
 from remodeler.providers.opening import open_model
 from tests.modules import Lambda
 from tests.providers.onnx.graphs import saved
@@ -30,10 +31,9 @@ def printed(model, rules="model: {}", blind=False):
     if blind:
         assert source.examples
         source.requirements = {}
-    runner = Runner(bound, source, Budget())
-    findings, doubts = probe(runner)
-    assert not doubts
-    return "\n".join(registry_lines(bound, findings, runner.ties, []))
+    lines = "\n".join(Probe(bound, source, Budget()).lines())
+    assert "budget ran out" not in lines and "still fail" not in lines
+    return lines
 
 
 def found(*args, **keywords):
@@ -116,7 +116,7 @@ def test_a_decoders_mask_keeps_its_sum(tmp_path, rules, assertion, most):
     path = saved(tmp_path, DECODER, table=np.ones((200, 4), "f"), zero=[0])
     lines = found(path, f"model: {{{rules}}}")
     limit = [] if rules else ["tract_assert PAST + SEQ <= 200"]
-    assert lines["extensions"] == [f"tract_assert {assertion}", *limit]
+    assert sorted(lines["extensions"]) == [*limit, f"tract_assert {assertion}"]
     assert lines["symbols"]["PAST"] == {"min": 1, "max": most}
     registry = {"model": lines | (yaml.safe_load(rules) or {})}
     (tmp_path / "shapes.yaml").write_text(yaml.safe_dump(registry))
@@ -139,13 +139,68 @@ def test_a_sum_that_only_runs_show():
     assert lines["symbols"] == {name: {"min": 1, "max": 49} for name in "AB"}
 
 
-def test_a_product_pulls_the_ends_in():
+def test_a_product_is_stated_whole():
     def forward(m, a):
         return m.table(torch.arange(a.numel()))
 
     module = Lambda(forward, table=torch.nn.Embedding(400, 1))
-    ranges = found(rm.Subnet(module, (torch.ones(3, 5, 8),), {"a": {1: "H", 2: "W"}}))["symbols"]
-    assert 3 * ranges["H"]["max"] * ranges["W"]["max"] <= 400
+    lines = found(rm.Subnet(module, (torch.ones(3, 5, 8),), {"a": {1: "H", 2: "W"}}))
+    assert lines["extensions"] == ["tract_assert 3*H*W <= 400"]
+
+
+class Scripted(torch.nn.Module):
+    """TorchScript hides it from every trace, so that only runs can tell what it needs."""
+
+    def __init__(self, is_taken):
+        super().__init__()
+        self.part, self.is_taken = torch.jit.script(torch.nn.ReLU()), is_taken
+
+    def forward(self, a, b, c):
+        if not self.is_taken(len(a), len(b), len(c)):
+            raise ValueError("refused")
+        return self.part(torch.cat([a, b, c]))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(
+    ("is_taken", "example", "stated"),
+    [
+        (lambda a, b, c: a + b <= 50, (5, 8, 9), ["A + B <= 50"]),
+        (lambda a, b, c: a >= b, (8, 8, 9), ["B <= A"]),
+        (lambda a, b, c: c == a + b, (5, 8, 13), ["C == A + B"]),
+        (lambda a, b, c: c == a + b or b <= c <= a, (8, 8, 8), ["C == A + B"]),
+        (lambda a, b, c: b == 2 * a, (4, 8, 9), ["B == 2*A"]),
+        (lambda a, b, c: (a + 2) % 6 == 0, (16, 8, 9), ["A % 6 == 4"]),
+    ],
+)
+def test_probe_and_export_state_the_same_relation(tmp_path, is_taken, example, stated):
+    axes = {name: {0: name.upper()} for name in "abc"}
+    model = rm.Subnet(Scripted(is_taken), tuple(torch.randn(size) for size in example), axes)
+    (result,) = rm.export(model, {}, to="onnx", output=tmp_path)
+    assertions = [f"tract_assert {text}" for text in stated]
+    assert found(model)["extensions"] == list(result.signature.extensions) == assertions
+    contract = Contract(result.signature)
+    allowed = [
+        n
+        for n in product(range(1, 30), repeat=3)
+        if not contract.objection(dict(zip("ABC", n, strict=True)))
+    ]
+    assert all(is_taken(*sizes) for sizes in allowed) and min(allowed)[0] <= 4
+
+
+def test_grouped_attention_has_no_bound_from_a_samples_size(tmp_path):
+    graph = """<ir_version: 8, opset_import: ["": 14, "com.microsoft": 1]>
+    g (float[1,seq,32] q, float[1,seq,16] k, int64[1,total] mask, float[1,1,past,16] keys)
+      => (float[1,seq,32] y, float[1,1,?,16] new_k, float[1,1,?,16] new_v)
+      <int64[1] ones = {1}, int64 one = {1}> {
+        sum = ReduceSum(mask, ones) less = Sub(sum, ones) last = Cast<to=6>(less)
+        dims = Shape(mask) length = Gather(dims, one) all = Cast<to=6>(length)
+        y, new_k, new_v = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1>(
+            q, k, k, keys, keys, last, all) }"""
+    onnx.save(onnx.parser.parse_model(graph), tmp_path / "m.onnx")
+    (result,) = rm.export(tmp_path / "m.onnx", {}, to="onnx", output=tmp_path / "out")
+    assert result.signature.extensions == ("tract_assert TOTAL == PAST + SEQ",)
+    assert Contract(result.signature).objection({"SEQ": 1, "PAST": 7, "TOTAL": 8}) is None
 
 
 def test_a_refusal_that_only_a_guard_shows():

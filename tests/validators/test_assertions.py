@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import remodeler as rm
 from remodeler.appliers.binding import bind
 from remodeler.contracts.contract import Contract
-from remodeler.contracts.trials import default_sizes
+from remodeler.contracts.solving import default_sizes
 from tests.support import signature
 
 MODEL = [signature("x: [T, S]")]

@@ -33,8 +33,7 @@ def run(result, **shapes):
         (lambda x: length(x) < 9, "", 8, "T must be 9 or more"),
         (lambda x: length(x) % 4, "", 26, "T must be a multiple of 4"),
         (lambda x: length(x) % 4, "symbols: {T: {values: [4, 24]}}", 25, "T must be"),
-        (lambda x: length(x) == 77, "", 77, "T=77, which the model refuses"),
-        (lambda x: len(x) * length(x) > 500, "", 501, "which the model refuses"),
+        (lambda x: length(x) == 77, "", 77, "T must be 76 or less"),
     ],
 )
 def test_a_size_that_the_source_refuses_fails(export, is_refused, rules, refused, told):
@@ -44,6 +43,13 @@ def test_a_size_that_the_source_refuses_fails(export, is_refused, rules, refused
     with pytest.raises(Exception, match=told):
         run(result, x=(1, refused, 6))
     onnx.checker.check_model(result.path, full_check=True)
+
+
+def test_sizes_that_the_source_refuses_together_fail(export):
+    result = export(refusing(lambda x: len(x) * length(x) > 500))
+    assert run(result, x=(2, 250, 6)).shape == (2, 6)
+    with pytest.raises(Exception, match=r"BATCH\*T <= 500` must hold"):
+        run(result, x=(3, 200, 6))
 
 
 def test_a_size_past_a_frozen_branch_fails(export):

@@ -22,7 +22,7 @@ from remodeler.appliers.pytorch.tensors import to_tensor
 from remodeler.appliers.remodeled import Remodeled
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.readings import AXIS_SIZE
-from remodeler.contracts.trials import default_sizes
+from remodeler.contracts.solving import default_sizes
 from remodeler.dims import Expr, Sizes, evaluate
 from remodeler.model.errors import ContractError
 from remodeler.model.plan import SubnetPlan

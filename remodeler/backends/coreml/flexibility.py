@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import Span, combinations, is_enumerated, span
-from remodeler.contracts.trials import default_sizes
+from remodeler.contracts.solving import default_sizes
 from remodeler.dims import Sizes, evaluate
 from remodeler.model.signature import Shape, shape_text
 from remodeler.targets.coreml_images import program_shape

@@ -16,7 +16,6 @@ from remodeler.appliers.arrays import trial_inputs
 from remodeler.backends.nnef.archive import unpack_with_length_input
 from remodeler.backends.nnef.runtime import Tract, TractError
 from remodeler.contracts.contract import Contract
-from remodeler.contracts.trials import LONGEST_AXIS
 from remodeler.dims import Sizes, evaluate
 from remodeler.ir.graph import Array
 from remodeler.model.errors import VerificationError
@@ -37,6 +36,9 @@ class _Layout(NamedTuple):
     input_axes: list[int]
     output_axes: list[int]
     delays: list[int]
+
+
+_LONGEST_STREAM = 4096  # that is compared
 
 
 class _Trial(NamedTuple):
@@ -130,7 +132,7 @@ class _Stream:
         allowed = contract.ranges[symbol]
         whole = size * (allowed.least // size + 2)
         wishes = [0, whole, whole + 1, whole + size - 1, usual[symbol], 4 * usual[symbol] + whole]
-        wishes += [int(allowed.greatest)] if allowed.greatest <= LONGEST_AXIS else []
+        wishes += [int(allowed.greatest)] if allowed.greatest <= _LONGEST_STREAM else []
         for length in sorted(set(map(allowed.nearest, wishes))):
             sizes = usual | {symbol: length}
             if contract.objection(sizes):

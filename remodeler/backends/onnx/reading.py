@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from remodeler.verification.subjects import Artifact, Runtime
 
 
-
 def read_contract(path: Path) -> SubnetSignature | None:
     with open_model(path) as file:
         model = file.model

@@ -10,7 +10,7 @@ from pathlib import Path
 from remodeler.backends.profiles.profile import Profile, unenforced
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.extents import span, static_shape
-from remodeler.contracts.trials import default_sizes
+from remodeler.contracts.solving import default_sizes
 from remodeler.dims import Sizes, evaluate
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature, symbols_in

@@ -10,13 +10,13 @@ import numpy as np
 
 from remodeler.appliers.examples import Array, Examples
 from remodeler.contracts.contract import Contract
-from remodeler.contracts.trials import ROUND_SIZES
 from remodeler.dims import Sizes, evaluate, symbols_of
 from remodeler.model.dtypes import is_container
 from remodeler.model.naming import likely_batches
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.onnxfile.protos import GraphProto
 from remodeler.providers.onnx.containers import boxed, example_of
+from remodeler.search.start import ROUND_SIZES
 from remodeler.shapes.infer import Inference
 
 

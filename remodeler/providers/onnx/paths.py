@@ -9,7 +9,8 @@ from math import prod
 from remodeler.dims import Dim, symbols_of
 from remodeler.dims.conditions import Comparison, Condition, negated, symbols_in_condition
 from remodeler.onnxfile.protos import GraphProto, NodeProto
-from remodeler.providers.assumptions import Guard, Path, Work, refuses
+from remodeler.providers.assumptions import Guard, Path, refuses
+from remodeler.search.costs import Work
 from remodeler.shapes import values
 from remodeler.shapes.infer import Inference
 

@@ -114,16 +114,6 @@ class OnnxSource:
         graph = self._graph
         return guess_examples(graph.inputs, self.sample_sizes[0], graph.model.graph)
 
-    @property
-    def suspects(self) -> list[Sizes]:
-        """Each side of the limits that the graph sets."""
-        ranges, names = self._graph.inference.ranges, self._graph.inputs.input_symbols
-        ends = [(name, *ranges[name]) for name in names if name in ranges]
-        found = [{name: int(low)} for name, low, _ in ends if low > 1]
-        return found + [
-            {name: int(high) + i} for name, _, high in ends if high < 2**24 for i in (0, 1)
-        ]
-
     @cached_property
     def requirements(self) -> dict[Condition, str]:
         """What the nodes demand of the inputs' sizes, as far as inference sees, each with why."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,9 +13,9 @@ import torch
 from remodeler.appliers.examples import Array, Examples
 from remodeler.appliers.pytorch.tensors import dtype_name, to_array
 from remodeler.contracts.contract import Contract, sizes_text
-from remodeler.contracts.trials import Trials
-from remodeler.dims import Dim, Sizes, name_of
+from remodeler.dims import Dim, Sizes, name_of, symbol
 from remodeler.model.errors import ContractError, RemodelerError, cause_of
+from remodeler.model.naming import likely_batches
 from remodeler.model.signature import Shape, SubnetSignature, TensorSignature, checked_signature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
@@ -30,7 +31,11 @@ from remodeler.providers.pytorch.proposals import (
     propose,
 )
 from remodeler.providers.pytorch.runnable import Runnable
+from remodeler.providers.pytorch.shape_runs import ShapeRuns
 from remodeler.providers.pytorch.tracing import Axis, Trace, trace
+from remodeler.search.goals import Goal, Goals, usual_sizes
+from remodeler.search.runs import NEEDED, Runs
+from remodeler.search.start import possible_sums, start
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +45,6 @@ _FAR = 2048
 class Discovery(NamedTuple):
     signature: SubnetSignature
     examples: Examples
-    suspects: list[Sizes]
     paths: Paths
 
 
@@ -56,13 +60,13 @@ def discover(source: Runnable) -> Discovery:
     inputs_only = _signature(source, _dynamic_axes(source, arrays), ())
     examples = _examples(source, inputs_only, arrays)
     paths = Paths(source.flat, inputs_only)
-    shapes, proposal = _output_shapes(source, examples, paths, [tensor for _, tensor in results])
+    shapes = _output_shapes(source, examples, paths, [tensor for _, tensor in results])
     outputs = [
         {"name": name, "dtype": dtype_name(tensor.dtype), "shape": shape}
         for name, (_, tensor), shape in zip(names, results, shapes, strict=True)
     ]
     signature = checked_signature({**dict(inputs_only), "outputs": outputs})
-    return Discovery(signature, examples, proposal.suspects, paths)
+    return Discovery(signature, examples, paths)
 
 
 def _output_names(given: Sequence[str] | None, found: list[str]) -> list[str]:
@@ -144,72 +148,50 @@ def _output_shapes(
     results: list[torch.Tensor],
     *,
     refuting: Sequence[Run] = (),
-) -> tuple[list[Shape], Proposal]:
-    contract = Contract(examples.signature)
+) -> list[Shape]:
     runs = [Run(examples.sizes, [tuple(tensor.shape) for tensor in results]), *refuting]
-
-    def attempt(sizes: Sizes, choices: Sequence[list[Array]] = ()) -> str | None:
-        cause = None
-        # Large runs are slow. A whole trace speaks for its own sizes, and others need no values.
-        if is_traced and trials.elements(sizes) > trials.elements(start or sizes):
-            if paths.known[0].serves(sizes):
-                return None
-            with suppress(Exception):
-                runs.append(Run(sizes, source.shapes_on_meta(examples.shapes(sizes))))
-                return None
-        for arrays in choices or examples.candidates(sizes):
-            try:
-                runs.append(Run(sizes, [tuple(t.shape) for _, t in source.results(arrays)]))
-            except Exception as error:
-                cause = cause_of(error)
-            else:
-                return None
-        return cause
-
-    trials = Trials(contract, examples.sizes, attempt)
-    is_traced = False
-    start = trials.start(floor=2)
-    eager = None if refuting else eager_trace(paths, start or examples.sizes)
-    proposal = propose(source, examples, eager, start or examples.sizes, results)
-    is_traced = eager is not None
-    if start is not None or trials.start() is not None:
-        # Just past a threshold, a formula can still agree by chance. Far past it, it cannot.
-        above = [s for s in proposal.suspects if all(s[n] > examples.sizes[n] for n in s)]
-        far = [{name: 2 * size + 1 for name, size in sizes.items()} for sizes in above]
-        proposal.suspects.extend(_long_sizes(trials, proposal.untraced, start or examples.sizes))
-        trials.explore([*proposal.suspects, *far])
-        for ones in proposal.broadcasts:
-            sizes = (start or examples.sizes) | ones
-            if contract.objection(sizes) is None and attempt(sizes) is None:
-                proposal.suspects.append(ones)
+    search, example = ShapeRuns(source, examples, runs), examples.sizes
+    batches = likely_batches((tensor.shape for tensor in examples.signature.inputs), example)
+    sums = possible_sums({name: symbol(name) for name in example}, example, batches)
+    refusal = start(search, example, sums=sums)
+    first = example if refusal else search.base
+    eager = None if refuting else eager_trace(paths, first)
+    proposal = propose(source, examples, eager, first, results)
+    search.path = paths.known[0] if eager else None
+    goals = Goals(search, sums)
+    if not refusal:
+        goals.visit(usual_sizes, partial(_suspect_sizes, proposal))
+        for sizes in (first | ones for ones in proposal.broadcasts):
+            if search.contract.objection(sizes) is None:
+                search.attempt(sizes)
     for name in examples.steering:
-        attempt(examples.sizes, [examples.contrary(examples.sizes, name)])
-    runs += _runs_on_meta(source, examples, [examples.sizes | goal for goal in trials.too_large])
+        search.run_on(example, [examples.contrary(example, name)])
     if eager and not bears_out(proposal, runs):
         return _output_shapes(source, examples, paths, results, refuting=runs)
-    if stuck := trials.stuck():
-        cause = f": {trials.refused[-1].cause}" if trials.refused else ""
+    if stuck := [n for n in search.dynamic if len({sizes[n] for sizes in search.accepted}) < 2]:
+        last = goals.needs[-1] if goals.needs else refusal
+        cause = f": {last.cause}" if last else ""
         _log.warning("%s ran at one size only of %s%s", quoted(source.name), listing(stuck), cause)
     usable = _same_layout(source.name, runs)
     shapes_found = [
         tuple(settle_dim(options, usable, output, axis) for axis, options in enumerate(shape))
         for output, shape in enumerate(proposal.options)
     ]
-    if proposal.doubt and not _follows(source, examples, paths, start, shapes_found):
+    if proposal.doubt and not _follows(source, examples, paths, first, shapes_found):
         _log.warning(
             "the output shapes of %s rest on %d runs alone, since %s",
             quoted(source.name),
             len(usable),
             proposal.doubt,
         )
-    return shapes_found, proposal
+    return shapes_found
 
 
 def _follows(
-    source: Runnable, examples: Examples, paths: Paths, sizes: Sizes | None, shapes: list[Shape]
+    source: Runnable, examples: Examples, paths: Paths, sizes: Sizes, shapes: list[Shape]
 ) -> bool:
     """Whether our own trace, which follows more than torch.export does, gives these shapes."""
-    if sizes is None or source.call.is_meta:
+    if source.call.is_meta:
         return False
     with suppress(Untraceable):
         reads = source.observe(examples.resized(sizes)).reads
@@ -217,37 +199,18 @@ def _follows(
     return False
 
 
-def _long_sizes(trials: Trials, untraced: Collection[str], base: Sizes) -> list[Sizes]:
-    """No trace tells where these symbols meet a limit, so each is run far past the usual ones."""
-    ranges = trials.contract.ranges
-    lean = {name: ranges[name].least for name in trials.dynamic if trials.is_batch(name)}
-    # A multiple of a size that ran keeps whatever multiple the module needs.
-    goals = [
-        lean | {name: base[name] * (_FAR // base[name] + 1)}
-        for name in trials.dynamic
-        if name in untraced and name not in lean and 0 < 4 * base[name] < _FAR
-    ]
-    return [goal for goal in goals if trials.affordable(base | goal)][:MOST_SUSPECTS]
-
-
-def _runs_on_meta(source: Runnable, examples: Examples, goals: list[Sizes]) -> list[Run]:
-    """For sizes that are too large to run with values."""
-
-    def run(sizes: Sizes) -> Run | None:
-        try:
-            return Run(sizes, source.shapes_on_meta(examples.shapes(sizes)))
-        except Exception:
-            return None
-
-    if goals and run(examples.sizes) is None:
-        _log.warning(
-            "the output shapes of %s are unconfirmed at %s: it is too large to run, and the module "
-            "does not run on the meta device",
-            quoted(source.name),
-            sizes_text(goals[0]),
-        )
-        return []
-    return [found for sizes in goals if (found := run(sizes))]
+def _suspect_sizes(proposal: Proposal, runs: Runs) -> Iterator[Goal]:
+    """Where a trace stops holding, and far sizes of the symbols that it did not follow."""
+    for sizes in proposal.suspects:
+        yield sizes, NEEDED
+        if all(size > runs.base[name] for name, size in sizes.items()):
+            # Just past a threshold, a formula can still agree by chance.
+            yield {name: 2 * size + 1 for name, size in sizes.items()}, NEEDED
+    lean = {name: runs.ranges[name].least for name in runs.batches}
+    for name in runs.dynamic[:MOST_SUSPECTS]:
+        if name in proposal.untraced and name not in lean and 0 < 4 * runs.base[name] < _FAR:
+            # A multiple of a size that ran keeps whatever multiple the module needs.
+            yield lean | {name: runs.base[name] * (_FAR // runs.base[name] + 1)}, NEEDED
 
 
 def _same_layout(subnet: str, runs: list[Run]) -> list[Run]:

@@ -11,12 +11,13 @@ from remodeler.dims import Sizes
 from remodeler.model.errors import cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.patches import Namespace, silenced
-from remodeler.providers.assumptions import Path, Reads, Untraceable, Work
+from remodeler.providers.assumptions import Path, Reads, Untraceable
 from remodeler.providers.pytorch.following import following_sizes
 from remodeler.providers.pytorch.frames import place_of_error
 from remodeler.providers.pytorch.recording import Recording
 from remodeler.providers.pytorch.running import FlatModule, has_torchscript, restored
 from remodeler.providers.pytorch.symbolic import to_dim
+from remodeler.search.costs import Work
 from remodeler.torch_internals import expression_of, is_question_about_values
 
 _RECURRENT = vars(torch.nn.modules.rnn)  # it takes `int()` of a packed batch, only to check it

@@ -13,7 +13,7 @@ from remodeler.appliers.examples import Array, Examples
 from remodeler.appliers.pytorch.module import RemodeledModule, wrap
 from remodeler.appliers.pytorch.tensors import to_array
 from remodeler.dims import Sizes
-from remodeler.model.errors import RemodelerError, cause_of
+from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
@@ -48,28 +48,11 @@ class TorchSource(Runnable):
         return self._discovery.examples
 
     @property
-    def suspects(self) -> list[Sizes]:
-        """Sizes at which a trace of the module no longer holds."""
-        return self._discovery.suspects
-
-    @property
     def known_paths(self) -> list[Path]:
         return self._discovery.paths.known
 
     def path_at(self, sizes: Sizes, reads: Reads) -> Path:
         return self._discovery.paths.at(sizes, reads)
-
-    def objection(self, sizes: Sizes) -> str | None:
-        """Why the module cannot run at these sizes, where that shows on the meta device."""
-        try:
-            self.shapes_on_meta(self.examples.shapes(self.examples.sizes))
-        except Exception:
-            return None
-        try:
-            self.shapes_on_meta(self.examples.shapes(sizes))
-        except Exception as error:
-            return cause_of(error)
-        return None
 
     def remodeled(self, plan: SubnetPlan) -> RemodeledModule:
         return wrap(self.module, self.call, self.examples, plan)

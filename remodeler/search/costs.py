@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from remodeler.dims import Dim, Sizes, evaluate
 from remodeler.model.signature import TensorSignature
-from remodeler.providers.assumptions import Work
 
 # One core of a plain machine. Fixed figures choose the same sizes everywhere.
 _MULTIPLICATIONS_A_SECOND = 2e10
@@ -17,6 +16,14 @@ _COMPARED_A_SECOND = 3e7
 _BYTES_A_VALUE = 16  # of the largest tensor, since a few such are alive at once
 _BYTES_A_COMPARED = 40
 _BYTES_A_SECOND = 2**29  # what a run of unknown work can fill
+
+
+class Work(NamedTuple):
+    """Tensors of one kind that a run makes."""
+
+    values: Dim  # in each of them
+    multiplications: Dim  # for each value
+    tensors: int
 
 
 class Cost(NamedTuple):
