@@ -64,6 +64,8 @@ def gelu(build: Emitter, op: ops.Activation, x: Tensor) -> Tensor:
 def gelu_tanh(build: Emitter, op: ops.Activation, x: Tensor) -> Tensor:
     if x.dtype == "float16":
         return build.via("float32", partial(build.emit, op), x)
+    # tract's tanh stops short of -1, which a large factor would show. The result is 0 by -5.
+    x = build.select(build.binary("less", x, -10), -10, x)
     if not (build.is_static or x.dtype == "float64"):
         return build.call("tract_core_gelu_approx", x, fast_impl=False)
     cubic = build.add(x, build.mul(build.binary("pow", x, 3), 0.044715))

@@ -66,7 +66,11 @@ def _standard_binary(build: Emitter, op: ops.Binary, a: Tensor, b: Tensor) -> Te
 
 @emits
 def div(build: Emitter, op: ops.Binary, a: Tensor, b: Tensor) -> Tensor:
-    return exact_quotient(build, a, b) if build.is_rounded_later else build.map("div", a, b)
+    if build.is_rounded_later:
+        return exact_quotient(build, a, b)
+    if a.dtype == "float16":  # in which the reciprocal of a small divisor is infinite
+        return build.via("float32", partial(build.map, "div"), a, b)
+    return build.map("div", a, b)
 
 
 def exact_quotient(build: Emitter, a: Tensor, b: Tensor) -> Tensor:

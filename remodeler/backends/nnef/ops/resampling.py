@@ -140,6 +140,13 @@ def _weight(build: Emitter, op: ops.Resize, gap: Tensor, is_near: bool) -> Tenso
 
 @emits
 def grid_sample(build: Emitter, op: ops.GridSample, x: Tensor, grid: Tensor) -> Tensor:
+    if (op.mode, op.outside) == ("cubic", "border"):
+        # tract holds the point inside the image, where only its neighbours should be. One more
+        # row and column on each side reach as far as a point can differ from the edge.
+        extents = [size - 1 if op.align_corners else size for size in reversed(x.shape[2:])]
+        old = build.cast(build.dims(extents), grid.dtype)
+        grid = build.mul(grid, build.div(old, build.add(old, 2)))
+        x = build.emit(ops.Pad("edge", (0, 0, 1, 1), (0, 0, 1, 1)), x)
     return build.call(
         "tract_core_grid_sample",
         x,
