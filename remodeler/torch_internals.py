@@ -30,18 +30,18 @@ def viewed_tensor(tensor: torch.Tensor) -> torch.Tensor | None:
 
 
 def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return bool(torch._C._is_alias_of(a, b))
+    return bool(torch._C._is_alias_of(a, b))  # type: ignore[attr-defined]
 
 
 @contextmanager
 def untraced() -> Iterator[None]:
     """TorchScript's tracer records nothing in it."""
     state = torch._C._get_tracing_state()
-    torch._C._set_tracing_state(None)
+    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
     try:
         yield
     finally:
-        torch._C._set_tracing_state(state)
+        torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
 
 
 def stand_for(tensor: torch.Tensor, other: torch.Tensor) -> None:

@@ -54,6 +54,11 @@ WRITES = {
         "y[:, :3].diagonal(1, 1, 2).add_(1)",
         "x[:, 0].mul_(2); y = x + 1",
         "y.copy_(x[0])",
+        "y[:, 0] = 1; y.relu_(); y += x",
+        "y.zero_(); y -= x",
+        "c = torch.tensor([1.0] * 6); c += x[0, 0]; c[1:3] *= 2; y = y * c",
+        "y.data[0].mul_(2)",
+        "y[:] = x[0].flip(0)",
     ]
 }
 

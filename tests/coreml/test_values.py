@@ -15,7 +15,7 @@ from tests.support import cli
 
 SLOW = pytest.mark.tools
 # torch.export spells these with ops that coremltools lacks, and TorchScript takes them.
-ONLY_TRACED = ("x[0, 0].long()", "[0, 3]", "[2, 0]", "m = y > 0", "rms norm", "diagonal")
+ONLY_TRACED = ("x[0, 0].long()", "[0, 3]", "[2, 0]", "m = y > 0", "rms norm", "diagonal", ".data")
 ONLY_EXPORTED = ("logit",)
 
 

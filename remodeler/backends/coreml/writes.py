@@ -49,6 +49,14 @@ class PlainWrites(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self._aliases: dict[int, _Alias] = {}
+        self._unwritten: list[tuple[Tensor, Tensor]] = []
+
+    def __exit__(self, *error: Any) -> None:
+        """A constant of the trace shares its memory too, and must hold what it began with."""
+        super().__exit__(*error)  # type: ignore[no-untyped-call]
+        with untraced(), torch.no_grad():
+            for tensor, values in reversed(self._unwritten):
+                tensor.copy_(values)
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -57,6 +65,8 @@ class PlainWrites(TorchFunctionMode):
         tensors = _tensors_in((args, kwargs))
         for tensor in tensors:
             self._refresh(tensor)
+        if func == Tensor.data.__get__:  # type: ignore[attr-defined]
+            func = Tensor.detach  # which, unlike that, the tracer follows
         name = getattr(func, "__name__", "").partition(".")[0]
         if isinstance(kwargs.get("out"), Tensor):
             target = kwargs.pop("out")
@@ -127,12 +137,7 @@ class PlainWrites(TorchFunctionMode):
         if name in ("copy_", "fill_", "zero_"):
             value = next(iter((*rest, *kwargs.values())), 0)
             return self._write(target, _spread(value, target, target))
-        alias = self._aliases.get(id(target))
-        if alias and alias.parent:
-            return self._write(target, func(target.clone(), *rest, **kwargs))
-        if alias:
-            alias.writes += 1
-        return func(*args, **kwargs)
+        return self._write(target, func(target.clone(), *rest, **kwargs))
 
     def _write(self, target: Tensor, values: Tensor) -> Tensor:
         alias = self._alias(target)
@@ -142,6 +147,7 @@ class PlainWrites(TorchFunctionMode):
             stand_for(owner.tensor, _scattered(owner.tensor, places, values))
         stand_for(target, values)
         with untraced(), torch.no_grad():
+            self._unwritten.append((target.detach(), target.clone()))
             target.copy_(values.clone())
         alias.writes = owner.writes = owner.writes + 1
         return target

@@ -144,11 +144,11 @@ def _celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return input.copy_(result) if inplace else result
 
 
-def _cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+def _cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Any:
     """Each norm is held above `eps`, and not their product."""
     a, b = (
         x / x.square().sum(dim, keepdim=True).sqrt().clamp(min=float(eps))
-        for x in torch.broadcast_tensors(x1, x2)
+        for x in torch.broadcast_tensors(x1, x2)  # type: ignore[no-untyped-call]
     )
     return (a * b).sum(dim)
 
@@ -167,7 +167,7 @@ def _flat_place(find: Any, input: Tensor, dim: int | None = None, keepdim: bool 
     return place.reshape([1] * input.ndim) if keepdim else place
 
 
-def _avg_pool(func: Any, rank: int, input: Tensor, *args: Any, **named: Any) -> Tensor | None:
+def _avg_pool(func: Any, rank: int, input: Tensor, *args: Any, **named: Any) -> Any:
     keys = (
         "kernel_size",
         "stride",

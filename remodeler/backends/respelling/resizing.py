@@ -34,7 +34,7 @@ def _interpolate(
             return None
         sizes = [_scaled(old, by) for old, by in zip(input.shape[2:], factors, strict=True)]
     else:
-        sizes = _each_axis(size, input)
+        sizes = list(_each_axis(size, input))
         if not (antialias or any(isinstance(each, SymInt) for each in (*sizes, *input.shape[2:]))):
             return None
     for axis, (new, factor) in enumerate(zip(sizes, factors, strict=True), 2):

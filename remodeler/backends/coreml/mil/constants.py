@@ -42,12 +42,12 @@ def read_blob(value: Any, folder: Path) -> Any:
 
 def read_value(value: Any, folder: Path) -> Any:
     """An array or a string. `folder` holds the weight files."""
-    dtype = dtype_of(value.type)
+    dtype = dtype_of(value.type) or ""
     shape = [dim.constant.size for dim in value.type.tensorType.dimensions]
     if value.HasField("blobFileValue"):
         return np.array(read_blob(value, folder)).view(dtype).reshape(shape)
     kind = value.immediateValue.tensor.WhichOneof("value")
-    items = getattr(value.immediateValue.tensor, kind).values if kind else []
+    items: Any = getattr(value.immediateValue.tensor, kind).values if kind else []
     if dtype == "string":
         return items[0]
     array = np.frombuffer(items, dtype) if kind == "bytes" else np.array(list(items), dtype)

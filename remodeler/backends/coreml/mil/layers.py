@@ -71,7 +71,7 @@ def _conv_transpose(
     else:
         cut = _padding(x, 0, strides, pad_type, pad)
         starts, due = cut[:, 0], sizes - cut.sum(1) if output_shape is None else output_shape[2:]
-    y = _padded(full, [(0, max(n, 0)) for n in starts + due - sizes])
+    y: Any = _padded(full, [(0, max(n, 0)) for n in starts + due - sizes])
     y = y[(..., *map(slice, starts, starts + due))]
     return y + by_channel(bias, y).astype(y.dtype)
 

@@ -30,7 +30,7 @@ def _squeeze(x: Array, axes: Any = None) -> Array:
     return x.squeeze(tuple(axis for axis in named if x.shape[axis] == 1))
 
 
-def _concat(values: list[Array], axis: Any, interleave: Any = False) -> Array:
+def _concat(values: list[Array], axis: Any, interleave: Any = False) -> Any:
     parts = [np.atleast_1d(each) for each in values]
     joined = np.concatenate(parts, int(axis))
     if interleave:
@@ -121,7 +121,7 @@ def _scattered(data: Array, places: tuple[Any, ...], updates: Array, mode: str) 
     if mode == "update":
         result[places] = updates
     else:
-        _SCATTERS[mode].at(result, places, updates)  # type: ignore[attr-defined]
+        _SCATTERS[mode].at(result, places, updates)
     return result
 
 
@@ -169,7 +169,7 @@ def _reverse_sequence(x: Array, lengths: Array, seq_axis: Any = 0, batch_axis: A
     return result
 
 
-def _sliding_windows(x: Array, axis: Any, size: Any, stride: Any = 1) -> Array:
+def _sliding_windows(x: Array, axis: Any, size: Any, stride: Any = 1) -> Any:
     starts = np.arange(0, x.shape[axis] - size + 1, stride)
     return x.take(starts[:, None] + np.arange(size), int(axis))
 
