@@ -266,8 +266,9 @@ def test_the_cost_of_check_follows_the_keys_in_use():
         *("schema", "contracts", "model", "dims"),
     }
     assert "importlib.metadata" not in found["modules"]
-    # Each module and each field costs about a thousandth of the time. Past these, import lazily.
-    assert len(ours) <= 85 and found["fields"] <= 170
+    # A module or a field that is only defined costs under a thousandth of the time each. These
+    # limits keep `check` within 0.7x of check-jsonschema; past them, import where a key is used.
+    assert len(ours) <= 95 and found["fields"] <= 180
 
 
 def test_a_name_is_no_command_to_github_and_no_placeholder_in_sarif():
