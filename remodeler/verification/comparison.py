@@ -16,6 +16,8 @@ from remodeler.model.signature import TensorSignature, shape_text
 COLUMN_VALUES = 8  # a column has a scale of its own once this many values show it
 
 _TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2, "float32": 1e-3, "complex64": 1e-3}
+ROUNDED_BY_EACH_OP = "float16, rounded by each op"  # more often than a runtime that fuses them
+_TOLERANCES[ROUNDED_BY_EACH_OP] = 5e-2
 _FINEST = 1e-5  # exporters round some constants of a float64 model to float32
 _ROUNDING = 1e-3  # the part of the tolerance that rounding may leave in a value near 0
 _NEAR_MISS = 5  # times the tolerance

@@ -99,7 +99,7 @@ class Conversion:
             lambda: planned(stand_in.evaluated(program, self.signature, self._as_runtime(traced))),
             notes,
             self.signature,
-            precision=self.precision,
+            precision=stand_in.precision_of(self.precision),
             stand_in=what,
             doubts=doubts,
         )

@@ -58,7 +58,8 @@ def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
     if obstacle is None:
         return replace(artifact, runtime=package.RUNTIME)
     doubt = stand_in.not_run(obstacle, stand_in.SAVED)
-    return replace(artifact, stand_in=stand_in.SAVED, doubts=[doubt])
+    precision = stand_in.precision_of(precision)
+    return replace(artifact, precision=precision, stand_in=stand_in.SAVED, doubts=[doubt])
 
 
 def _spec(path: Path) -> Any:

@@ -18,6 +18,7 @@ from remodeler.backends.reader import NOT_RUN
 from remodeler.model.report import Doubt
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
+from remodeler.verification.comparison import ROUNDED_BY_EACH_OP
 from remodeler.verification.subjects import Runtime
 
 SAVED = "its ML program"
@@ -49,6 +50,10 @@ def evaluated(program: Program, signature: SubnetSignature, rest: Runtime | None
         return [found[tensor.name] for tensor in signature.outputs]
 
     return run
+
+
+def precision_of(declared: str) -> str:
+    return ROUNDED_BY_EACH_OP if declared == "float16" else declared
 
 
 def not_run(obstacle: str, instead: str) -> Doubt:
