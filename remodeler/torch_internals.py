@@ -183,6 +183,34 @@ def masks_as_given() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def plain_size_algebra() -> Iterator[None]:
+    """Spares sympy minutes on a model that pads to whole windows and then splits them off.
+
+    torch does not see that the padded size is a multiple, and it takes a view axis by axis.
+    """
+    from torch import _prims_common, _refs
+    from torch.fx.experimental.sym_node import SymNode
+    from torch.utils._sympy.functions import FloorDiv, Mod, PythonMod
+
+    remainder, view_by_axis = SymNode.mod, _refs._reshape_view_helper_core_alg
+
+    def padding(size: Any, by: Any) -> Any:
+        result, step = remainder(size, by), by.expr
+        rest = step - size.expr  # of `(step - length % step) % step`
+        if step.is_Integer and isinstance(rest, Mod | PythonMod) and rest.args[1] == step > 0:
+            result._expr = step * FloorDiv(rest.args[0] + step - 1, step) - rest.args[0]
+        return result
+
+    def view(tensor: Any, shape: Any, allow_copy: bool) -> Any:
+        if not _prims_common.is_contiguous_or_false(tensor):
+            return view_by_axis(tensor, shape, allow_copy)
+        return tensor.as_strided(shape, _prims_common.make_contiguous_strides_for(shape))
+
+    with patched(SymNode, "mod", padding), patched(_refs, "_reshape_view_helper_core_alg", view):
+        yield
+
+
 def expression_of(size: Any) -> Any:
     """A size, symbolic or not, as sympy takes it."""
     return size if isinstance(size, int | float) else size.node.expr

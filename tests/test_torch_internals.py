@@ -158,3 +158,14 @@ def test_writes_to_views_are_told_from_other_writes():
         return y
 
     assert internals.writes_to_views(torch.jit.trace(forward, torch.ones(2))) == ["aten::neg_"]
+
+
+def test_a_padded_size_is_a_plain_multiple_and_splits_into_windows():
+    sizes = internals.SymbolicSizes(lambda question, answer: True)
+    length = sizes.size("T", 30, may_be_empty=False)
+    with internals.plain_size_algebra(), sizes.tracing():
+        padded = length + (7 - length % 7) % 7
+        windows = torch.empty(padded, 4).view(-1, 7, 4)
+    count, name = map(internals.expression_of, (windows.shape[0], length))
+    assert "Mod" not in str(count)
+    assert all(count.subs(name, n) == math.ceil(n / 7) for n in range(30))

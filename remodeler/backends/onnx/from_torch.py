@@ -25,7 +25,7 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
 from remodeler.providers.pytorch.running import exporting, has_torchscript
 from remodeler.providers.pytorch.source import TorchSource
-from remodeler.torch_internals import no_graph_dump
+from remodeler.torch_internals import no_graph_dump, plain_size_algebra
 from remodeler.verification.subjects import Artifact
 
 OPSET = 18  # also the oldest that torch.export's exporter writes without converting
@@ -54,6 +54,7 @@ class _Job:
         shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in self.dynamic)
         with (
             exporting(self.module),
+            plain_size_algebra(),
             Respelling(ADAPTIVE_POOLING, MAX_POOLING, BERNOULLI),
             blaming("ONNX", self.plan.final),
         ):

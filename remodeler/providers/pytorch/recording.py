@@ -16,6 +16,7 @@ from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
+import sympy
 import torch
 from torch.overrides import TorchFunctionMode
 
@@ -47,7 +48,13 @@ from remodeler.providers.pytorch.ops import (
 )
 from remodeler.providers.pytorch.stand_ins import RepeatedLayers, with_symbolic_sizes
 from remodeler.providers.pytorch.symbolic import to_dim
-from remodeler.torch_internals import SymbolicSizes, example_of, expression_of, is_fake
+from remodeler.torch_internals import (
+    SymbolicSizes,
+    example_of,
+    expression_of,
+    is_fake,
+    plain_size_algebra,
+)
 
 _IS_INSTANCE = isinstance
 
@@ -127,6 +134,7 @@ class Recording(TorchFunctionMode):
             patched(torch.SymInt, "__mod__", self._dividing(torch.SymInt.__mod__)),
             patched(torch, "cond", plain_cond),
             patched(builtins, "isinstance", self._is_instance),
+            plain_size_algebra(),
             self,
         ):
             yield
@@ -189,7 +197,7 @@ class Recording(TorchFunctionMode):
             self._op.questions[question] = answer
             if not is_test:
                 self.numbers[question] = answer
-            return is_test
+            return is_test and not _is_about_strides(question)
         if not is_test:
             self._lost_in(model_frame())
         self._assume(question, answer, None, changes)
@@ -304,6 +312,12 @@ class Recording(TorchFunctionMode):
             return part.tobytes() if hasattr(part, "tobytes") else part
 
         self._graph.update(repr((name, mapped(parts, told))).encode())
+
+
+def _is_about_strides(question: Any) -> bool:
+    """torch spends most of a trace on products of divided sizes, and learns nothing from them."""
+    products = (each.args for each in question.atoms(sympy.Mul))
+    return any(sum(not (f.is_number or f.is_Symbol) for f in each) > 1 for each in products)
 
 
 def _is_equality(question: Any, answer: Any) -> bool:

@@ -15,7 +15,7 @@ from remodeler.model.errors import RemodelerError
 from remodeler.providers.pytorch.running import FlatModule, exporting, has_torchscript
 from remodeler.providers.pytorch.stand_ins import ShapesOnly
 from remodeler.providers.pytorch.symbolic import to_dim
-from remodeler.torch_internals import expression_of, guards_behind
+from remodeler.torch_internals import expression_of, guards_behind, plain_size_algebra
 
 Axis = tuple[int, int]  # an input's position, and one of its axes
 
@@ -99,7 +99,7 @@ def trace(flat: FlatModule, tensors: Sequence[torch.Tensor], dynamic: Collection
         {axis: torch.export.Dim.AUTO for axis in range(tensor.ndim) if (i, axis) in dynamic}
         for i, tensor in enumerate(tensors)
     ]
-    with exporting(flat, on_meta=any(tensor.is_meta for tensor in tensors)):
+    with exporting(flat, on_meta=any(tensor.is_meta for tensor in tensors)), plain_size_algebra():
         program = torch.export.export(_ForShapes(flat), (list(tensors),), dynamic_shapes=(shapes,))
     return trace_of(program)
 
