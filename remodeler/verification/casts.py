@@ -37,6 +37,7 @@ _PLENTY = 2**24  # an integer that is no formula of sizes is taken to stay below
 _OFFSETS = (0, 1, 2, 3, 5, 8, 13, 34, 89, 233, 610)
 _MILD = 4  # of the variations, which go up to 1,000 times the example; any type fails further on
 _LARGE_IDS = (300, 3000, 70_000)
+_SHORT_TYPES = ("float16", "int8", "uint8", "int16", "uint16")
 _ADVICE = "give it a wider `dtype`"
 
 
@@ -154,10 +155,11 @@ def _of_outputs(sampler: Sampler) -> Iterator[_Cast]:
     plan = sampler.plan
     paths = [path for path in sampler.paths if path.refusal is None]
     runs: list[tuple[Sizes, list[int]]] = []
+    measures = _measures(sampler)
     for slot, (i, own) in enumerate(plan.kept):
         outer = plan.final.outputs[slot]
         is_whole = _narrows(own.inner.dtype, outer.dtype)
-        if not (is_whole or _is_measure(sampler, i, own.inner.dtype, outer.dtype)):
+        if not (is_whole or i in measures):
             continue
         what = f"output {quoted(outer.name)}"
         if paths and all(i in path.greatest for path in paths):
@@ -169,16 +171,20 @@ def _of_outputs(sampler: Sampler) -> Iterator[_Cast]:
             yield _Cast(what, outer.dtype, _formula(seen, sampler), is_whole, slot)
 
 
-def _is_measure(sampler: Sampler, position: int, inner: str, outer: str) -> bool:
-    """Whether a float that could overflow its cast is the same for any values, as a duration is."""
-    if inner not in FLOATS or outer not in ("float16", "int8", "uint8", "int16", "uint16"):
-        return False
+def _measures(sampler: Sampler) -> set[int]:
+    """The float outputs that could overflow a cast and are the same for any values: durations."""
     plan, first = sampler.plan, sampler.samples[0]
+    narrowed = [
+        i
+        for (i, own), outer in zip(plan.kept, plan.final.outputs, strict=True)
+        if own.inner.dtype in FLOATS and outer.dtype in _SHORT_TYPES
+    ]
+    if not narrowed:
+        return set()
     boundary, inputs = next(trial_inputs(plan, sampler.source.examples, first.sizes, seed=1))
-    other = sampler.run(first.sizes, boundary, inputs)
-    return not isinstance(other, str) and np.array_equal(
-        other.seen.outputs[position], first.seen.outputs[position]
-    )
+    if isinstance(other := sampler.run(first.sizes, boundary, inputs), str):
+        return set()
+    return {i for i in narrowed if np.array_equal(other.seen.outputs[i], first.seen.outputs[i])}
 
 
 def _greatest(array: Array) -> int:

@@ -33,7 +33,7 @@ def _computed(build: Emitter, dim: Dim) -> Tensor:
 
 def _factor(build: Emitter, factor: str) -> Tensor:
     if not build.sizes.is_opaque(symbol(factor)):
-        return build.scalar(symbol(factor))
+        return _hidden_from_algebra(build, symbol(factor))
     measured = build.sizes.measured
     if isinstance(factor, Call) and factor not in measured:
         values = [_computed(build, argument) for argument in factor.args]
@@ -44,6 +44,15 @@ def _factor(build: Emitter, factor: str) -> Tensor:
             is_rest = factor.op == "%"
             measured[factor] = rest if is_rest else build.div(build.sub(values[0], rest), values[1])
     return measured[factor]
+
+
+def _hidden_from_algebra(build: Emitter, size: Dim) -> Tensor:
+    """tract follows a size through casts and arithmetic, for minutes where they nest.
+
+    It does not follow one through the sum of a vector.
+    """
+    pair = build.call("tract_core_cast", [size, 0], like=Type("int64", (2,)), to="i64")
+    return build.reshape(build.call("sum_reduce", pair, like=Type("int64", (1,)), axes=[0]), ())
 
 
 @emits

@@ -1,0 +1,36 @@
+"""What keeps the cost of an export in step with its size. benchmarks/scaling.py has the times."""
+
+import numpy as np
+import pytest
+
+from benchmarks import scaling
+from remodeler.backends.nnef.runtime import Tract
+from remodeler.providers.onnx.source import OnnxSource
+from tests.nnef.running import graph_text
+
+
+@pytest.mark.parametrize("case", ["outputs", "inputs"])
+def test_more_float16_tensors_take_no_more_runs(case, tmp_path, monkeypatch):
+    counts, run = [], OnnxSource.run
+
+    def counted(source, arrays):
+        counts[-1] += 1
+        return run(source, arrays)
+
+    monkeypatch.setattr(OnnxSource, "run", counted)
+    job, _, target = scaling.CASES[case]
+    for count in (2, 20):
+        counts.append(0)
+        scaling.export(job(count), target, tmp_path)
+    assert counts[0] == counts[1]
+
+
+def test_tract_is_not_shown_the_sizes_behind_a_computed_slice(tmp_path):
+    archive = scaling.export(scaling.slices(1), "nnef", tmp_path)
+    casts = [line for line in graph_text(archive).splitlines() if "tract_core_cast([" in line]
+    assert casts and all(", 0]" in line for line in casts)  # it would follow a lone one
+    tract = Tract()
+    tract.ask("load", str(archive))
+    for length in range(1, 16):
+        x = np.zeros((1, length, 4), np.float32)
+        assert tract.ask("run", [x])[0].shape == x[:, : (length - 9) // 2].shape
