@@ -20,6 +20,7 @@ from remodeler.model.errors import (
 )
 from remodeler.model.report import Verification
 from remodeler.model.spelling import quoted
+from remodeler.providers.timekeeping import begin_stage
 
 if TYPE_CHECKING:
     from remodeler.verification.subjects import Artifact
@@ -44,11 +45,13 @@ def first_that_holds(
         raise VerificationError(f"{name} cannot be exported: {error}") from error
     for route in listed:
         _log.info("exporting %s with %s", name, route.name)
+        begin_stage(f"exporting it with {route.name}")
         try:
             artifact = route.write(path)
             if check is None:
                 return artifact, None
             _log.info("verifying %s", name)
+            begin_stage("comparing the export with it")
             return artifact, check(artifact, route)
         except (CannotCompare, OSError):
             raise

@@ -18,6 +18,8 @@ from remodeler.backends.folder.staging import staged
 from remodeler.backends.sharing import Family, Sharing
 from remodeler.backends.strictness import collected_warnings, refuse_any, warn_of_drift
 from remodeler.checking.plans import Config, PendingPlan
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.trials import default_sizes
 from remodeler.model.budget import MEBIBYTES, SECONDS, Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
@@ -26,7 +28,9 @@ from remodeler.providers.base import refined
 from remodeler.providers.installed import all_flags
 from remodeler.providers.opening import open_model
 from remodeler.providers.options import ModelOptions
+from remodeler.providers.timekeeping import allow_for, on_the_clock, timekeeping
 from remodeler.schema.atomic import require_spellable
+from remodeler.schema.writing import flow_text, key_line, under_variant
 from remodeler.targets.options import Options
 from remodeler.targets.table import FORMATS, target_named
 
@@ -63,7 +67,7 @@ def export(
     `model` is what the command line takes, or what a factory returns. `config` is a registry, its
     path, its mapping or its plan. `inputs` are arrays to verify with, by input name, and `options`
     are the target's own and the provider's flags. `args` are a factory's arguments.
-    `budget`, in seconds, and `memory`, in MiB, limit what verification runs.
+    `budget` limits a subnet's CPU seconds beyond what its size explains, and `memory` a run's MiB.
     `strict` fails on any warning or doubt, `force` replaces files that no export wrote, and
     `samples` stores inputs and outputs for `remodeler verify` to replay. `dynamic_batch` stands for
     that key of `source`, on every subnet. `static` writes an artifact for each listed size.
@@ -82,7 +86,7 @@ def export(
     settings.check_export(verify)
     job = _Job(load_backend(to), settings, verify, tolerance, samples, Budget(budget, memory))
     folder, suffix = Path(output), FORMATS[to].suffix
-    with collected_warnings() as warnings:
+    with collected_warnings() as warnings, timekeeping(budget):
         pending = PendingPlan(config, only=subnets, dynamic_batch=dynamic_batch, static=static)
         loading = ModelOptions(args or {}, flags)
         opened = open_model(model, subnets, inputs, loading, pending.registry_for)
@@ -149,7 +153,9 @@ class _Job:
             if results:  # an exporter's garbage holds copies of the weights
                 gc.collect()
             path = family.staging / f"{name}{suffix}"
-            results.append(self._export(source, plan, path, sharing, relay))
+            with on_the_clock(name, "tracing and running it", _pinning_advice(source, plan)):
+                allow_for(source)
+                results.append(self._export(source, plan, path, sharing, relay))
         return sharing.finish(results)
 
     def _export(
@@ -199,3 +205,15 @@ class _Job:
             notes=notes,
             companions=tuple(companions_of(path)),
         )
+
+
+def _pinning_advice(source: Source, plan: SubnetPlan) -> str:
+    from remodeler.appliers.arrays import final_sizes
+
+    contract = Contract(plan.final)
+    if not contract.ranges:
+        return ""
+    sizes = default_sizes(contract, final_sizes(plan, source.examples.sizes))
+    lines = [key_line(plan.raw.name, ""), f"  eval_symbols: {flow_text(sizes)}"]
+    lines = under_variant(plan.final.name, lines, is_first=True)
+    return "\n".join(["pin its sizes in the registry:", *lines])

@@ -40,6 +40,10 @@ class CannotCompare(RemodelerError):
     """The source cannot be loaded, or supplied inputs are wrong. No size or route will help."""
 
 
+class OutOfBudget(RemodelerError):
+    """An export used up its time."""
+
+
 def cause_of(error: BaseException) -> str:
     """One line about another library's exception: the first of its innermost cause."""
     while error.__cause__ is not None and not isinstance(error, RemodelerError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ import weakref
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
+from math import inf
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +23,7 @@ from remodeler.dims import name_of
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.signature import SubnetSignature, shape_text
 from remodeler.model.spelling import listing, quoted
+from remodeler.providers.timekeeping import charge, seconds_left
 from remodeler.verification.subjects import Runtime
 
 RUNTIME = f"tract {version('tract')}"
@@ -55,10 +58,12 @@ class Tract:
         if method.startswith("load"):  # its algebra of sizes can take for ever
             alarm.start()
         try:
-            pickle.dump((method, arguments), requests)
+            pickle.dump((method, arguments, seconds_left()), requests)
             requests.flush()
-            result, error = pickle.load(answers)
+            result, error, seconds = pickle.load(answers)
         except (EOFError, OSError, pickle.UnpicklingError):
+            if os.name == "posix" and self._process.wait() == -signal.SIGPROF:
+                charge(inf, is_run=False)
             if time.monotonic() - start < self.patience or not alarm.ident:
                 raise TractError(self._last_words()) from None
             raise TractError(
@@ -67,6 +72,7 @@ class Tract:
             ) from None
         finally:
             alarm.cancel()
+        charge(seconds, is_run=method == "run")
         if error is not None:
             raise TractError(_one_line(error))
         return result

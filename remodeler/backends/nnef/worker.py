@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import pickle
+import signal
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -53,12 +55,15 @@ def _serve() -> None:
     os.dup2(2, 1)  # what a library prints must not land among the answers
     with suppress(EOFError):
         while True:
-            method, arguments = pickle.load(sys.stdin.buffer)
+            method, arguments, seconds = pickle.load(sys.stdin.buffer)
+            if os.name == "posix":  # the signal ends this process, even within a call of tract
+                signal.setitimer(signal.ITIMER_PROF, min(max(seconds, 0.01), 1e6))
+            start, result, cause = time.thread_time(), None, None
             try:
-                answer = pickle.dumps((getattr(worker, method)(*arguments), None))
+                result = getattr(worker, method)(*arguments)
             except Exception as error:
-                answer = pickle.dumps((None, str(error) or type(error).__name__))
-            answers.write(answer)
+                cause = str(error) or type(error).__name__
+            pickle.dump((result, cause, time.thread_time() - start), answers)
             answers.flush()
 
 

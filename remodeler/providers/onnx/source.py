@@ -35,6 +35,7 @@ from remodeler.providers.onnx.paths import path_of
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.session import Session, load_failure
 from remodeler.providers.onnx.taps import origins_in
+from remodeler.providers.timekeeping import allow_for, on_the_clock, plain_run
 from remodeler.shapes.infer import Inference, infer_shapes
 from remodeler.shapes.steps import ordered_steps
 
@@ -85,7 +86,8 @@ class OnnxSource:
     @cached_property
     def _graph(self) -> _Graph:
         _log.info("inferring the shapes of %s", quoted(self.name))
-        with self.opened() as file:
+        with on_the_clock(self.name, "inferring its shapes"), self.opened() as file:
+            allow_for(self)
             try:
                 inputs = input_signature(self.name, file.model)
                 shapes = {t.name: [dim or 0 for dim in t.shape] for t in inputs.inputs if t.shape}
@@ -93,6 +95,14 @@ class OnnxSource:
             except RemodelerError as error:
                 raise RemodelerError(f"{self.path}: {error}") from None
             return _Graph(file.model, inputs, inference, [self.path, *file.weight_files])
+
+    @cached_property
+    def bulk(self) -> tuple[int, int]:
+        """The nodes, and the bytes of the files."""
+        with self.opened() as file:
+            files = (self.path, *file.weight_files)
+            nodes = sum(len(graph.node) for graph in all_graphs(file.model.graph))
+            return nodes, sum(each.stat().st_size for each in files)
 
     @cached_property
     def signature(self) -> SubnetSignature:
@@ -138,7 +148,8 @@ class OnnxSource:
         return RemodeledGraph(self.opened, plan)
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
-        return self._session.run(arrays)
+        with plain_run():
+            return self._session.run(arrays)
 
     def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:
         """A graph has no Python."""

@@ -29,6 +29,7 @@ from remodeler.providers.pytorch.snapshot import Snapshot
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.pytorch.variables import Variables
 from remodeler.providers.pytorch.watching import Watcher
+from remodeler.providers.timekeeping import plain_run
 from remodeler.torch_internals import without_compile
 
 _TRACER_TESTS = {"is_tracing", "is_in_onnx_export", "is_compiling", "is_exporting"}
@@ -85,7 +86,8 @@ class Runnable:
 
     def called(self, tensors: Sequence[torch.Tensor]) -> list[tuple[str, torch.Tensor]]:
         """The results of the module as it is, which keeps what the call changes."""
-        results = self.flat.named(tensors)
+        with plain_run():
+            results = self.flat.named(tensors)
         for name, tensor in results:
             require_dense("output", name, tensor)
         # An output may be a buffer, which is about to be put back.

@@ -7,7 +7,12 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path as Folder
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
 
 from remodeler.appliers.examples import Array, Examples
 from remodeler.appliers.pytorch.module import RemodeledModule, wrap
@@ -25,19 +30,41 @@ from remodeler.providers.pytorch.python_draws import extreme_draws, torch_draws
 from remodeler.providers.pytorch.runnable import Runnable
 from remodeler.providers.pytorch.running import FlatModule, call_within
 from remodeler.providers.pytorch.state import Agree, held_tensors, state_that_is_read
+from remodeler.providers.timekeeping import allow_for, on_the_clock
 from remodeler.torch_internals import masks_as_given
 
 _log = logging.getLogger(__name__)
+
+_FEWER_AXES = "give fewer dynamic axes, as in `rm.Subnet(module, example, axes={})`."
+
+
+class _OpCounter(TorchFunctionMode):
+    count = 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        self.count += isinstance(result, torch.Tensor)
+        return result
 
 
 class TorchSource(Runnable):
     @cached_property
     def _discovery(self) -> Discovery:
         _log.info("discovering the signature of %s", quoted(self.name))
-        try:
-            return discover(self)
-        except RemodelerError as error:
-            raise RemodelerError(f"subnet {quoted(self.name)}: {error}") from error.__cause__
+        with on_the_clock(self.name, "discovering its signature", _FEWER_AXES):
+            allow_for(self)
+            try:
+                return discover(self)
+            except RemodelerError as error:
+                raise RemodelerError(f"subnet {quoted(self.name)}: {error}") from error.__cause__
+
+    @cached_property
+    def bulk(self) -> tuple[int, int]:
+        """The ops of one call, and the bytes of the weights."""
+        with suppress(Exception), _OpCounter() as counter:  # discovery says why a call fails
+            self.results([to_array(tensor) for tensor in self.call.tensors])
+        weights = chain(self.module.parameters(), self.module.buffers())
+        return counter.count, sum(each.numel() * each.element_size() for each in weights)
 
     @property
     def signature(self) -> SubnetSignature:
