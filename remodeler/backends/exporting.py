@@ -19,7 +19,7 @@ from remodeler.backends.sharing import Family, Sharing
 from remodeler.backends.strictness import collected_warnings, refuse_any, warn_of_drift
 from remodeler.checking.plans import Config, PendingPlan
 from remodeler.contracts.contract import Contract
-from remodeler.contracts.trials import default_sizes
+from remodeler.contracts.solving import default_sizes
 from remodeler.model.budget import MEBIBYTES, SECONDS, Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
