@@ -153,7 +153,7 @@ class _Search:
         condition, box, _ = case
         parts = parts_of(condition)
         plain = [part for part in parts if isinstance(part, Comparison)]
-        if _contradict(plain, box):
+        if _contradict(plain, case):
             return iter(())
         if tighter := self._tightened(plain, box):
             return iter([(case._replace(box={**box, **tighter}), {})])
@@ -238,7 +238,7 @@ def _halves(case: _Case, name: str) -> _Split:
         yield case._replace(box={**case.box, name: piece}), {}
 
 
-def _contradict(comparisons: list[Comparison], box: Mapping[str, Interval]) -> bool:
+def _contradict(comparisons: list[Comparison], case: _Case) -> bool:
     """What splitting would never show: `A >= B` beside `B > A`, or `2*A == 2*B + 1`."""
     known: dict[Dim, float] = {}  # the least value of each sum of terms
     for dim, relation in comparisons:
@@ -255,7 +255,9 @@ def _contradict(comparisons: list[Comparison], box: Mapping[str, Interval]) -> b
         if known.get(dim - offset) == -offset and known.get(offset - dim) == offset:
             return True
     few = [part.dim for part in comparisons if part.relation == ">="][:8]
-    return any(bounds(a + b, box)[1] < 0 for i, a in enumerate(few) for b in few[:i])
+    sums = (a + b for i, a in enumerate(few) for b in few[:i])
+    # Bounds are dear, and a sum that reaches 0 at the wished sizes needs none.
+    return any(not holds(Comparison(s), case.wish) and bounds(s, case.box)[1] < 0 for s in sums)
 
 
 def _divisions(dim: Dim) -> Iterator[tuple[str, int]]:
