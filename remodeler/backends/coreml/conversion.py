@@ -93,7 +93,8 @@ class Conversion:
             program, what = stand_in.program_behind(model), "the ML program behind its layers"
         doubts = [stand_in.not_run(obstacle, what)]
         if program.lacking:
-            doubts.append(Doubt(code=NOT_RUN, message=stand_in.gap_in(program)))
+            message = f"Apple's runtime was not run, since {obstacle}, and "
+            doubts = [Doubt(code=NOT_RUN, message=message + stand_in.gap_in(program))]
             what = "the traced module"
         return Artifact(
             lambda: planned(stand_in.evaluated(program, self.signature, self._as_runtime(traced))),

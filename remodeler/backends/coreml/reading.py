@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from remodeler.backends.coreml.adapter import as_planned
 from remodeler.backends.coreml.boundary import coreml_signature
 from remodeler.backends.reader import NoRuntime, all_embedded
 from remodeler.model.errors import RemodelerError, cause_of
@@ -20,6 +19,7 @@ with silenced():  # away from macOS, it warns of each native library that it lac
     import coremltools as ct
 
     from remodeler.backends.coreml import package, stand_in
+    from remodeler.backends.coreml.adapter import as_planned
 
 
 def read_contract(path: Path) -> SubnetSignature | None:
