@@ -71,9 +71,8 @@ def export(job: Job, target: str, folder: Path) -> Path:
     graph = helper.make_graph(nodes, "model", *ends, weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
     onnx.save(model, folder / "model.onnx")
-    return rm.export(folder / "model.onnx", {"model": entry}, to=target, output=folder / "out")[
-        0
-    ].path
+    (result,) = rm.export(folder / "model.onnx", {"model": entry}, to=target, output=folder / "out")
+    return result.path
 
 
 def export_seconds(job: Job, target: str) -> float:

@@ -31,16 +31,16 @@ def _check_graph(graph: Graph, visible: set[Tensor], symbols: set[str], made: se
         for tensor in tensors:
             need(tensor not in made and tensor.data is None, f"`{tensor.name}` is made twice")
             need(tensor.dtype in DTYPES, f"`{tensor.name}` is {tensor.dtype}")
-            need(all(symbols_of(d) <= symbols for d in tensor.shape), f"{tensor} has no size yet")
+            if not all(symbols_of(dim) <= symbols for dim in tensor.shape):
+                raise InvalidGraph(f"{tensor} has no size yet")
             made.add(tensor)
             visible.add(tensor)
 
     def use(tensor: Tensor) -> None:
         if tensor.data is None:
             need(tensor in visible, f"`{tensor.name}` is read before it is made")
-        else:
-            found = (tensor.data.dtype.name, tensor.data.shape)
-            need(found == (tensor.dtype, tensor.shape), f"the data of {tensor} is {found}")
+        elif (found := (tensor.data.dtype.name, tensor.data.shape)) != (tensor.dtype, tensor.shape):
+            raise InvalidGraph(f"the data of {tensor} is {found}")
 
     define(graph.inputs, graph.defines, by_shape=True)
     for node in graph.nodes:
@@ -64,8 +64,8 @@ def _check_types(node: Node) -> None:
     types = node.op.infer(node.inputs)
     need(len(types) == len(node.outputs), f"it must have {len(types)} outputs")
     for tensor, (dtype, shape) in zip(node.outputs, types, strict=True):
-        fits = (tensor.dtype, tensor.rank) == (dtype, len(shape))
-        need(fits, f"it gives {dtype} of rank {len(shape)}, but its output is {tensor}")
+        if (tensor.dtype, tensor.rank) != (dtype, len(shape)):
+            raise InvalidGraph(f"it gives {dtype} of rank {len(shape)}, but its output is {tensor}")
         for declared, inferred in zip(tensor.shape, shape, strict=True):
             if inferred is not None:
                 need_equal(declared, inferred, f"the declared and real sizes of `{tensor.name}`")
@@ -73,7 +73,8 @@ def _check_types(node: Node) -> None:
 
 def _check_layouts(node: Node) -> None:
     for tensor in node.outputs:
-        need(tensor.rank == 4 or tensor.layout is Layout.PLAIN, f"{tensor} is no image")
+        if tensor.rank != 4 and tensor.layout is not Layout.PLAIN:
+            raise InvalidGraph(f"{tensor} is no image")
         if isinstance(node.op, Windowed) and tensor.rank == 4:
             is_last = tensor.layout is Layout.NHWC
             need(is_last == node.op.channels_last, f"it does not give the layout of {tensor}")

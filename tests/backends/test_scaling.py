@@ -1,12 +1,16 @@
 """What keeps the cost of an export in step with its size. benchmarks/scaling.py has the times."""
 
+import cProfile
+import pstats
+
 import numpy as np
+import onnx.parser
 import pytest
 
 from benchmarks import scaling
 from remodeler.backends.nnef.runtime import Tract
 from remodeler.providers.onnx.source import OnnxSource
-from tests.nnef.running import graph_text
+from tests.nnef.running import document_of, graph_text
 
 
 @pytest.mark.parametrize("case", ["outputs", "inputs"])
@@ -23,6 +27,23 @@ def test_more_float16_tensors_take_no_more_runs(case, tmp_path, monkeypatch):
         counts.append(0)
         scaling.export(job(count), target, tmp_path)
     assert counts[0] == counts[1]
+
+
+def test_the_calls_that_write_an_archive_grow_as_its_nodes_do():
+    def calls(count):
+        steps = (
+            f"more{i} = Greater(x{i}, x0) x{i + 1} = Where(more{i}, x0, x{i})" for i in range(count)
+        )
+        model = onnx.parser.parse_model(
+            '<ir_version: 9, opset_import: ["": 18]> '
+            f"g (int64[T] x0) => (int64[T] x{count}) {{ {' '.join(steps)} }}"
+        )
+        with cProfile.Profile() as profile:
+            document_of(model)
+        return pstats.Stats(profile).total_calls
+
+    calls(2)  # pays for the imports
+    assert calls(150) < 10.5 * calls(15)
 
 
 def test_tract_is_not_shown_the_sizes_behind_a_computed_slice(tmp_path):

@@ -13,12 +13,11 @@ from copy import copy
 import numpy as np
 
 from remodeler.backends.nnef.registry import Inexpressible, emit_function
-from remodeler.backends.nnef.sizes import SIZE, Sizes
+from remodeler.backends.nnef.sizes import Sizes
 from remodeler.backends.nnef.statements import (
     Fragment,
     Statement,
     joined,
-    needed,
     tract_type,
     value_text,
 )
@@ -44,6 +43,7 @@ class Emitter(Builder):
         self.regrouped: set[str] = set()  # the symbols of the axes that a reshape has made
         self.merged: set[Dim] = set()  # the sizes of the axes that a reshape has made of several
         self.requirements: list[ops.Require] = []
+        self._descendants: dict[str, set[Tensor]] = {"external": set(), "tract_core_range": set()}
 
     def new_symbol(self) -> str:
         return f"dim{next(self.serials)}"  # unlike a contract's symbols, and unlike the IR's
@@ -69,9 +69,11 @@ class Emitter(Builder):
         for key, value in attributes.items():
             arguments.append([f"{key} = ", *value_text(value, self.sizes.spell)])
         results = [Tensor(self.name, dtype, ()) for dtype, _ in types]
-        self.statements.append(
-            Statement(tuple(results), [f"{operation}(", *joined(arguments), ")"])
-        )
+        text = [f"{operation}(", *joined(arguments), ")"]
+        self.statements.append(Statement(tuple(results), text))
+        for source, found in self._descendants.items():
+            if source in operation or not found.isdisjoint(text):
+                found.update(results)
         for result, (dtype, shape) in zip(results, types, strict=True):
             tract_type(dtype)
             result.shape = tuple(
@@ -131,8 +133,7 @@ class Emitter(Builder):
 
     def stem_from(self, operation: str, tensors: Sequence[Tensor]) -> bool:
         """Whether their values depend on a result of that operation. An input is an `external`."""
-        sources = needed([s for s in self.statements if s.results[0].name != SIZE], tensors)
-        return any(operation in str(statement.text[0]) for statement in sources)
+        return not self._descendants[operation].isdisjoint(tensors)
 
     def node(self, op: ops.Op, *inputs: Tensor, types: Sequence[Type] | None = None) -> Node:
         types = op.infer(inputs) if types is None else types

@@ -29,8 +29,8 @@ def need_axes(tensor: Tensor, *axes: int) -> None:
 
 def need_equal(a: Dim, b: Dim, what: str) -> None:
     """Dims that differ in form may still be one size, so only a proven difference counts."""
-    difference = a - b
-    need(isinstance(difference, Expr) or difference == 0, f"{what} are {a} and {b}")
+    if a != b and not isinstance(a - b, Expr):
+        raise InvalidGraph(f"{what} are {a} and {b}")
 
 
 def common_dtype(tensors: Iterable[Tensor]) -> str:
