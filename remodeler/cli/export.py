@@ -32,7 +32,7 @@ budget_option = click.option(
     default=SECONDS,
     show_default=True,
     metavar="SECONDS",
-    help="The CPU time for a subnet, beyond what its size explains. One run gets a twentieth.",
+    help="The CPU time for a subnet. An export stops past it and what the model's size explains.",
 )
 memory_option = click.option(
     "--memory",

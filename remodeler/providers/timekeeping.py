@@ -15,11 +15,11 @@ from remodeler.model.errors import OutOfBudget
 from remodeler.model.spelling import quoted
 from remodeler.patches import Interrupted, interrupted_when
 
-# Each is several times what a sound export needs, so that a slow machine passes too.
+# These are several times what a sound export needs, so that a slow machine passes too.
 _SECONDS_TO_START = 5
 _SECONDS_AN_OP = 0.1
 _BYTES_A_SECOND = 4e6
-_RUNS = 40
+_RUN_FACTOR = 2  # the run, and making its inputs and comparing its outputs
 
 
 @dataclass
@@ -28,12 +28,12 @@ class _Account:
     stage: str = ""
     spent: float = 0
     for_size: float = 0
-    longest_run: float = 0
+    in_runs: float = 0
     has_run_out: bool = False
 
     @property
     def limit(self) -> float:
-        return self.budget + _SECONDS_TO_START + self.for_size + _RUNS * self.longest_run
+        return self.budget + _SECONDS_TO_START + self.for_size + _RUN_FACTOR * self.in_runs
 
     def is_overdrawn(self) -> bool:
         self.has_run_out |= self.spent > self.limit
@@ -88,7 +88,7 @@ def on_the_clock(name: str, stage: str, advice: str = "") -> Iterator[None]:
         raise OutOfBudget(
             f"{quoted(name)} ran out of time while {account.stage}, so nothing was written. It had "
             f"{account.budget:g} s of CPU time from `--budget`, and "
-            f"{account.limit - account.budget:.0f} s for its size. "
+            f"{account.limit - account.budget:.0f} s for its size and its runs. "
             f"Raise `--budget`{f', or {advice}' if advice else '.'}"
         )
 
@@ -108,23 +108,22 @@ def allow_for(source: object) -> None:
 
 @contextmanager
 def plain_run() -> Iterator[None]:
-    """A call of the model or of its artifact, which no export can do without."""
+    """A call of the model or of its artifact, whose size and number the budget has planned."""
     account = _books.open
     before = account.spent if account else 0
     yield
     if account and not account.has_run_out:
-        account.longest_run = max(account.longest_run, account.spent - before)
+        account.in_runs += account.spent - before
 
 
 def seconds_left() -> float:
     return _books.open.limit - _books.open.spent if _books.open else inf
 
 
-def charge(seconds: float, *, is_run: bool) -> None:
+def charge(seconds: float) -> None:
     """For the time of a child process."""
     if account := _books.open:
         account.spent += seconds
-        account.longest_run = max(account.longest_run, seconds if is_run else 0)
         if account.is_overdrawn():
             raise Interrupted
 

@@ -23,6 +23,7 @@ from remodeler.model.report import Doubt, Objection, Verification
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.onnx.source import OnnxSource
+from remodeler.providers.timekeeping import plain_run
 from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import (
     Columns,
@@ -115,7 +116,7 @@ def _plainest_first(sample: Sample) -> tuple[bool, bool]:
 class _Comparison:
     def __init__(self, study: Study, artifact: Artifact, samples: Sequence[Sample]) -> None:
         self.study, self.plan, self._artifact = study, study.plan, artifact
-        self.runtime = artifact.load()
+        self.runtime = plain_run()(artifact.load())
         self.error = 0.0
         self.random: dict[str, None] = {}
         self._frozen: dict[str, bool] = {}  # by random output: whether the artifact never varied

@@ -81,7 +81,9 @@ def test_each_subnet_is_allowed_what_its_size_explains():
             timekeeping.allow_for(Large)
             assert timekeeping.seconds_left() == pytest.approx(60 + 5 + 200 + 135, abs=1)
         with timekeeping.on_the_clock("small", ""):
-            assert timekeeping.seconds_left() == pytest.approx(65, abs=1)
+            with timekeeping.plain_run():
+                timekeeping.charge(10)
+            assert timekeeping.seconds_left() == pytest.approx(65 - 10 + 20, abs=1)
 
 
 def test_a_module_counts_each_call_of_a_layer():

@@ -63,7 +63,7 @@ class Tract:
             result, error, seconds = pickle.load(answers)
         except (EOFError, OSError, pickle.UnpicklingError):
             if os.name == "posix" and self._process.wait() == -signal.SIGPROF:
-                charge(inf, is_run=False)
+                charge(inf)
             if time.monotonic() - start < self.patience or not alarm.ident:
                 raise TractError(self._last_words()) from None
             raise TractError(
@@ -72,7 +72,7 @@ class Tract:
             ) from None
         finally:
             alarm.cancel()
-        charge(seconds, is_run=method == "run")
+        charge(seconds)
         if error is not None:
             raise TractError(_one_line(error))
         return result

@@ -35,7 +35,7 @@ from remodeler.torch_internals import masks_as_given
 
 _log = logging.getLogger(__name__)
 
-_FEWER_AXES = "give fewer dynamic axes, as in `rm.Subnet(module, example, axes={})`."
+_FEWER_AXES = "give a module of your own fewer dynamic `axes` in its `rm.Subnet`."
 
 
 class _OpCounter(TorchFunctionMode):
