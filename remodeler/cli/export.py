@@ -111,6 +111,7 @@ def command(
             strict=strict,
             samples=samples,
             force=force,
+            ignore=(),
             args=loading.args,
             **dict.fromkeys(loading.flags, True),
             **given,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from remodeler.dims import symbol, symbols_of
+from remodeler.dims import name_of, symbols_of
 from remodeler.model.frozen import EMPTY
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
@@ -23,7 +23,7 @@ def registry_lines(
     """
 
     def raw_symbols(*names: str) -> list[str]:
-        return [raw for raw, dim in before.sizes.items() if dim in map(symbol, names)]
+        return [raw for raw, dim in before.sizes.items() if name_of(dim) in names]
 
     def entry(name: str, key: str, value: object, indent: str) -> Iterator[str]:
         *above, beside = remarks.get(name) or [""]

@@ -72,7 +72,7 @@ def possible_sums(dims: Mapping[str, Dim], example: Sizes, batches: set[str]) ->
         (t, a, b) for t in reversed(long) for a, b in combinations(long, 2) if t not in (a, b)
     )
     ordered = sorted(
-        islice(triples, 512), key=lambda n: example[n[0]] != sum(map(example.get, n[1:]))
+        islice(triples, 512), key=lambda n: example[n[0]] != example[n[1]] + example[n[2]]
     )
     sums = (rewritten(Comparison(dims[t] - dims[a] - dims[b], "=="), {}) for t, a, b in ordered)
     return [each for each in dict.fromkeys(sums) if isinstance(each, Comparison)][:_MOST_SUMS]

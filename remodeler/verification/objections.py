@@ -21,6 +21,8 @@ def remaining_doubts(doubts: Iterable[Doubt], accepted: Collection[str]) -> tupl
         )
         raise VerificationError("\n  ".join(lines))
     return tuple(
-        Doubt(**dict(each) | {"accepted": True}) if isinstance(each, Objection) else each
+        Doubt(code=each.code, message=each.message, where=each.where, accepted=True)
+        if isinstance(each, Objection)
+        else each
         for each in listed
     )

@@ -56,7 +56,7 @@ class Values:
         if any(impact is Impact.UNSEEN for _, impact, _ in self._open()):
             self._force_on_other_inputs()
         found = sorted(self._open(), key=lambda each: each[1])
-        doubts = list({where: _doubt(where, *rest) for where, *rest in found}.values())
+        doubts = list({each[0]: _doubt(*each) for each in found}.values())
         return [*doubts, *self._branch_on_a_count()]
 
     def _after(self, share: float) -> float:

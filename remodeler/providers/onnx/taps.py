@@ -22,7 +22,7 @@ def value_reads(step: Step) -> list[str]:
     """The tensors whose values, and not only whose shapes or types, a node depends on."""
     if step.op_type in _SHAPE_ONLY:
         return []
-    return step.reads[:1] if step.op_type == "CastLike" else step.reads
+    return list(step.reads[:1] if step.op_type == "CastLike" else step.reads)
 
 
 def origins_in(steps: Iterable[Step], inputs: Iterable[str]) -> dict[str, Origin]:

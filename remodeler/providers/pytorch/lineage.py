@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from itertools import count
 from types import EllipsisType, NoneType
 from typing import Any, NamedTuple
@@ -25,7 +25,8 @@ class _Entry(NamedTuple):
 
 class Lineage:
     def __init__(self, inputs: Sequence[torch.Tensor]) -> None:
-        self._entries, self._serial = WeakIdKeyDictionary(), count()
+        self._entries: MutableMapping[torch.Tensor, _Entry] = WeakIdKeyDictionary()
+        self._serial = count()
         self._values: dict[str, int] = {}
         for position, tensor in enumerate(inputs):
             self._set(tensor, origin_of_input(position), next(self._serial))
@@ -68,8 +69,7 @@ class Lineage:
         entry = self._entries.get(tensor)
         if entry is None or entry.writes != write_count(tensor):
             self._set(tensor, self.origin_of(tensor), next(self._serial))
-        value: int = self._entries[tensor].value
-        return value
+        return self._entries[tensor].value
 
     def _spelling(self, part: Any) -> Any:
         if isinstance(part, torch.Tensor):
