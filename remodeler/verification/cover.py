@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from remodeler.appliers.arrays import raw_sizes
 from remodeler.contracts.contract import sizes_text
 from remodeler.contracts.extents import combination_count, combinations
-from remodeler.dims import Sizes, evaluate, symbol, symbols_of
+from remodeler.dims import Sizes, symbol
 from remodeler.dims.conditions import (
     Comparison,
     Condition,
@@ -16,12 +16,15 @@ from remodeler.dims.conditions import (
     any_of,
     holds,
     negated,
+    rewritten,
     symbols_in_condition,
 )
 from remodeler.dims.search import Undecided
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import Guard, Untraceable
+from remodeler.schema.writing import flow_text
+from remodeler.search.ranges import served_sizes
 from remodeler.search.runs import NEEDED, SPARE, Need
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.regions import Region, region_of
@@ -111,7 +114,7 @@ class Cover:
         """Makes the runs that each region calls for, or narrows the contract to do without them."""
         sampler, doubts = self._sampler, []
         if home := next((r for r in self.regions if holds(r.condition, sampler.base)), None):
-            self._compared = {_work_of(home)}
+            self._compared = {_work_of(r) for r in self.regions if holds(r.condition, sampler.base)}
             others = (region for region in self.regions if region is not home)
             doubts += [self._visit(region, home, narrowing) for region in others]
         self._visit_corners()
@@ -129,7 +132,7 @@ class Cover:
                 sampler.attempt(near)
             return None
         guard = self._parting(region, home)
-        advice, place = self._advice(guard), guard.where or "the model"
+        advice, place = self._advice(guard, home), guard.where or "the model"
         if near is None:
             message = f"the model may take another path at some sizes; {advice}"
             return Objection(code="size-branch", message=message, where=guard.where)
@@ -169,13 +172,14 @@ class Cover:
         alike = any_of(r.condition for r in self.regions if _work_of(r) == _work_of(home))
         placed = sorted(region.branches, key=lambda guard: guard.where is None)
         apart = (g for g in placed if not self._exists(all_of([g.condition, alike])))
-        left = next(
-            g
-            for g in home.branches
-            if self._exists(all_of([negated(g.condition), region.condition]))
+        left = (
+            guard._replace(condition=negated(guard.condition))
+            for guard in home.branches
+            if self._exists(all_of([negated(guard.condition), region.condition]))
         )
-        found = next(apart, left._replace(condition=negated(left.condition)))
-        return found._replace(where=found.where or left.where)
+        own = next(left, Guard(region.condition, None))
+        found = next(apart, own)
+        return found._replace(where=found.where or own.where)
 
     def _range_clear_of(self, condition: Condition) -> Comparison | None:
         """A `max` or a `min` of one symbol, within which the condition never holds."""
@@ -188,14 +192,20 @@ class Cover:
                 return behind
         return None
 
-    def _advice(self, guard: Guard) -> str:
-        """The edit of the registry that keeps the sizes away from the guard's."""
-        if clear := self._range_clear_of(guard.condition):
-            (name,) = symbols_of(clear.dim)
-            end = evaluate(clear.dim, {name: 0})
-            bound = f"max: {end}" if end > 0 else f"min: {-end}"
-            return f"`symbols: {{{name}: {{{bound}}}}}` keeps the contract clear of it"
-        return f"pin {listing(sorted(symbols_in_condition(guard.condition)))} with `eval_symbols`"
+    def _advice(self, guard: Guard, home: Region) -> str:
+        """The edit that keeps the guard's symbols to sizes which take the exported path."""
+        sampler, names = self._sampler, sorted(symbols_in_condition(guard.condition))
+        alike = any_of(r.condition for r in self.regions if _work_of(r) == _work_of(home))
+        if len(names) == 1:
+            name, allowed = names[0], sampler.ranges[names[0]]
+            others = {other: size for other, size in sampler.base.items() if other != name}
+            served = served_sizes(rewritten(alike, others), name, allowed, sampler.base[name])
+            if served and served.least < served.greatest and not served.remainder(name):
+                before = sampler.contract.ranges[name].model_dump()
+                ends = served.range.model_dump(exclude_none=True).items()
+                edit = {key: size for key, size in ends if size != (before[key] or 1)}
+                return f"`symbols: {flow_text({name: edit})}` keeps the contract clear of it"
+        return f"`eval_symbols: {flow_text({name: sampler.base[name] for name in names})}` pins it"
 
     def _visit_corners(self) -> None:
         sampler, visits = self._sampler, 0

@@ -1,4 +1,5 @@
 import math
+import re
 from math import sqrt
 
 import numpy as np
@@ -65,6 +66,23 @@ def test_a_branch_on_sizes_is_found_however_it_is_written(export, body, sizes):
 def test_a_layer_that_is_picked_by_a_size_in_its_name_is_found(export, body):
     with pytest.raises(rm.VerificationError, match="T=777"):
         export(subnet(body, heads=nn.ModuleDict({"t777": nn.Tanh()}), head_777=nn.Tanh()))
+
+
+@pytest.mark.parametrize(
+    ("body", "edit"),
+    [
+        (
+            lambda net, x: x / torch.tensor([2.0 for _ in x])[:, None, None],
+            "eval_symbols: {BATCH: 2}",
+        ),
+        (lambda net, x: x if 9 < length(x) < 99 else -x, "symbols: {T: {min: 10, max: 98}}"),
+        (lambda net, x: -x if length(x) % 4 else x, "symbols: {T: {min: 4, multiple_of: 4}}"),
+    ],
+)
+def test_the_edit_that_is_offered_passes(export, body, edit):
+    with pytest.raises(rm.VerificationError, match=re.escape(f"`{edit}`")):
+        export(body, budget=6)
+    assert export(body, edit).verification.status == "verified"
 
 
 def test_a_size_in_a_message_is_no_doubt(export):
