@@ -37,7 +37,7 @@ test-lowest: $(READY)
 	$(BIN)/pip install --quiet --upgrade --no-deps --target build/lowest \
 		$$(grep -oE '"onnx(runtime)?>=[0-9.]+"' pyproject.toml | tr -d '"' | tr '>' '=')
 	PYTHONPATH=build/lowest OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile \
-		tests/onnxfile tests/shapes tests/providers/onnx tests/appliers/onnx tests/probing \
+		tests/onnxgraph/file tests/onnxgraph/shapes tests/providers/onnx tests/appliers/onnx tests/search \
 		tests/backends/test_onnx_from_torch.py
 
 test-tools: $(READY)

@@ -26,7 +26,7 @@ from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 from benchmarks.process import Cost, cost_of
 from corpus.real_models import fetch
 from corpus.real_runs import erased
-from remodeler.shapes.fill import fill_shapes
+from remodeler.onnxgraph.shapes.fill import fill_shapes
 
 MODELS = ("minilm", "ocr-detector", "silero-vad", "distilgpt2", "piper", "kokoro")
 REPEATS = 3

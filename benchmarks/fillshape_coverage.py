@@ -17,8 +17,8 @@ from benchmarks.fillshape import MODELS, OURS, RIVAL, TOOLS, forked
 from corpus.node_cases import tensor_cases, verdict
 from corpus.oracle import runner
 from corpus.real_runs import dynamic_values, erased, feeds_for
-from remodeler.shapes.infer import infer_shapes
-from remodeler.shapes.typeprotos import declared_dims
+from remodeler.onnxgraph.shapes.infer import infer_shapes
+from remodeler.onnxgraph.shapes.typeprotos import declared_dims
 
 _WORD = re.compile(r"[A-Za-z_][\w.]*")
 _FUNCTIONS = {"min", "max", "Min", "Max", "Mod", "floor", "ceiling"}

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from remodeler.shapes.infer import infer_shapes
+from remodeler.onnxgraph.shapes.infer import infer_shapes
 
 SMALL = 64  # elements of an integer input that becomes an initializer
 

@@ -9,8 +9,8 @@ import onnx
 import onnxruntime
 
 from remodeler.dims import Dim, evaluate, name_of, symbols_of
-from remodeler.shapes.infer import Inference
-from remodeler.shapes.values import Tensor
+from remodeler.onnxgraph.shapes.infer import Inference
+from remodeler.onnxgraph.shapes.values import Tensor
 
 _state = onnxruntime.capi.onnxruntime_pybind11_state
 RUN_ERRORS = (_state.Fail, _state.InvalidArgument, _state.RuntimeException, _state.InvalidGraph)

@@ -7,7 +7,7 @@ import onnx
 
 from corpus.oracle import random_feeds
 from corpus.real_models import fetch
-from remodeler.shapes.infer import Inference
+from remodeler.onnxgraph.shapes.infer import Inference
 
 # The sizes of a model's symbols, in the order of its inputs; those without a name come last.
 SIZES = {

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from remodeler.appliers.binding import plan_from_registry
     from remodeler.appliers.stages import remodel_signatures
-    from remodeler.backends.exporting import export
     from remodeler.backends.nnef.registry import nnef_op
     from remodeler.checking.check import check
     from remodeler.cli.tables import print_signatures_rich
@@ -25,6 +24,10 @@ if TYPE_CHECKING:
     from remodeler.model.plan import Plan
     from remodeler.model.registry import Registry
     from remodeler.model.signature import Stage, SubnetSignature, TensorSignature
+    from remodeler.onnxgraph.shapes.errors import ShapeConflictError
+    from remodeler.onnxgraph.shapes.fill import fill_shapes
+    from remodeler.onnxgraph.shapes.registry import shape_rule
+    from remodeler.pipeline.export import export
     from remodeler.providers.nemo.provider import NemoProvider
     from remodeler.providers.onnx.provider import OnnxProvider
     from remodeler.providers.protocol import Provider
@@ -35,10 +38,7 @@ if TYPE_CHECKING:
     from remodeler.schema.json_schema import json_schema
     from remodeler.schema.signature_file import load_signatures
     from remodeler.schema.starter import dump_registry_from_signatures
-    from remodeler.schema.writing import save_config
-    from remodeler.shapes.errors import ShapeConflictError
-    from remodeler.shapes.fill import fill_shapes
-    from remodeler.shapes.registry import shape_rule
+    from remodeler.schema.writer import save_config
     from remodeler.validators.validate import validate_registry_against_signatures
 
 __all__ = [
@@ -87,7 +87,7 @@ _HOMES = {
     "RegistryError": "model.errors",
     "RemodelerError": "model.errors",
     "Session": "ir.runtime.session",
-    "ShapeConflictError": "shapes.errors",
+    "ShapeConflictError": "onnxgraph.shapes.errors",
     "Stage": "model.signature",
     "Subnet": "providers.pytorch.subnet",
     "SubnetSignature": "model.signature",
@@ -97,8 +97,8 @@ _HOMES = {
     "VerificationError": "model.errors",
     "check": "checking.check",
     "dump_registry_from_signatures": "schema.starter",
-    "export": "backends.exporting",
-    "fill_shapes": "shapes.fill",
+    "export": "pipeline.export",
+    "fill_shapes": "onnxgraph.shapes.fill",
     "json_schema": "schema.json_schema",
     "load_axis_symbol_registry": "schema.document",
     "load_signatures": "schema.signature_file",
@@ -106,8 +106,8 @@ _HOMES = {
     "plan_from_registry": "appliers.binding",
     "print_signatures_rich": "cli.tables",
     "remodel_signatures": "appliers.stages",
-    "save_config": "schema.writing",
-    "shape_rule": "shapes.registry",
+    "save_config": "schema.writer",
+    "shape_rule": "onnxgraph.shapes.registry",
     "validate_registry_against_signatures": "validators.validate",
 }
 

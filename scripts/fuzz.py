@@ -11,7 +11,7 @@ import yaml
 with atheris.instrument_imports(include=["remodeler"]):
     from remodeler.appliers.stages import remodel_signatures
     from remodeler.checking.check import Checker
-    from remodeler.cli.reporting import as_text
+    from remodeler.cli.reporter import as_text
     from remodeler.dims import DimSyntaxError, bounds, parse_dim
     from remodeler.dims.assertion import parse_assertion
     from remodeler.model.errors import RegistryError

@@ -12,7 +12,7 @@ from remodeler.schema.json_schema import (
     verification_schema,
 )
 from remodeler.schema.signature_file import load_signatures
-from remodeler.schema.writing import flow_text
+from remodeler.schema.writer import flow_text
 from remodeler.validators.codes import EXAMPLE_MODEL, catalogue
 from scripts import ir_ops_page
 

@@ -8,7 +8,8 @@ from textwrap import fill
 
 from remodeler.ir import ops
 from remodeler.ir.file.parameters import FIELDS, Kind
-from remodeler.ir.lowering.registry import LATEST_OPSET, entries
+from remodeler.ir.lowering.registry import RULES
+from remodeler.onnxgraph.graph.ops import LATEST_OPSET
 
 _TYPES = {
     Kind.INTEGERS: "ints",
@@ -31,13 +32,14 @@ def _prose(text):
 def _onnx_ops():
     yield "## ONNX ops that are lowered"
     yield from _prose(
-        f"{len(entries())} ops have a rule, up to opset {LATEST_OPSET}. Those of the `fused` "
+        f"{len(list(RULES))} ops have a rule, up to opset {LATEST_OPSET}. Those of the `fused` "
         "families are onnxruntime's, in the domain `com.microsoft`. "
         "A model's own functions are inlined. Any other op is refused, and so is a tensor of "
         "strings, of complex numbers, or of floats under 16 bits or integers under 8."
     )
     families, limited = defaultdict(list), defaultdict(list)
-    for (domain, name), entry in sorted(entries().items()):
+    for domain, name in sorted(RULES):
+        entry = RULES.find(domain, name)
         families[entry.family].append(name + f" (from opset {entry.since})" * (entry.since > 1))
         if entry.limits:
             limited[entry.limits].append(f"{domain}.{name}" if domain else name)

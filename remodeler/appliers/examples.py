@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.dims import evaluate, name_of, symbols_of
 from remodeler.model.errors import CannotCompare, ContractError
-from remodeler.model.naming import is_batch_name
+from remodeler.model.naming import is_batch_name, suggests
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
 from remodeler.model.spelling import quoted
 
@@ -181,7 +181,7 @@ class Examples:
         nearest = [*reversed(inputs[:i]), *inputs[i + 1 :]]
         names = [name_of(dim) for other in nearest for dim in reversed(other.shape)]
         options = [n for n in names if n and not is_batch_name(n) and n not in map(name_of, wide)]
-        longest, is_named = int(array.max()), "len" in tensor.name.lower()
+        longest, is_named = int(array.max()), suggests(tensor.name, "length")
         exact = [n for n in options if self.sizes[n] == longest and (is_named or longest > 2)]
         roomy = [n for n in options if self.sizes[n] >= longest and is_named]
         return next(iter(exact + roomy), None)
@@ -203,7 +203,7 @@ def _as_dtype(array: Array, tensor: TensorSignature) -> Array:
 
 
 def _counts_positions(tensor: TensorSignature, array: Array) -> bool:
-    if "pos" not in tensor.name.lower() or array.dtype.kind not in "iu" or not array.size:
+    if not suggests(tensor.name, "positions") or array.dtype.kind not in "iu" or not array.size:
         return False
     is_dynamic = bool(tensor.shape and symbols_of(tensor.shape[-1]))
     return is_dynamic and bool((array == array.flat[0] + np.arange(array.shape[-1])).all())
@@ -230,7 +230,7 @@ def _drawn_from(values: Array, shape: tuple[int, ...], random: np.random.Generat
 def _is_mask(tensor: TensorSignature, array: Array) -> bool:
     if not array.size or not array.ndim or not np.isin(array, (0, 1)).all():
         return False
-    return array.dtype.kind == "b" or "mask" in tensor.name.lower()
+    return array.dtype.kind == "b" or suggests(tensor.name, "mask")
 
 
 def _with_padding(mask: Array, kept: Any, random: np.random.Generator) -> Array:

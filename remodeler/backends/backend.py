@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from importlib import import_module
@@ -19,6 +21,10 @@ if TYPE_CHECKING:
     from remodeler.verification.subjects import Artifact, Source
 
 
+_MAPS_HOLD_FILES = os.name == "nt"
+WEIGHTS = ".data"  # after an artifact's name, that of its external weights
+
+
 class Route(NamedTuple):
     """One way to write an artifact. Files that belong to it begin with the artifact's name."""
 
@@ -31,6 +37,12 @@ class Backend(Protocol):
 
     def routes(self, source: Source, plan: SubnetPlan, options: Any) -> Iterator[Route]:
         """Best first. The next is tried where one fails, or where its result does not verify."""
+
+
+def release_mapped_files() -> None:
+    """Garbage may map a file, which Windows would then not move. Collecting it is slow."""
+    if _MAPS_HOLD_FILES:
+        gc.collect()
 
 
 def load_backend(target: str) -> Backend:

@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from remodeler.backends.backend import Route
-from remodeler.backends.folder.staging import release_mapped_files
+from remodeler.backends.backend import Route, release_mapped_files
 from remodeler.backends.onnx import backend as onnx_backend
 from remodeler.ir.conversion import Conversion
 from remodeler.model.plan import SubnetPlan

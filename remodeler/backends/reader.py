@@ -1,4 +1,4 @@
-"""An artifact that is already on disk: what each back end's `reading` module tells of it."""
+"""An artifact that is already on disk: what each back end's `reader` module tells of it."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def reader_of(path: Path) -> Reader:
     if not path.exists():
         raise RemodelerError(f"there is no file {path}")
     require_runtime(format.extra, f"reading {path.name}")
-    return cast("Reader", import_module(f"remodeler.{format.backend.rpartition('.')[0]}.reading"))
+    return cast("Reader", import_module(f"remodeler.{format.backend.rpartition('.')[0]}.reader"))
 
 
 def open_artifact(path: Path, due: SubnetSignature, *, trust: bool) -> Artifact:

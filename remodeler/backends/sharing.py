@@ -5,10 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from remodeler.backends.backend import Route
-from remodeler.backends.folder.contents import Contents
+from remodeler.model.evidence import Record
 from remodeler.model.report import Exported
+
+
+class Folder(Protocol):
+    """What earlier exports left."""
+
+    @property
+    def folder(self) -> Path: ...
+
+    @property
+    def records(self) -> Sequence[Record] | None: ...
+
+    def is_ours(self, name: str) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -19,7 +32,7 @@ class Family:
     names: Sequence[str]  # each is `subnet.variant`
     is_whole: bool  # whether `--subnet` has left none out
     staging: Path
-    earlier: Contents  # of the folder that they will go to
+    earlier: Folder  # of the folder that they will go to
     check_room: Callable[[Iterable[str]], None]  # raises for files that are in the way there
 
 

@@ -60,9 +60,9 @@ class Checker:
         if is_valid and self.try_on_model:
             faults += map(document.locate, self.try_on_model(document.registry))
         if document.acceptances:
-            from remodeler.checking.accepting import idle_comments
+            from remodeler.checking.ignore_comments import unused_ignores
 
-            faults += list(idle_comments(document, faults, lambda c: is_valid and self._tries(c)))
+            faults += list(unused_ignores(document, faults, lambda c: is_valid and self._tries(c)))
         return Examined(subnets, document.to_report(faults))
 
     def _tries(self, code: Code) -> bool:

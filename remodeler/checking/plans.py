@@ -17,7 +17,7 @@ from remodeler.model.spelling import Vocabulary, quoted
 from remodeler.resolve.subnet import Resolved
 from remodeler.schema.document import Document, read_document
 from remodeler.schema.source import Source
-from remodeler.schema.tree import Node
+from remodeler.schema.tree import Located
 from remodeler.validators.validate import TargetRules, require_raw, validate
 
 Config: TypeAlias = str | os.PathLike[str] | Mapping[Any, Any] | Registry | Plan | None
@@ -45,7 +45,7 @@ class PendingPlan:
             self.document = read_document(config)
         else:
             registry = config.registry if isinstance(config, Plan) else config or Registry()
-            self.document = Document(Source(None), Node(), registry)
+            self.document = Document(Source(None), Located(), registry)
         if self.document.faults and not self.document.registry.subnets:
             raise RegistryError(self.document.report())
 

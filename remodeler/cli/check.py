@@ -11,7 +11,8 @@ import click
 
 from remodeler.checking import files
 from remodeler.checking.check import Checker, has_lock, raw_signatures
-from remodeler.cli import options, reporting
+from remodeler.cli import options
+from remodeler.cli import reporter as reporting
 from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.registry import Registry
@@ -21,7 +22,7 @@ from remodeler.schema.source import Source
 from remodeler.validators.validate import TargetRules
 
 if TYPE_CHECKING:
-    from remodeler.providers.opening import OpenModel
+    from remodeler.providers.loader import OpenModel
 
 
 def _as_sarif(diagnostics: Sequence[Diagnostic]) -> str:
@@ -160,7 +161,7 @@ def _open(
 ) -> OpenModel:
     from remodeler.backends.backend import check_sources
     from remodeler.cli.progress import progress
-    from remodeler.providers.opening import open_model
+    from remodeler.providers.loader import open_model
 
     with progress():
         opened = open_model(model, subnets, options=loading)
@@ -175,7 +176,7 @@ def _with_model(checker: Checker, model: OpenModel, path: Path) -> Checker:
     from remodeler.cli.progress import progress
 
     def try_on_model(registry: Registry) -> list[Diagnostic]:
-        from remodeler.probing.serving import unserved
+        from remodeler.pipeline.check_model import unserved
 
         with progress():
             return list(unserved(registry, opened.signatures, opened.subnets))
@@ -201,7 +202,7 @@ def _check_file(path: Path, checker: Checker, fix: bool) -> list[Diagnostic]:
     if checker.signatures is None:
         checker = replace(checker, signatures=locked)
     elif locked is not None:
-        from remodeler.checking.locking import stale_lock
+        from remodeler.checking.locks import stale_lock
 
         found += stale_lock(files.lock_of(path), locked, checker.signatures, checker.passed_over)
     try:
@@ -214,7 +215,7 @@ def _check_file(path: Path, checker: Checker, fix: bool) -> list[Diagnostic]:
 
 
 def _fix(path: Path, source: Source, checker: Checker) -> Source:
-    from remodeler.checking.fixing import fixed
+    from remodeler.checking.fixer import fixed
     from remodeler.schema.atomic import replacing
 
     mended, done = fixed(source, checker)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import click
 
-from remodeler.backends.folder.records import CONTRACT
 from remodeler.backends.reader import format_of
 from remodeler.checking.check import has_lock
 from remodeler.checking.files import is_registry
@@ -19,6 +18,7 @@ from remodeler.contracts.changes import Change, changes_between
 from remodeler.model import markdown
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import counted, printable
+from remodeler.pipeline.folder.records import CONTRACT
 from remodeler.schema.signature_file import signatures_text
 
 Found = Sequence[tuple[Pair, Change]]

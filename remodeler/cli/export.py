@@ -7,8 +7,6 @@ from typing import Any
 
 import click
 
-from remodeler.backends.exporting import export
-from remodeler.backends.folder.records import CONTRACT, EVIDENCE
 from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.cli.registry_choice import chosen_registry
@@ -16,6 +14,8 @@ from remodeler.cli.target_flags import given_options, target_flags
 from remodeler.cli.verdicts import comparison_text, show_remarks
 from remodeler.model.budget import MEBIBYTES, SECONDS
 from remodeler.model.report import Exported, Verification
+from remodeler.pipeline.export import export
+from remodeler.pipeline.folder.records import CONTRACT, EVIDENCE
 from remodeler.providers.options import ModelOptions
 from remodeler.targets.table import FORMATS
 

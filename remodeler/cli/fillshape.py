@@ -75,13 +75,13 @@ def command(
 ) -> None:
     """Write symbolic shapes and annotations into an ONNX file."""
     extras.require("onnx", "fillshape")
-    from remodeler.onnxfile.copying import save_as
-    from remodeler.onnxfile.file import open_model
-    from remodeler.shapes import report
-    from remodeler.shapes.errors import ShapeConflictError
-    from remodeler.shapes.fill import fill_model, is_same_file
-    from remodeler.shapes.show import show_model
-    from remodeler.shapes.why import explain
+    from remodeler.onnxgraph.file.file import open_model
+    from remodeler.onnxgraph.file.save_as import save_as
+    from remodeler.onnxgraph.shapes import report
+    from remodeler.onnxgraph.shapes.errors import ShapeConflictError
+    from remodeler.onnxgraph.shapes.fill import fill_model, is_same_file
+    from remodeler.onnxgraph.shapes.show import show_model
+    from remodeler.onnxgraph.shapes.why import explain
 
     is_saved = not show and (why is None or output is not None)
     with open_model(model) as file:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
-from remodeler.checking import locking
+from remodeler.checking import locks as locking
 from remodeler.checking.files import DEFAULT_REGISTRY
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.model.errors import RemodelerError
-from remodeler.providers.opening import open_model
+from remodeler.providers.loader import open_model
 from remodeler.providers.options import ModelOptions
 from remodeler.schema.atomic import write_text
 

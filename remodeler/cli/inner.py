@@ -10,8 +10,8 @@ from remodeler.dims import Expr
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import nearest_advice, printable, quoted
-from remodeler.providers.editing import InnerTensor, editor
-from remodeler.providers.opening import OpenModel
+from remodeler.providers.loader import OpenModel
+from remodeler.providers.source_edits import InnerTensor, editor
 
 
 def matching(opened: OpenModel, pattern: str) -> dict[str, list[InnerTensor]]:

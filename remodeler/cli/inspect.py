@@ -8,7 +8,6 @@ from pathlib import Path
 import click
 
 from remodeler.appliers.stages import signatures_at
-from remodeler.backends.strictness import warn_of_drift
 from remodeler.checking.plans import Config, PendingPlan
 from remodeler.cli import options
 from remodeler.cli.inner import as_json, as_text, matching
@@ -17,8 +16,9 @@ from remodeler.cli.registry_choice import chosen_registry
 from remodeler.cli.stored import exported_contract, hold_still, holds_signatures, stored_signatures
 from remodeler.model.registry import Registry
 from remodeler.model.signature import Stage, SubnetSignature
+from remodeler.pipeline.warnings import warn_of_drift
 from remodeler.providers.base import refined
-from remodeler.providers.opening import chosen, open_model
+from remodeler.providers.loader import chosen, open_model
 from remodeler.providers.options import ModelOptions
 from remodeler.schema.signature_file import signatures_text
 

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import click
 
-from remodeler.checking import locking
+from remodeler.checking import locks as locking
 from remodeler.checking.files import DEFAULT_REGISTRY, lock_of
 from remodeler.checking.plans import sources_in
-from remodeler.cli import options, reporting
+from remodeler.cli import options
+from remodeler.cli import reporter as reporting
 from remodeler.cli.progress import progress
-from remodeler.providers.opening import open_model
+from remodeler.providers.loader import open_model
 from remodeler.providers.options import ModelOptions
 from remodeler.schema.signature_file import load_signatures
 

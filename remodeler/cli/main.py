@@ -71,7 +71,7 @@ def _report(error: BaseException) -> int:
         click.echo("stopped" if isinstance(error, Terminated) else "interrupted", err=True)
         return 143 if isinstance(error, Terminated) else 130
     if isinstance(error, RegistryError):
-        from remodeler.cli.reporting import as_text, exit_status
+        from remodeler.cli.reporter import as_text, exit_status
 
         click.echo(as_text(error.diagnostics), err=True, nl=False)
         if found := click.get_current_context().meta.get("FoundRegistry"):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from remodeler.backends.strictness import warn_of_drift
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.progress import progress
@@ -14,9 +13,10 @@ from remodeler.cli.registry_choice import chosen_registry
 from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import counted, quoted
-from remodeler.providers.opening import open_model
+from remodeler.pipeline.warnings import warn_of_drift
+from remodeler.providers.loader import open_model
 from remodeler.providers.options import ModelOptions
-from remodeler.schema.writing import under_variant
+from remodeler.schema.writer import under_variant
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -65,7 +65,7 @@ def command(
         )
         warn_of_drift(registry, opened)
         plans = pending.bind(opened.signatures, opened.passed_over)
-        from remodeler.probing.probe import Probe
+        from remodeler.pipeline.probe import Probe
         from remodeler.verification.subjects import Source
 
         lines, runs = list[str](), 0

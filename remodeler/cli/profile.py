@@ -21,7 +21,7 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import printable, quoted
 from remodeler.providers.base import refined
-from remodeler.providers.opening import chosen
+from remodeler.providers.loader import chosen
 from remodeler.providers.options import ModelOptions
 from remodeler.resolve.subnet import Resolved
 from remodeler.targets.table import FORMATS, TARGETS, rules_for

@@ -26,7 +26,7 @@ class _Handler(logging.Handler):
         self.stage = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from remodeler.cli.reporting import as_text, logged_warnings
+        from remodeler.cli.reporter import as_text, logged_warnings
 
         if record.levelno >= logging.WARNING and click.get_current_context(silent=True):
             logged_warnings().append(record.getMessage())

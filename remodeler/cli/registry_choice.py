@@ -7,7 +7,6 @@ from pathlib import Path
 
 import click
 
-from remodeler.backends.folder.records import CONTRACT
 from remodeler.checking.files import (
     DEFAULT_REGISTRY,
     FoundRegistry,
@@ -18,6 +17,7 @@ from remodeler.checking.files import (
 from remodeler.cli.stored import exported_contract, holds_signatures
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import listing, printable
+from remodeler.pipeline.folder.records import CONTRACT
 
 
 def chosen_registry(model: str, config: Path | None, no_config: bool) -> Path | str | None:

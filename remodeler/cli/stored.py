@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
-from remodeler.backends.folder.records import CONTRACT
-from remodeler.backends.folder.staging import locked
 from remodeler.backends.reader import format_of, own_contract, own_contracts
 from remodeler.checking.files import lock_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature
+from remodeler.pipeline.folder.records import CONTRACT
+from remodeler.pipeline.folder.staging import locked
 from remodeler.schema.signature_file import load_signatures
 
 _ALSO_MODELS = (".onnx", ".pt2")

@@ -7,8 +7,6 @@ from pathlib import Path
 
 import click
 
-from remodeler.backends.folder.audit import audit
-from remodeler.backends.judging import judge
 from remodeler.backends.reader import format_of
 from remodeler.cli import options
 from remodeler.cli.export import budget_option, memory_option, tolerance_option
@@ -20,6 +18,8 @@ from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.report import Judgement
 from remodeler.model.spelling import printable, printable_lines
+from remodeler.pipeline.folder.audit import audit
+from remodeler.pipeline.verify_against import judge
 from remodeler.providers.options import ModelOptions
 
 

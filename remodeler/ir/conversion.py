@@ -11,7 +11,7 @@ from remodeler.ir.lowering.model import lower
 from remodeler.ir.lowering.registry import ExtraRules
 from remodeler.ir.passes.pipeline import PassReport, optimise
 from remodeler.model.signature import SubnetSignature
-from remodeler.onnxfile.file import open_model
+from remodeler.onnxgraph.file.file import open_model
 
 
 class Conversion(NamedTuple):

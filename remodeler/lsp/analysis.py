@@ -16,7 +16,7 @@ from remodeler.resolve.subnet import Resolved
 from remodeler.schema.document import read_document
 from remodeler.schema.json_schema import json_schema
 from remodeler.schema.source import Source
-from remodeler.schema.tree import Fault, Node
+from remodeler.schema.tree import Fault, Located
 
 Stamp = tuple[int, int, int] | None
 
@@ -45,7 +45,7 @@ def _read_lock(registry: Path, stamp: Stamp) -> Lock:
     signatures, found = raw_signatures(lock_of(registry) if has_lock(registry) else None)
     name = lock_of(registry).name
     told = (each.model_copy(update={"message": f"{name}: {each.message}"}) for each in found)
-    return Lock(signatures, [Fault(each, Node()) for each in told])
+    return Lock(signatures, [Fault(each, Located()) for each in told])
 
 
 class Analysis:
@@ -55,7 +55,7 @@ class Analysis:
         try:
             source, refusals = Source.decode(text.encode(errors="surrogatepass"), str(path)), []
         except RegistryError as refusal:
-            source, refusals = Source(""), [Fault(each, Node()) for each in refusal.diagnostics]
+            source, refusals = Source(""), [Fault(each, Located()) for each in refusal.diagnostics]
         self.document = read_document(source)
         self.checker = Checker(self.lock.signatures)
         self.subnets, faults = self.checker.examine(self.document)

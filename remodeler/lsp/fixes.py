@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
-from remodeler.checking.fixing import fixed, suggested_edit
+from remodeler.checking.fixer import fixed, suggested_edit
 from remodeler.lsp.analysis import Analysis
 from remodeler.lsp.positions import Positions
 from remodeler.model.spelling import quoted

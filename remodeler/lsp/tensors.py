@@ -10,7 +10,7 @@ from remodeler.model.diagnostic import KeyPath
 from remodeler.model.patterns import matches
 from remodeler.model.plan import TensorPlan
 from remodeler.model.signature import TensorSignature
-from remodeler.schema.tree import Entries, Items, Node, Text
+from remodeler.schema.tree import Entries, Items, Located, Text
 
 
 class Word(NamedTuple):
@@ -25,7 +25,7 @@ class Tensor(NamedTuple):
     plans: dict[str, TensorPlan]  # by variant; none while its subnet has an error
 
 
-def words_of(node: Node, path: KeyPath = ()) -> Iterator[Word]:
+def words_of(node: Located, path: KeyPath = ()) -> Iterator[Word]:
     """Every key and scalar, with its place in the long form."""
     if node.key is not None:
         yield Word(path, node.key, True)

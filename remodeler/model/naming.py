@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterable, Mapping
+from typing import Literal
 
 from remodeler.dims import name_of
 from remodeler.model.signature import Shape, symbols_in
@@ -57,3 +58,8 @@ def split_advice(name: str, subnets: Container[str]) -> str | None:
     if name == "decoder_joint" and "decoder" in subnets and "joint" in subnets:
         return "it has `decoder` and `joint`, which --split-joint-decoder has split"
     return None
+
+
+def suggests(name: str, role: Literal["length", "mask", "positions"]) -> bool:
+    """Whether an input's name says that it is of this kind. Nothing else tells an integer's use."""
+    return {"length": "len", "mask": "mask", "positions": "pos"}[role] in name.lower()

@@ -10,7 +10,7 @@ from remodeler.appliers.binding import bind
 from remodeler.appliers.stages import remodel_signatures
 from remodeler.model.plan import Plan, SubnetPlan
 from remodeler.model.signature import Stage, SubnetSignature
-from remodeler.providers.editing import edited
+from remodeler.providers.source_edits import edited
 
 _Result = TypeVar("_Result", covariant=True)
 

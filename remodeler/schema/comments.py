@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from remodeler.schema.source import Source
-from remodeler.schema.tree import Entries, Items, Node
+from remodeler.schema.tree import Entries, Items, Located
 
 _COMMENT = re.compile(r"(?<![^\s])#[ \t]*remodeler:[ \t]*ignore\b(?:[ \t]*\[([^\]\[\r\n#]*)\])?")
 _NO_CONTENT = re.compile(r"(?:\s|#[^\r\n]*)*+")
@@ -16,10 +16,10 @@ _NO_CONTENT = re.compile(r"(?:\s|#[^\r\n]*)*+")
 class Acceptance(NamedTuple):
     code: str  # empty where the comment names none
     line: int  # the one that it speaks of
-    at: Node
+    at: Located
 
 
-def acceptances(source: Source, root: Node) -> Iterator[Acceptance]:
+def acceptances(source: Source, root: Located) -> Iterator[Acceptance]:
     """A comment speaks of its own line, or of the next with content if it stands alone."""
     text = source.text or ""
     comments = list(_COMMENT.finditer(text))
@@ -38,12 +38,12 @@ def acceptances(source: Source, root: Node) -> Iterator[Acceptance]:
             line = source.line_of(following)
         words = list(re.compile(r"[^,\s]+").finditer(text, *comment.span(1))) if comment[1] else []
         for word in words:
-            yield Acceptance(word[0], line, Node().at(*word.span()))
+            yield Acceptance(word[0], line, Located().at(*word.span()))
         if not words:
-            yield Acceptance("", line, Node().at(*comment.span()))
+            yield Acceptance("", line, Located().at(*comment.span()))
 
 
-def _scalars(node: Node) -> Iterator[Node]:
+def _scalars(node: Located) -> Iterator[Located]:
     if node.key is not None:
         yield node.key
     if isinstance(node, Entries | Items):

@@ -16,14 +16,14 @@ from remodeler.schema.comments import Acceptance, acceptances
 from remodeler.schema.json_tree import read_json
 from remodeler.schema.source import Source
 from remodeler.schema.structure import Structure
-from remodeler.schema.tree import BlankText, Entries, Fault, Node, TreeBuilder, Unreadable
+from remodeler.schema.tree import BlankText, Entries, Fault, Located, TreeBuilder, Unreadable
 from remodeler.schema.yaml_tree import read_yaml
 
 
 @dataclass(frozen=True)
 class Document:
     source: Source
-    root: Node
+    root: Located
     registry: Registry  # without the parts that have faults
     faults: list[Fault] = field(default_factory=list)
     unread: list[KeyPath] = field(default_factory=list)  # where those parts were
@@ -41,7 +41,7 @@ class Document:
             diagnostic = diagnostic.model_copy(update={"help": help})
         return Fault(diagnostic, later)
 
-    def _node(self, path: KeyPath, on_key: bool) -> Node:
+    def _node(self, path: KeyPath, on_key: bool) -> Located:
         node = self.root.follow(path)
         if node.key is None:
             return node
@@ -114,5 +114,5 @@ def read_document(given: Source | Mapping[Any, Any]) -> Document:
     return Document(source, read.root, read.registry, tree.faults + read.faults, read.unread)
 
 
-def _holds_signatures(root: Node) -> bool:
+def _holds_signatures(root: Located) -> bool:
     return root.child("version") is not None and isinstance(root.child("subnets"), list)

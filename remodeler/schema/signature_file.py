@@ -17,7 +17,7 @@ from remodeler.model.signature import FORMAT_VERSION, SignatureFile, SubnetSigna
 from remodeler.model.spelling import printable, quoted
 from remodeler.schema.json_tree import read_json
 from remodeler.schema.source import Source
-from remodeler.schema.tree import Fault, Node, Unreadable
+from remodeler.schema.tree import Fault, Located, Unreadable
 
 CONTRACT_KEY = "remodeler.contract"  # where an ONNX file's metadata holds its signature file
 
@@ -38,7 +38,7 @@ def load_signatures(path: str | os.PathLike[str]) -> list[SubnetSignature]:
 
 
 def parse_signatures(source: Source) -> list[SubnetSignature]:
-    def damaged(cause: str, at: Node) -> RegistryError:
+    def damaged(cause: str, at: Located) -> RegistryError:
         found = error("damaged-lock", (), f"the signature file is damaged: {cause}", _REWRITE)
         return RegistryError([source.place(Fault(found, at))])
 

@@ -16,8 +16,8 @@ from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import WITH_POSITION_IDS
 from remodeler.schema.families import families, shortened
-from remodeler.schema.pairing import likely_states
-from remodeler.schema.writing import block_lines, flow_text, key_line
+from remodeler.schema.state_pairs import likely_states
+from remodeler.schema.writer import block_lines, flow_text, key_line
 
 Suggestions: TypeAlias = Mapping[str, Mapping[str, dict[str, Any]]]  # keys, by subnet and input
 

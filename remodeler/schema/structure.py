@@ -19,7 +19,7 @@ from remodeler.model.keys import notes_on
 from remodeler.model.reader import Reader
 from remodeler.model.registry import KEY_HOMES, Registry, Subnets
 from remodeler.model.spelling import Vocabulary, quoted
-from remodeler.schema.tree import Entries, Fault, Items, Node, Text, fault_of, first_node
+from remodeler.schema.tree import Entries, Fault, Items, Located, Text, fault_of, first_node
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -65,7 +65,7 @@ _SUBNETS = _Type(Subnets)
 
 
 class Structure:
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: Located) -> None:
         self.faults: list[Fault] = []
         self.unread: list[KeyPath] = []  # what had to be dropped
         self._flaws: list[Flaw] = []
@@ -78,7 +78,7 @@ class Structure:
             subnets = _READER.read(self.root)
         self.registry = Registry.model_construct(subnets=subnets)
 
-    def _long_form(self, node: Node, kind: _Type, path: KeyPath) -> Node:
+    def _long_form(self, node: Located, kind: _Type, path: KeyPath) -> Located:
         for form in kind.forms:
             node = _placed(form.expand(node, self._flaws), node)
         if isinstance(node, Entries) and kind.keys is not None:
@@ -86,7 +86,7 @@ class Structure:
                 self._unknown_key(node, name, Vocabulary(kind.keys, "keys here"), path)
         if isinstance(node, Entries) and kind.container is dict:
             for name, child in node.items():
-                if not isinstance(child, Node):
+                if not isinstance(child, Located):
                     child = _placed(child, first_node(child))
                     child.key = name if isinstance(name, Text) else child.key
                 node[name] = self._long_form(child, kind.part(name), (*path, str(name)))
@@ -144,9 +144,9 @@ class Structure:
         return hint, whole
 
 
-def _placed(value: Any, like: Node) -> Node:
+def _placed(value: Any, like: Located) -> Located:
     """A mapping that a form has made stands in the place of what was written."""
-    if isinstance(value, Node):
+    if isinstance(value, Located):
         return value
     node = Entries(value).at(like.start, like.end)
     node.key, node.shared = like.key, like.shared
@@ -161,7 +161,7 @@ def _spacing_advice(text: str) -> str | None:
     return f"a key ends in a colon and a space: write {quoted(f'{found[1]}: {found[2]}')}"
 
 
-def _path(root: Node, problem: ErrorDetails) -> KeyPath:
+def _path(root: Located, problem: ErrorDetails) -> KeyPath:
     """The problem's place in the tree, which pydantic spells lossily for a key that is no text."""
     path: list[str | int] = []
     node = root
@@ -176,7 +176,7 @@ def _path(root: Node, problem: ErrorDetails) -> KeyPath:
     return tuple(path)
 
 
-def _fault(node: Node, path: KeyPath, problem: ErrorDetails, hint: str | None) -> Fault:
+def _fault(node: Located, path: KeyPath, problem: ErrorDetails, hint: str | None) -> Fault:
     on_key = problem["loc"][-1:] == ("[key]",)
     help = _spacing_advice(str(path[-1])) if on_key and not node else None
     if problem["type"] == "value_error":

@@ -16,7 +16,7 @@ MAX_NODES = 300_000  # keys and values, with every alias expanded
 MERGE_CONFLICT = "the file holds an unresolved merge conflict"
 
 
-class Node:
+class Located:
     """A plain value that knows its place. `start` and `end` are offsets into the file's text."""
 
     start = end = 0
@@ -28,18 +28,18 @@ class Node:
         return self
 
     @property
-    def head(self) -> Node:
+    def head(self) -> Located:
         """Its key, if it has one."""
         return self if self.key is None else self.key
 
-    def child(self, step: str | int) -> Node | None:
+    def child(self, step: str | int) -> Located | None:
         if isinstance(self, Entries):
             return self.get(str(step))
         if isinstance(self, Items) and isinstance(step, int) and step < len(self):
             return self[step]
         return None
 
-    def follow(self, path: KeyPath) -> Node:
+    def follow(self, path: KeyPath) -> Located:
         """The node at the path, or the last one on the way there."""
         node = self
         for step in path:
@@ -50,17 +50,17 @@ class Node:
         return node
 
 
-class Text(Node, str):
+class Text(Located, str):
     """A scalar, as it was typed."""
 
 
 class BlankText(Text, Blank): ...
 
 
-class Items(Node, list[Node]): ...
+class Items(Located, list[Located]): ...
 
 
-class Entries(Node, dict[str, Node]): ...
+class Entries(Located, dict[str, Located]): ...
 
 
 def unquoted(text: str) -> Text:
@@ -72,14 +72,14 @@ class Fault:
     """A finding whose place is known already."""
 
     diagnostic: Diagnostic
-    at: Node
+    at: Located
 
 
 class Unreadable(Exception):
     """A fault after which the rest of the file cannot be understood."""
 
     def __init__(self, code: str, offset: int, message: str, help: str | None = None) -> None:
-        self.fault = Fault(error(code, (), message, help), Node().at(offset, offset + 1))
+        self.fault = Fault(error(code, (), message, help), Located().at(offset, offset + 1))
 
 
 def too_deep(offset: int) -> Unreadable:
@@ -94,24 +94,24 @@ def fault_of(flaw: Flaw) -> Fault:
     return Fault(found, max(nodes, key=lambda node: node.start))
 
 
-def first_node(value: object) -> Node:
+def first_node(value: object) -> Located:
     """A mapping that a short form has made stands where its first value does."""
-    while isinstance(value, dict) and not isinstance(value, Node):
+    while isinstance(value, dict) and not isinstance(value, Located):
         value = next(iter(value.values()), None)
-    return value if isinstance(value, Node) else Node()
+    return value if isinstance(value, Located) else Located()
 
 
 class TreeBuilder:
     """Turns a parser's events into a tree, without recursion and within the limits."""
 
     def __init__(self) -> None:
-        self.root: Node | None = None
+        self.root: Located | None = None
         self.faults: list[Fault] = []
-        self.open: list[Node] = []
+        self.open: list[Located] = []
         self.key: Text | None = None  # a key that waits for its value
         self.count = 0
 
-    def add(self, node: Node) -> None:
+    def add(self, node: Located) -> None:
         self.count += 1
         if self.count > MAX_NODES:
             message = f"the file is past the limit of {MAX_NODES:,} keys and values"
@@ -132,13 +132,13 @@ class TreeBuilder:
             else:
                 parent[node.key] = node
 
-    def begin(self, node: Node) -> None:
+    def begin(self, node: Located) -> None:
         if len(self.open) >= MAX_DEPTH:
             raise too_deep(node.start)
         self.add(node)
         self.open.append(node)
 
-    def end(self, offset: int) -> Node:
+    def end(self, offset: int) -> Located:
         node = self.open.pop()
         node.end = offset
         return node

@@ -15,7 +15,7 @@ from remodeler.schema.tree import (
     Entries,
     Fault,
     Items,
-    Node,
+    Located,
     Text,
     TreeBuilder,
     Unreadable,
@@ -69,7 +69,7 @@ def _refuse_unseen(text: str, start: int, end: int) -> None:
 class _YamlBuilder(TreeBuilder):
     def __init__(self) -> None:
         super().__init__()
-        self.anchors: dict[str, Node] = {}
+        self.anchors: dict[str, Located] = {}
         self.documents = 0
         self.repeated_text = 0
 
@@ -79,7 +79,7 @@ class _YamlBuilder(TreeBuilder):
             text = event.value
             if text == "<<" and not event.style and self.expects_key():
                 text = _MERGE
-            node: Node = Text(text) if event.style else unquoted(text)
+            node: Located = Text(text) if event.style else unquoted(text)
             self.add(node.at(start, end))
         elif isinstance(event, yaml.CollectionStartEvent):
             node = Entries() if isinstance(event, yaml.MappingStartEvent) else Items()
@@ -104,7 +104,7 @@ class _YamlBuilder(TreeBuilder):
     def expects_key(self) -> bool:
         return self.key is None and bool(self.open) and isinstance(self.open[-1], Entries)
 
-    def anchored(self, name: str, offset: int) -> Node:
+    def anchored(self, name: str, offset: int) -> Located:
         if name not in self.anchors:
             message = f"no anchor {quoted(name)} stands before this alias"
             raise Unreadable("syntax", offset, message, _STAR_HELP)
@@ -112,9 +112,9 @@ class _YamlBuilder(TreeBuilder):
             raise Unreadable("syntax", offset, f"the anchor {quoted(name)} contains itself")
         return self.anchors[name]
 
-    def repeat(self, node: Node) -> None:
+    def repeat(self, node: Located) -> None:
         """Copy what an alias names, so that it counts against the limits like any other text."""
-        copy: Node = type(node)(node) if isinstance(node, Text) else type(node)()
+        copy: Located = type(node)(node) if isinstance(node, Text) else type(node)()
         node.shared = copy.at(node.start, node.end).shared = True
         if isinstance(node, Text):
             self.repeated_text += len(node)
@@ -130,7 +130,7 @@ class _YamlBuilder(TreeBuilder):
             self.repeat(child)
         self.end(node.end)
 
-    def merge(self, node: Node) -> None:
+    def merge(self, node: Located) -> None:
         if not isinstance(node, Entries) or _MERGE not in node:
             return
         merged = node.pop(_MERGE)

@@ -8,7 +8,7 @@ from remodeler.dims import name_of, symbols_of
 from remodeler.model.frozen import EMPTY
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
-from remodeler.schema.writing import flow_text, key_line
+from remodeler.schema.writer import flow_text, key_line
 
 
 def registry_lines(

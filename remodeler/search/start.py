@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, islice
 
-from remodeler.contracts.solving import default_sizes
+from remodeler.contracts.allowed_sizes import default_sizes
 from remodeler.dims import Dim, Sizes, symbol
 from remodeler.dims.conditions import Comparison, Condition, all_of, rewritten
 from remodeler.search.runs import Need, Runs

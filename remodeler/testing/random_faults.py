@@ -14,7 +14,7 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import SourceEdits
 from remodeler.model.transforms import Normalization
-from remodeler.testing.drawing import Dice
+from remodeler.testing.choices import Dice
 from remodeler.testing.random_registries import registries
 
 _NONE = "NO_SUCH_"  # no model has this name or symbol

@@ -13,7 +13,7 @@ from remodeler.dims.assertion import asserted_symbols
 from remodeler.model.dtypes import CASTABLE
 from remodeler.model.registry import Registry
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
-from remodeler.testing.drawing import Dice
+from remodeler.testing.choices import Dice
 from remodeler.testing.random_signatures import names
 from remodeler.testing.random_transforms import input_keys, output_keys
 from remodeler.testing.random_variants import split_into_variants

@@ -12,7 +12,7 @@ from remodeler.model.dtypes import CASTABLE
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import SourceEdits
-from remodeler.testing.drawing import Dice
+from remodeler.testing.choices import Dice
 
 _DTYPES = ("float32",) * 6 + CASTABLE
 _RANGES = (

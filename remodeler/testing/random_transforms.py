@@ -10,7 +10,7 @@ from remodeler.dims import Ranges, bounds
 from remodeler.model.dtypes import CASTABLE, FLOATS
 from remodeler.model.signature import Shape, TensorSignature
 from remodeler.model.transforms import FUNCTIONS
-from remodeler.testing.drawing import Dice
+from remodeler.testing.choices import Dice
 
 _LETTERS = ascii_lowercase.replace("c", "")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from remodeler.testing.drawing import Dice
+from remodeler.testing.choices import Dice
 
 
 def split_into_variants(dice: Dice, keys: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from remodeler.contracts.solving import allowed_sizes
+from remodeler.contracts.allowed_sizes import allowed_sizes
 from remodeler.dims.conditions import all_of, symbols_in_condition
 from remodeler.dims.search import Undecided, first_passing
 from remodeler.model.diagnostic import Diagnostic, error, warning

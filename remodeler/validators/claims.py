@@ -11,7 +11,7 @@ from remodeler.model.naming import axis_symbol, is_batch_name
 from remodeler.model.signature import shape_text
 from remodeler.model.source import ONLY_THE_BATCH
 from remodeler.model.spelling import Vocabulary, quoted
-from remodeler.schema.writing import flow_text
+from remodeler.schema.writer import flow_text
 from remodeler.validators.subject import Subject
 
 

@@ -17,7 +17,7 @@ from remodeler.model.signature import TensorSignature, shape_text
 from remodeler.model.source import WITH_POSITION_IDS
 from remodeler.model.spelling import Vocabulary, listing, quoted
 from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput
-from remodeler.schema.pairing import continues, pairs_by_shape, state_pairs
+from remodeler.schema.state_pairs import continues, pairs_by_shape, state_pairs
 from remodeler.validators.subject import Subject, own_name, unknown_tensor
 
 _NEXT = "next size"  # no symbol has this name

@@ -30,7 +30,7 @@ from remodeler.model.spelling import quoted
 from remodeler.search.runs import NEEDED, SPARE, Need
 from remodeler.verification.comparison import is_float
 from remodeler.verification.narrowing import Narrowing
-from remodeler.verification.sampling import Sample, Sampler
+from remodeler.verification.sampler import Sample, Sampler
 from remodeler.verification.variations import variations
 
 _PLENTY = 2**24  # an integer that is no formula of sizes is taken to stay below this

@@ -23,12 +23,12 @@ from remodeler.dims.search import Undecided
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import Guard, Untraceable
-from remodeler.schema.writing import flow_text
+from remodeler.schema.writer import flow_text
 from remodeler.search.ranges import served_sizes
 from remodeler.search.runs import NEEDED, SPARE, Need
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.regions import Region, region_of
-from remodeler.verification.sampling import Sample, Sampler
+from remodeler.verification.sampler import Sample, Sampler
 
 _MOST_PATHS = 32
 _MOST_LISTED = 256  # a contract with no more choices of sizes can be run at them all

@@ -21,7 +21,7 @@ from remodeler.model.naming import is_batch_name
 from remodeler.model.plan import SizeReading, SubnetPlan
 from remodeler.search.ranges import calls_in
 from remodeler.search.runs import Need
-from remodeler.verification.sampling import Sampler
+from remodeler.verification.sampler import Sampler
 
 _Value = TypeVar("_Value")
 _MOST_IN_A_NEED = 3

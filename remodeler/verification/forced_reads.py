@@ -15,7 +15,7 @@ from remodeler.appliers.examples import Array
 from remodeler.model.errors import CannotCompare
 from remodeler.providers.assumptions import Observation, Raised, Reads, Site
 from remodeler.verification.comparison import agree
-from remodeler.verification.sampling import Sample, Sampler
+from remodeler.verification.sampler import Sample, Sampler
 from remodeler.verification.variations import changed_values
 
 _MOST_COMPARED = 8

@@ -16,7 +16,7 @@ from remodeler.model.spelling import listing, quoted
 from remodeler.providers.onnx.session import Session
 from remodeler.providers.onnx.taps import makers_in, origins_in, tapped, value_reads
 from remodeler.verification.comparison import agree, compare, is_faint, is_float, tolerance_for
-from remodeler.verification.sampling import Sample
+from remodeler.verification.sampler import Sample
 from remodeler.verification.study import Study
 
 _MOST_TAPS = 256

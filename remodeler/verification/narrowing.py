@@ -22,12 +22,12 @@ from remodeler.dims.search import Undecided, first_passing
 from remodeler.model.frozen import FrozenDict
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
-from remodeler.schema.writing import under_variant
+from remodeler.schema.writer import under_variant
 from remodeler.search.printer import registry_lines
 from remodeler.search.ranges import assertion_text, calls_in, plainer, served_sizes
 from remodeler.search.runs import LARGEST_SIZE, Need, without_broadcasts
 from remodeler.verification.equal_symbols import equal_symbols, is_equal_pair
-from remodeler.verification.sampling import Sampler
+from remodeler.verification.sampler import Sampler
 
 _UNREAL = 10**9  # exporters write such a size for "to the end"
 

@@ -9,7 +9,7 @@ import numpy as np
 from remodeler.appliers.examples import Array
 from remodeler.model.report import Doubt, Objection
 from remodeler.verification.comparison import agree
-from remodeler.verification.sampling import Sampler
+from remodeler.verification.sampler import Sampler
 
 _DRAWS = 12  # two such groups from one distribution lie apart less than once in a million
 _ROUNDING = 1e-2

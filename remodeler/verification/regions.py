@@ -20,7 +20,7 @@ from remodeler.dims.expr import terms_of
 from remodeler.dims.search import Undecided
 from remodeler.providers.assumptions import Effect, Guard, Path, changes, refuses
 from remodeler.search.runs import Need
-from remodeler.verification.sampling import Sampler
+from remodeler.verification.sampler import Sampler
 
 # An op's equalities go first, so that its other guards are judged at sizes that it takes.
 _ORDER = {"==": 0, ">=": 1, "!=": 2}

@@ -11,7 +11,7 @@ from remodeler.appliers.arrays import expected_outputs
 from remodeler.appliers.examples import Array
 from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import is_float
-from remodeler.verification.sampling import Sample, Sampler
+from remodeler.verification.sampler import Sample, Sampler
 
 _ROUNDS = 3, 12  # for a dear run, and for a cheap one; a tie of many may need them all
 _UNITS = 4  # in the last place

@@ -12,7 +12,7 @@ from remodeler.appliers.arrays import expected_outputs, trial_inputs
 from remodeler.appliers.examples import Array
 from remodeler.model.errors import ContractError
 from remodeler.verification.comparison import agree, is_float
-from remodeler.verification.sampling import Sample, Sampler
+from remodeler.verification.sampler import Sample, Sampler
 from remodeler.verification.variations import patterns, variations
 
 _SEARCH_SHARE = 1 / 8  # of the budget, at each of the sizes

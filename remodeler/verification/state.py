@@ -6,10 +6,10 @@ import numpy as np
 
 from remodeler.model.errors import VerificationError
 from remodeler.model.spelling import listing, quoted
-from remodeler.schema.writing import flow_text, key_line
+from remodeler.schema.writer import flow_text, key_line
 from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import agree, is_float
-from remodeler.verification.sampling import Sample, Sampler
+from remodeler.verification.sampler import Sample, Sampler
 
 _OTHER_SIZES = 3
 _DEAR = 0.1  # seconds

@@ -20,7 +20,7 @@ from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import CannotRun, OnMetaDevice
 from remodeler.providers.onnx.source import OnnxSource
-from remodeler.schema.writing import under_variant
+from remodeler.schema.writer import under_variant
 from remodeler.search.goals import Goals, larger_sizes, usual_sizes
 from remodeler.search.printer import registry_lines
 from remodeler.search.runs import SPARE, Need
@@ -30,7 +30,7 @@ from remodeler.verification.cover import Cover
 from remodeler.verification.equal_symbols import with_symbols_joined
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.noise import python_draws
-from remodeler.verification.sampling import Sampler
+from remodeler.verification.sampler import Sampler
 from remodeler.verification.signals import find_signals
 from remodeler.verification.state import refuse_state
 from remodeler.verification.subjects import Source

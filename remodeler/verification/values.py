@@ -19,7 +19,7 @@ from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import is_float
 from remodeler.verification.cover import Cover
 from remodeler.verification.forced_reads import ForcedReads, Impact
-from remodeler.verification.sampling import Sample, Sampler
+from remodeler.verification.sampler import Sample, Sampler
 from remodeler.verification.variations import variations
 
 _SEARCH_SHARE, _CHECK_SHARE = 1 / 3, 1 / 20

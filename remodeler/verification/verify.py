@@ -37,9 +37,9 @@ from remodeler.verification.containers import container_fault
 from remodeler.verification.inner_tensors import compare_inside
 from remodeler.verification.noise import lie_apart
 from remodeler.verification.objections import remaining_doubts
-from remodeler.verification.rolling import Relay, Rolling
 from remodeler.verification.rounding import Rounding
-from remodeler.verification.sampling import Sample
+from remodeler.verification.sampler import Sample
+from remodeler.verification.state_feedback import Relay, StateFeedback
 from remodeler.verification.study import Study, examine
 from remodeler.verification.subjects import Artifact, Source
 
@@ -81,7 +81,7 @@ def verify_artifact(
                 "do with `--input`"
             )
             doubts.append(Doubt(code="no-signal", message=message))
-    rolling = Rolling(
+    rolling = StateFeedback(
         study.sampler, comparison.runtime, comparison.hold, study.tolerance, artifact.precision
     )
     rolling.roll({} if relay is None else relay)

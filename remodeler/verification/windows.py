@@ -21,9 +21,9 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.source import POSITION_IDS
 from remodeler.model.spelling import quoted
 from remodeler.model.steps import Slice
-from remodeler.schema.pairing import state_pairs
+from remodeler.schema.state_pairs import state_pairs
 from remodeler.verification.comparison import compare, is_float
-from remodeler.verification.sampling import Sample, Sampler
+from remodeler.verification.sampler import Sample, Sampler
 
 _MASK = "attention_mask"
 _CALLS = 3  # one that fills the window, one that drops from it, and one that gets what that gave

@@ -13,10 +13,10 @@ from remodeler.appliers.arrays import at_boundary, at_model, expected_outputs
 from remodeler.appliers.binding import bind
 from remodeler.appliers.examples import Examples
 from remodeler.appliers.onnx.graph import remodel_graph
-from remodeler.appliers.onnx.nodes import element_type
 from remodeler.appliers.pytorch.call import Call
 from remodeler.appliers.pytorch.module import wrap
 from remodeler.appliers.pytorch.tensors import to_array, to_tensor
+from remodeler.onnxgraph.graph.builder import element_type
 from remodeler.testing import registries, signatures, sizes
 from tests.appliers.reference import Reference, real_shape
 

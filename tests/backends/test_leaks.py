@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import torch
 
-from remodeler.backends.folder.records import evidence_text
 from remodeler.model.evidence import Record
 from remodeler.model.report import Doubt
+from remodeler.pipeline.folder.records import evidence_text
 from tests.support import ROOT, cli
 
 MODEL = """

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from tests.backends.nnef.running import document_of, exported, loaded
 from tests.ir.running import converted, parsed, session_of
-from tests.nnef.running import document_of, exported, loaded
 
 SOURCE = parsed(
     """g (float[N] x) => (float[] a, float[] b, float[] flat, double[] fixed) {

@@ -10,7 +10,7 @@ import pytest
 
 import remodeler as rm
 from corpus.oracle import parse
-from remodeler.backends.folder import staging
+from remodeler.pipeline.folder import staging
 from tests.modules import randn
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

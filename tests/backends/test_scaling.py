@@ -10,7 +10,7 @@ import pytest
 from benchmarks import scaling
 from remodeler.backends.nnef.runtime import Tract
 from remodeler.providers.onnx.source import OnnxSource
-from tests.nnef.running import document_of, graph_text
+from tests.backends.nnef.running import document_of, graph_text
 
 
 @pytest.mark.parametrize("case", ["outputs", "inputs"])

@@ -10,8 +10,8 @@ from onnxruntime import InferenceSession
 import remodeler as rm
 from remodeler.appliers.arrays import at_boundary
 from remodeler.appliers.binding import bind
-from tests.editing.test_batching import parsed
 from tests.modules import Lambda, randn
+from tests.onnxgraph.editing.test_batching import parsed
 from tests.providers.onnx.graphs import run
 
 KERNEL = randn(5, 3, 3, 3)

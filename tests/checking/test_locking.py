@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from remodeler.checking.locking import stale_lock
+from remodeler.checking.locks import stale_lock
 from remodeler.model.signature import SubnetSignature
 
 CACHE = {"length": "T", "positions": "mask"}

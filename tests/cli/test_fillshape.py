@@ -14,7 +14,7 @@ from onnx import numpy_helper
 import remodeler as rm
 from corpus.oracle import parse, session
 from remodeler.cli.main import main
-from remodeler.shapes.typeprotos import describe_type
+from remodeler.onnxgraph.shapes.typeprotos import describe_type
 
 MODEL = """(float[batch, seq] x) => (float[1, 1] y) {
     [widen] wide = Concat<axis=1>(x, x)

@@ -15,7 +15,7 @@ from remodeler.ir.runtime.executor import Executor
 from remodeler.model.errors import ContractError, RemodelerError
 from remodeler.model.signature import SubnetSignature
 from tests.ir.running import assert_same, converted, noise, parsed, reference, session_of
-from tests.shapes.random_graphs import SYMBOLS, graphs
+from tests.onnxgraph.shapes.random_graphs import SYMBOLS, graphs
 
 other_sizes = st.lists(
     st.fixed_dictionaries(dict.fromkeys(SYMBOLS, st.integers(1, 12))), min_size=3, max_size=3

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import remodeler as rm
 from remodeler.appliers.binding import bind
+from remodeler.contracts.allowed_sizes import default_sizes
 from remodeler.contracts.contract import Contract
-from remodeler.contracts.solving import default_sizes
 from tests.support import signature
 
 MODEL = [signature("x: [T, S]")]
@@ -49,7 +49,7 @@ def test_an_export_finds_far_sizes(assertion):
 
 
 def test_it_says_where_it_cannot_decide(monkeypatch):
-    monkeypatch.setattr("remodeler.contracts.solving.EFFORT", 500)
+    monkeypatch.setattr("remodeler.contracts.allowed_sizes.EFFORT", 500)
     hard = "(T+1)*(S+1)==1000003*1000033"
     assert codes(rules(hard)) == ["undecided-assertions"]
     told = rules(hard, symbols={"T": {"default": 1000002}, "S": {"default": 1000032}})

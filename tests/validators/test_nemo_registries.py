@@ -3,7 +3,7 @@
 import pytest
 
 import remodeler as rm
-from remodeler.providers.opening import chosen
+from remodeler.providers.loader import chosen
 from remodeler.schema.starter import starter_text
 from tests.support import registry, signature
 

@@ -9,7 +9,7 @@ from remodeler.model.transforms import FUNCTIONS
 from remodeler.schema.signature_file import parse_signatures, signatures_text
 from remodeler.schema.source import Source
 from remodeler.schema.starter import starter_text
-from remodeler.schema.writing import block_lines
+from remodeler.schema.writer import block_lines
 from remodeler.testing import registries, signatures
 from tests.support import registry as parsed
 

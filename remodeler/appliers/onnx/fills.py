@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from remodeler.appliers.onnx.nodes import Nodes
 from remodeler.contracts.readings import AXIS_SIZE
-from remodeler.dims import Dim, name_of, never_below
-from remodeler.dims.expr import Call, terms_of
+from remodeler.dims import Dim, name_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import Fill, Shape, TensorSignature
-from remodeler.onnxfile.protos import numpy_helper
+from remodeler.onnxgraph.file.protos import numpy_helper
+from remodeler.onnxgraph.graph.builder import NodeBuilder
 
 _LARGEST_STORED = 1024  # elements; a larger constant is cheaper as a node than in the file
 
@@ -23,7 +21,7 @@ _LARGEST_STORED = 1024  # elements; a larger constant is cheaper as a node than 
 class Fills:
     """`inner` names each of the model's inputs, as its own nodes read it."""
 
-    def __init__(self, nodes: Nodes, plan: SubnetPlan, inner: Sequence[str]) -> None:
+    def __init__(self, nodes: NodeBuilder, plan: SubnetPlan, inner: Sequence[str]) -> None:
         self.nodes, self.plan = nodes, plan
         self.readings = {reading.symbol: reading for reading in plan.readings}
         pairs = [
@@ -91,32 +89,15 @@ class Fills:
 
     def size(self, dim: Dim, axis_size: str = "") -> str:
         """The dim's value, in a tensor of shape [1]."""
-        if isinstance(dim, int):
-            return self.nodes.constant([dim])
-        for name, shape in self.shapes.items():
-            if dim in shape and not name_of(dim):
-                return self._axis(name, shape.index(dim))
-        terms = []
-        for monomial, scale in terms_of(dim):
-            factors = [self._factor(factor, axis_size) for factor in monomial]
-            if scale != 1 or not factors:
-                factors.append(self.size(scale))
-            terms.append(self._folded("Mul", factors))
-        return self._folded("Add", terms)
 
-    def _factor(self, factor: str, axis_size: str) -> str:
-        if factor == AXIS_SIZE:
-            return axis_size
-        if not isinstance(factor, Call):
-            reading = self.readings[factor]
+        def measure(part: Dim) -> str | None:
+            if (name := name_of(part)) is None:
+                owners = (value for value, shape in self.shapes.items() if part in shape)
+                return next((self._axis(v, self.shapes[v].index(part)) for v in owners), None)
+            if name == AXIS_SIZE:
+                return axis_size
+            reading = self.readings[name]
             source = self.plan.final.inputs[reading.slot].name
             return self.size(reading.formula, self._axis(source, reading.axis))
-        values = [self.size(arg, axis_size) for arg in factor.args]
-        if factor.op == "//" and not never_below(factor.args[0], 0):  # `Div` rounds towards zero
-            values[0] = self.nodes.add("Sub", values[0], self.nodes.arithmetic("Mod", *values))
-        return self._folded(
-            {"//": "Div", "%": "Mod", "min": "Min", "max": "Max"}[factor.op], values
-        )
 
-    def _folded(self, op: str, values: list[str]) -> str:
-        return reduce(lambda a, b: self.nodes.arithmetic(op, a, b), values)
+        return self.nodes.computed(dim, measure)

@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from remodeler.appliers.onnx.fills import Fills
-from remodeler.appliers.onnx.naming import Names, rename
-from remodeler.appliers.onnx.nodes import OLDEST_OPSET, SINCE, Nodes, element_type
-from remodeler.appliers.onnx.pruning import keep_outputs
 from remodeler.appliers.onnx.steps import write_steps
 from remodeler.contracts.contract import Contract
 from remodeler.model.dtypes import is_container
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature
-from remodeler.onnxfile.initializers import PLAIN_INITIALIZERS, freeze_initializers
-from remodeler.onnxfile.protos import GraphProto, ModelProto, ValueInfoProto
-from remodeler.onnxfile.walk import all_graphs, initializer_names, subgraphs
+from remodeler.onnxgraph.file.initializers import PLAIN_INITIALIZERS, freeze_initializers
+from remodeler.onnxgraph.file.protos import GraphProto, ModelProto, ValueInfoProto
+from remodeler.onnxgraph.file.walk import all_graphs, initializer_names, subgraphs
+from remodeler.onnxgraph.graph.builder import OLDEST_OPSET, SINCE, NodeBuilder, element_type
+from remodeler.onnxgraph.graph.names import Names, rename
+from remodeler.onnxgraph.graph.ops import opset_of
+from remodeler.onnxgraph.graph.unused import keep_outputs
+from remodeler.onnxgraph.shapes.infer import infer_shapes
+from remodeler.onnxgraph.shapes.typeprotos import write_type
+from remodeler.onnxgraph.shapes.values import Tensor
+from remodeler.onnxgraph.shapes.write import write_shapes
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
-from remodeler.shapes.infer import infer_shapes
-from remodeler.shapes.registry import canonical_domain
-from remodeler.shapes.typeprotos import write_type
-from remodeler.shapes.values import Tensor
-from remodeler.shapes.write import write_shapes
 
 
 def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = True) -> ModelProto:
@@ -30,14 +30,14 @@ def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = 
     model = ModelProto()
     model.CopyFrom(source)
     graph, final = model.graph, plan.final
-    keep_outputs(model, [own.inner.name for _, own in plan.kept])
+    keep_outputs(graph, {own.inner.name for _, own in plan.kept})
     _erase_shapes(graph)
     names = Names(graph, (tensor.name for tensor in (*final.inputs, *final.outputs)))
     inner = _inner_names(plan, names)
     rename(graph, {old: new for old, new in inner.items() if old != new})
 
-    opset = next((e.version for e in model.opset_import if not canonical_domain(e.domain)), None)
-    head, tail = Nodes(names, opset or 13), Nodes(names, opset or 13)
+    opset = opset_of(model)
+    head, tail = NodeBuilder(names, opset or 13), NodeBuilder(names, opset or 13)
     fills = Fills(head, plan, [inner[own.inner.name] for own in plan.inputs])
     for (_, own), outer in zip(plan.passed, final.inputs, strict=True):
         write_steps(head, fills.size, own.steps, outer.name, inner[own.inner.name])

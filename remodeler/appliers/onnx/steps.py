@@ -7,7 +7,6 @@ from typing import assert_never
 
 import numpy as np
 
-from remodeler.appliers.onnx.nodes import Nodes
 from remodeler.dims import Dim
 from remodeler.model.dtypes import INTEGER_RANGES, counts_to
 from remodeler.model.errors import RemodelerError
@@ -23,20 +22,23 @@ from remodeler.model.steps import (
     Step,
     Transpose,
 )
+from remodeler.onnxgraph.graph.builder import NodeBuilder
 
 Size = Callable[[Dim], str]  # a value of shape [1] that holds the dim
 
 _OPEN_END = 2**63 - 1
 
 
-def write_steps(nodes: Nodes, size: Size, steps: Sequence[Step], value: str, output: str) -> None:
+def write_steps(
+    nodes: NodeBuilder, size: Size, steps: Sequence[Step], value: str, output: str
+) -> None:
     for position, step in enumerate(steps, 1):
         value = _written(nodes, size, step, value, output if position == len(steps) else None)
     if value != output:  # an output that is an input too, and has that name
         nodes.add("Identity", value, output=output)
 
 
-def _written(nodes: Nodes, size: Size, step: Step, value: str, output: str | None) -> str:
+def _written(nodes: NodeBuilder, size: Size, step: Step, value: str, output: str | None) -> str:
     match step:
         case Cast() if step.saturates:
             return _saturated(nodes, step, value, output)
@@ -67,7 +69,7 @@ def _written(nodes: Nodes, size: Size, step: Step, value: str, output: str | Non
             assert_never(step)
 
 
-def _saturated(nodes: Nodes, step: Cast, value: str, output: str | None) -> str:
+def _saturated(nodes: NodeBuilder, step: Cast, value: str, output: str | None) -> str:
     """ONNX leaves open what a cast gives out of range, so no such result is used."""
     least, greatest = INTEGER_RANGES[step.target]
     real = "float64" if step.source == "float64" else "float32"
@@ -91,7 +93,7 @@ def _saturated(nodes: Nodes, step: Cast, value: str, output: str | None) -> str:
     return whole if carrier == step.target else nodes.cast(whole, step.target, output)
 
 
-def _normalized(nodes: Nodes, step: Normalize, value: str, output: str | None) -> str:
+def _normalized(nodes: NodeBuilder, step: Normalize, value: str, output: str | None) -> str:
     todo = step.by.operations
     for op, numbers in todo:
         operand = nodes.constant(np.reshape(numbers, step.shape_of(numbers)), step.dtype)
@@ -99,7 +101,7 @@ def _normalized(nodes: Nodes, step: Normalize, value: str, output: str | None) -
     return value
 
 
-def _sliced(nodes: Nodes, size: Size, step: Slice, value: str, output: str | None) -> str:
+def _sliced(nodes: NodeBuilder, size: Size, step: Slice, value: str, output: str | None) -> str:
     start, stop = step.start or 0, _OPEN_END if step.stop is None else step.stop
     if nodes.opset >= 10:
         return nodes.add("Slice", value, size(start), size(stop), size(step.axis), output=output)
@@ -111,7 +113,7 @@ def _sliced(nodes: Nodes, size: Size, step: Slice, value: str, output: str | Non
     return nodes.add("Slice", value, starts=[start], ends=[stop], axes=[step.axis], output=output)
 
 
-def _computed(nodes: Nodes, step: Apply, value: str, output: str | None) -> str:
+def _computed(nodes: NodeBuilder, step: Apply, value: str, output: str | None) -> str:
     match step.function:
         case "sigmoid":
             return nodes.add("Sigmoid", value, output=output)

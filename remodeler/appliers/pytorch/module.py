@@ -20,9 +20,9 @@ from remodeler.appliers.pytorch.nesting import flat_outputs
 from remodeler.appliers.pytorch.steps import ops_for
 from remodeler.appliers.pytorch.tensors import to_tensor
 from remodeler.appliers.remodeled import Remodeled
+from remodeler.contracts.allowed_sizes import default_sizes
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.readings import AXIS_SIZE
-from remodeler.contracts.solving import default_sizes
 from remodeler.dims import Expr, Sizes, evaluate
 from remodeler.model.errors import ContractError
 from remodeler.model.plan import SubnetPlan

@@ -23,7 +23,7 @@ from remodeler.backends.coreml.images import image_type
 from remodeler.backends.coreml.precision import compute_precision
 from remodeler.backends.coreml.writes import refuse_writes_to_views
 from remodeler.backends.reader import NOT_RUN
-from remodeler.backends.tracing import copies, tracing_example
+from remodeler.backends.trace_inputs import copies, tracing_example
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import is_enumerated
 from remodeler.dims import Dim
@@ -31,7 +31,7 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.report import Doubt
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
-from remodeler.providers.pytorch.running import exporting, restored
+from remodeler.providers.pytorch.calls import exporting, restored
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.targets.coreml_images import is_image, program_shape
 from remodeler.targets.coreml_platform import Platform

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from remodeler.contracts.allowed_sizes import default_sizes
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import Span, combinations, is_enumerated, span
-from remodeler.contracts.solving import default_sizes
 from remodeler.dims import Sizes, evaluate
 from remodeler.model.signature import Shape, shape_text
 from remodeler.targets.coreml_images import program_shape

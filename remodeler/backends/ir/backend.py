@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from remodeler.backends.backend import Route
-from remodeler.backends.ir.reading import open_artifact
+from remodeler.backends.ir.reader import open_artifact
 from remodeler.backends.lowered import lowered_routes
 from remodeler.ir.conversion import Conversion, convert
 from remodeler.ir.file.writer import write_model

@@ -24,7 +24,7 @@ from remodeler.model.signature import shape_text
 from remodeler.model.spelling import counted, listing, quoted
 from remodeler.targets.options import Pulse
 from remodeler.verification.comparison import compare, tolerance_for
-from remodeler.verification.sampling import tracing_sizes
+from remodeler.verification.sampler import tracing_sizes
 from remodeler.verification.subjects import Source
 
 _log = logging.getLogger(__name__)

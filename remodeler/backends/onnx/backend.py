@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from remodeler.backends.backend import Route, is_torch
-from remodeler.backends.onnx.finishing import finished
+from remodeler.backends.onnx.final_edits import finished
 from remodeler.backends.onnx.from_onnx import onnx_routes
 from remodeler.backends.onnx.sharing import OneDataFile
 from remodeler.backends.sharing import Family, Sharing

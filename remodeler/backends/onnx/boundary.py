@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir
 
-from remodeler.backends.onnx.saving import save
+from remodeler.backends.onnx.writer import save
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 

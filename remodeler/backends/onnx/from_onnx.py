@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from remodeler.backends.backend import Route
-from remodeler.backends.onnx.finishing import finish
+from remodeler.backends.onnx.final_edits import finish
 from remodeler.backends.onnx.runtime import RUNTIME, checker_fault, invalidity, load
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
-from remodeler.onnxfile.initializers import freeze_initializers
-from remodeler.onnxfile.protos import ModelProto
+from remodeler.onnxgraph.file.initializers import freeze_initializers
+from remodeler.onnxgraph.file.protos import ModelProto
 from remodeler.providers.onnx.source import OnnxSource
 from remodeler.targets.options import OnnxOptions
 from remodeler.verification.subjects import Artifact

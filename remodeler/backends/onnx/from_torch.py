@@ -19,11 +19,11 @@ from remodeler.backends.onnx.runtime import RUNTIME, load
 from remodeler.backends.respelling.mode import Respelling
 from remodeler.backends.respelling.noise import BERNOULLI
 from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
-from remodeler.backends.tracing import copies, tracing_example, varying_axes
+from remodeler.backends.trace_inputs import copies, tracing_example, varying_axes
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
-from remodeler.providers.pytorch.running import exporting, has_torchscript
+from remodeler.providers.pytorch.calls import exporting, has_torchscript
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.torch_internals import no_graph_dump, plain_size_algebra
 from remodeler.verification.subjects import Artifact

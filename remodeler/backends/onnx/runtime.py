@@ -10,7 +10,7 @@ import onnxruntime
 from remodeler.model.errors import VerificationError, cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
-from remodeler.onnxfile.protos import checker
+from remodeler.onnxgraph.file.protos import checker
 from remodeler.providers.onnx.session import Session, is_of_a_lack
 from remodeler.verification.subjects import Runtime
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from remodeler.backends.backend import Route
-from remodeler.backends.folder.records import WEIGHTS
+from remodeler.backends.backend import WEIGHTS, Route
 from remodeler.backends.sharing import Family, Sharing
 from remodeler.model.report import Exported
-from remodeler.onnxfile.sharing import DataFile
+from remodeler.onnxgraph.file.shared_weights import DataFile
 from remodeler.verification.subjects import Artifact
 
 

@@ -12,16 +12,16 @@ from functools import reduce
 from pathlib import Path
 
 from remodeler.appliers.onnx.fills import Fills
-from remodeler.appliers.onnx.naming import Names, rename
-from remodeler.appliers.onnx.nodes import Nodes
 from remodeler.dims import symbol
 from remodeler.dims.conditions import AllOf, Comparison, Condition
 from remodeler.model.dtypes import is_container
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
-from remodeler.onnxfile.file import open_model
-from remodeler.onnxfile.initializers import PLAIN_INITIALIZERS, freeze_initializers
-from remodeler.shapes.registry import canonical_domain
+from remodeler.onnxgraph.file.file import open_model
+from remodeler.onnxgraph.file.initializers import PLAIN_INITIALIZERS, freeze_initializers
+from remodeler.onnxgraph.graph.builder import NodeBuilder
+from remodeler.onnxgraph.graph.names import Names, rename
+from remodeler.onnxgraph.graph.ops import opset_of
 from remodeler.verification.outside import Rule, has_rules, unchecked_rules
 from remodeler.verification.study import Study
 from remodeler.verification.subjects import Artifact
@@ -45,7 +45,7 @@ def _add_checks(path: Path, plan: SubnetPlan, rules: Sequence[Rule]) -> None:
     """One output passes through them, so that no tool removes them as unused."""
     with open_model(path) as file:
         model, graph = file.model, file.model.graph
-        opset = next((e.version for e in model.opset_import if not canonical_domain(e.domain)), 0)
+        opset = opset_of(model) or 0
         made = {name for node in graph.node for name in node.output}
         tensors = (t for t in plan.final.outputs if t.name in made and not is_container(t.dtype))
         if (carrier := next(tensors, None)) is None or opset < _OLDEST_OPSET:
@@ -53,7 +53,7 @@ def _add_checks(path: Path, plan: SubnetPlan, rules: Sequence[Rule]) -> None:
                 f"it would answer at sizes that the model refuses, and cannot check that "
                 f"{rules[0].words}; pin the symbol with `eval_symbols`"
             )
-        nodes = Nodes(Names(graph, ()), opset)
+        nodes = NodeBuilder(Names(graph, ()), opset)
         fills, rank = Fills(nodes, plan.model_copy(update={"inputs": ()}), ()), len(carrier.shape)
         zeros = nodes.constant([0] * rank)  # as a shape, they keep each size
         for rule in rules:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from remodeler.backends.profiles.profile import Profile, unenforced
+from remodeler.contracts.allowed_sizes import default_sizes
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.contracts.extents import span, static_shape
-from remodeler.contracts.solving import default_sizes
 from remodeler.dims import Sizes, evaluate
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature, symbols_in
@@ -60,8 +60,8 @@ def shape_tensor_notes(signature: SubnetSignature, source: object) -> list[str]:
     ]
     verdict = "if the values of {} decide a shape, as a length may"
     if isinstance(source, os.PathLike):  # an ONNX file
-        from remodeler.onnxfile.file import open_model
-        from remodeler.shapes.deciding import shape_deciding_inputs
+        from remodeler.onnxgraph.file.file import open_model
+        from remodeler.onnxgraph.shapes.deciding_inputs import shape_deciding_inputs
 
         with open_model(Path(source)) as file:
             deciding = shape_deciding_inputs(file.model.graph)

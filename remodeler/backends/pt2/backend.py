@@ -13,22 +13,22 @@ from torch.export import ExportedProgram
 
 from remodeler.backends.backend import Route
 from remodeler.backends.pt2.example import made_up_example
-from remodeler.backends.pt2.reading import open_trusted
+from remodeler.backends.pt2.reader import open_trusted
 from remodeler.backends.pt2.sizes import state_sizes
 from remodeler.backends.respelling.mode import Respelling
 from remodeler.backends.respelling.pooling import MAX_POOLING
-from remodeler.backends.tracing import copies, tracing_example, varying_axes
+from remodeler.backends.trace_inputs import copies, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract
 from remodeler.dims import Sizes
 from remodeler.model.plan import SubnetPlan
 from remodeler.patches import silenced
-from remodeler.providers.pytorch.running import exporting
-from remodeler.providers.pytorch.screening import HoldsCode, screen
+from remodeler.providers.pytorch.calls import exporting
+from remodeler.providers.pytorch.safe_loading import HoldsCode, screen
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.targets.options import Options
 from remodeler.torch_internals import recurrence_as_loops
-from remodeler.verification.sampling import tracing_sizes
+from remodeler.verification.sampler import tracing_sizes
 from remodeler.verification.subjects import Artifact
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)

@@ -11,12 +11,12 @@ import torch
 from remodeler.appliers.arrays import example_at_boundary
 from remodeler.appliers.examples import Array, Examples
 from remodeler.appliers.pytorch.tensors import to_tensor
-from remodeler.backends.tracing import copies
+from remodeler.backends.trace_inputs import copies
 from remodeler.dims import Sizes
 from remodeler.model.dtypes import FLOATS
 from remodeler.model.plan import SubnetPlan
 from remodeler.patches import silenced
-from remodeler.providers.pytorch.running import restored
+from remodeler.providers.pytorch.calls import restored
 from remodeler.providers.pytorch.source import TorchSource
 
 

@@ -11,7 +11,7 @@ from torch import SymInt, Tensor
 from torch.nn import functional
 
 from remodeler.backends.respelling.mode import Spellings
-from remodeler.providers.pytorch.stand_ins import max_pool1d_as_2d
+from remodeler.providers.pytorch.trace.stand_ins import max_pool1d_as_2d
 
 _MOST_SLICES = 64  # on one axis; each is a few nodes
 

@@ -9,9 +9,9 @@ from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported, UnsupportedOps
 from remodeler.ir.lowering.weights import dtype_of
 from remodeler.model.signature import Stage, SubnetSignature, TensorSignature
-from remodeler.onnxfile.protos import ModelProto
-from remodeler.shapes import values
-from remodeler.shapes.infer import declared_inputs
+from remodeler.onnxgraph.file.protos import ModelProto
+from remodeler.onnxgraph.shapes import values
+from remodeler.onnxgraph.shapes.infer import declared_inputs
 
 
 def declared_contract(model: ModelProto) -> SubnetSignature:

@@ -17,17 +17,17 @@ from remodeler.ir.lowering.boundary import declared_contract, with_outputs
 from remodeler.ir.lowering.errors import Unsupported, UnsupportedOps
 from remodeler.ir.lowering.registry import ExtraRules
 from remodeler.ir.lowering.requirements import requirements
-from remodeler.ir.lowering.scope import Lost, Lowering, Scope
+from remodeler.ir.lowering.scope import Lost, Lowering, LoweringScope
 from remodeler.ir.lowering.walk import lower_graph
 from remodeler.ir.lowering.weights import Weights
 from remodeler.ir.ops import Require
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
-from remodeler.onnxfile.file import OnnxFile
-from remodeler.onnxfile.protos import ModelProto
-from remodeler.shapes.infer import declared_inputs, infer_shapes
-from remodeler.shapes.registry import canonical_domain
+from remodeler.onnxgraph.file.file import OnnxFile
+from remodeler.onnxgraph.file.protos import ModelProto
+from remodeler.onnxgraph.graph.ops import canonical_domain
+from remodeler.onnxgraph.shapes.infer import declared_inputs, infer_shapes
 
 
 def lower(
@@ -40,7 +40,7 @@ def lower(
     graph, ranges = _graph_with_inputs(source, signature, serials)
     inference = infer_shapes(source, {x.name: x.shape for x in graph.inputs}, ranges)
     opsets = {canonical_domain(entry.domain): entry.version for entry in source.opset_import}
-    scope = Scope(
+    scope = LoweringScope(
         Lowering(Weights(file), opsets.get("", 1), inference.ranges, rules or {}),
         Builder(inference.simplify, serials),
         inference.graph,
@@ -101,7 +101,7 @@ def _graph_with_inputs(
     return Graph(inputs, [], [], tuple(defines)), ranges | dict.fromkeys(defines, (0, inf))
 
 
-def _require(scope: Scope, pending: dict[Require, str]) -> dict[Require, str]:
+def _require(scope: LoweringScope, pending: dict[Require, str]) -> dict[Require, str]:
     """Emit those whose symbols have their sizes by now, and give the rest back."""
     rest = {}
     for requirement, cause in pending.items():
@@ -114,7 +114,7 @@ def _require(scope: Scope, pending: dict[Require, str]) -> dict[Require, str]:
     return rest
 
 
-def _outputs(scope: Scope, source: ModelProto, names: list[str]) -> list[Tensor]:
+def _outputs(scope: LoweringScope, source: ModelProto, names: list[str]) -> list[Tensor]:
     refusals = scope.lowering.refusals
     try:
         values = lower_graph(scope, source.graph, names)

@@ -11,7 +11,7 @@ from math import inf
 
 from remodeler.dims import Ranges, bounds, substitute, symbol, symbols_of
 from remodeler.ir.ops.sizes import Relation, Require
-from remodeler.shapes.infer import Inference
+from remodeler.onnxgraph.shapes.infer import Inference
 
 _RELATIONS: dict[str, Relation] = {
     "equals": "equal",

@@ -12,9 +12,9 @@ from remodeler.ir.builder import Builder, constant
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.weights import Weights
-from remodeler.onnxfile.protos import TensorProto
-from remodeler.shapes import values
-from remodeler.shapes.infer import GraphShapes
+from remodeler.onnxgraph.file.protos import TensorProto
+from remodeler.onnxgraph.shapes import values
+from remodeler.onnxgraph.shapes.infer import GraphShapes
 
 
 class Lost(Exception):
@@ -51,7 +51,7 @@ class Lowering:
 
 
 @dataclass
-class Scope:
+class LoweringScope:
     lowering: Lowering
     build: Builder
     shapes: GraphShapes
@@ -61,7 +61,7 @@ class Scope:
     symbols: dict[str, Dim]
     needed: set[str] = field(default_factory=set)
 
-    def inner(self, shapes: GraphShapes, inline: bool = False) -> Scope:
+    def inner(self, shapes: GraphShapes, inline: bool = False) -> LoweringScope:
         """The scope of a subgraph. One that is `inline` adds its nodes to this graph."""
         return replace(
             self,

@@ -8,25 +8,16 @@ from typing import Any
 from remodeler.dims import Dim
 from remodeler.ir.graph import Array, Shape, Tensor
 from remodeler.ir.lowering.errors import Unsupported
-from remodeler.ir.lowering.scope import Scope, Value
-from remodeler.onnxfile.protos import AttributeProto
-from remodeler.shapes import values
-from remodeler.shapes.steps import Step
-from remodeler.shapes.values import Element
+from remodeler.ir.lowering.scope import LoweringScope, Value
+from remodeler.onnxgraph.graph.nodes import OnnxNode, attribute_value
+from remodeler.onnxgraph.shapes import values
+from remodeler.onnxgraph.shapes.values import Element
 
 _REQUIRED: Any = object()
-_FIELDS = {
-    AttributeProto.INT: "i",
-    AttributeProto.INTS: "ints",
-    AttributeProto.FLOAT: "f",
-    AttributeProto.FLOATS: "floats",
-    AttributeProto.TENSOR: "t",
-    AttributeProto.GRAPH: "g",
-}
 
 
-class Source:
-    def __init__(self, scope: Scope, step: Step) -> None:
+class SourceNode:
+    def __init__(self, scope: LoweringScope, step: OnnxNode) -> None:
         self.scope = scope
         self.step = step
         self.op_type = step.op_type
@@ -48,12 +39,7 @@ class Source:
             if default is _REQUIRED:
                 raise Unsupported(f"the attribute `{name}` is missing")
             return default
-        if found.type == AttributeProto.STRING:
-            return found.s.decode(errors="replace")
-        if found.type == AttributeProto.STRINGS:
-            return [text.decode(errors="replace") for text in found.strings]
-        field = _FIELDS[found.type]
-        return getattr(found, field)[:] if field.endswith("s") else getattr(found, field)
+        return attribute_value(found)
 
     def choice(self, name: str, *allowed: Any) -> Any:
         """An attribute that must be one of these. The first is its default."""

@@ -10,29 +10,29 @@ from remodeler.ir import ops
 from remodeler.ir.builder import constant
 from remodeler.ir.graph import InvalidGraph, Node, Tensor
 from remodeler.ir.lowering.errors import Unsupported
-from remodeler.ir.lowering.registry import LATEST_OPSET, Rule, entries
-from remodeler.ir.lowering.scope import Lost, Scope, Value
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.registry import RULES, Rule
+from remodeler.ir.lowering.scope import Lost, LoweringScope, Value
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.lowering.weights import dtype_of
 from remodeler.ir.ops.base import need_equal
 from remodeler.model.errors import cause_of
-from remodeler.onnxfile.protos import GraphProto
-from remodeler.shapes import values
-from remodeler.shapes.dtypes import BOOL, INT32, INT64
-from remodeler.shapes.registry import canonical_domain
-from remodeler.shapes.steps import Step, ordered_steps
+from remodeler.onnxgraph.file.dtypes import BOOL, INT32, INT64
+from remodeler.onnxgraph.file.protos import GraphProto
+from remodeler.onnxgraph.graph.nodes import OnnxNode, ordered_nodes
+from remodeler.onnxgraph.graph.ops import LATEST_OPSET, canonical_domain
+from remodeler.onnxgraph.shapes import values
 
 # What a rule raises on a node that breaks its op's schema.
 _MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
 
 
-def lower_graph(scope: Scope, graph: GraphProto, outputs: Sequence[str]) -> list[Value]:
+def lower_graph(scope: LoweringScope, graph: GraphProto, outputs: Sequence[str]) -> list[Value]:
     """Lower the nodes that these outputs depend on."""
     for stored in graph.initializer:
         scope.lowered.maps[0].setdefault(stored.name, stored)
     scope.needed = set(outputs)
     steps = []
-    for step in reversed(ordered_steps(graph.node)):
+    for step in reversed(ordered_nodes(graph.node)):
         if not scope.needed.isdisjoint(step.outputs):
             scope.needed.update(filter(None, step.reads))
             steps.append(step)
@@ -41,11 +41,11 @@ def lower_graph(scope: Scope, graph: GraphProto, outputs: Sequence[str]) -> list
     return [scope.value(name) for name in outputs]
 
 
-def _lower(scope: Scope, step: Step) -> None:
+def _lower(scope: LoweringScope, step: OnnxNode) -> None:
     name = step.proto.name or next(filter(None, step.outputs))
     scope.build.name, first = name, len(scope.build.nodes)
     try:
-        results = _from_dims(scope, step) or _rule(scope, step)(Source(scope, step))
+        results = _from_dims(scope, step) or _rule(scope, step)(SourceNode(scope, step))
         listed = [results] if isinstance(results, Tensor) else results
         if not scope.needed.isdisjoint(step.outputs[len(listed) :]):
             raise Unsupported(f"only {len(listed)} of its outputs can be read")
@@ -66,11 +66,11 @@ def _lower(scope: Scope, step: Step) -> None:
         scope.lowered[output] = _stand_in(scope, output)
 
 
-def _rule(scope: Scope, step: Step) -> Rule:
+def _rule(scope: LoweringScope, step: OnnxNode) -> Rule:
     opset, domain = scope.lowering.opset, canonical_domain(step.domain)
     if rule := scope.lowering.rules.get((domain, step.op_type)):
         return rule
-    entry = entries().get((domain, step.op_type))
+    entry = RULES.find(domain, step.op_type)
     if entry is None:
         raise Unsupported("there is no rule for this op" + f" of `{domain}`" * bool(domain))
     if domain:
@@ -82,7 +82,7 @@ def _rule(scope: Scope, step: Step) -> Rule:
     return entry.rule
 
 
-def _from_dims(scope: Scope, step: Step) -> Tensor | None:
+def _from_dims(scope: LoweringScope, step: OnnxNode) -> Tensor | None:
     """Shape arithmetic that inference resolved needs none of the nodes that led to it."""
     found = scope.inferred.get(step.outputs[0])
     if len(step.outputs) > 1 or not isinstance(found, values.Tensor) or found.shape is None:
@@ -99,7 +99,7 @@ def _from_dims(scope: Scope, step: Step) -> Tensor | None:
     return scope.build.cast(scope.build.reshape(vector, found.shape), dtype)
 
 
-def _adopt(scope: Scope, name: str, tensor: Tensor, emitted: Iterable[Node]) -> None:
+def _adopt(scope: LoweringScope, name: str, tensor: Tensor, emitted: Iterable[Node]) -> None:
     """Inference knows what the whole graph forces, so its dims are the simpler ones."""
     scope.learn(name, tensor)
     shape = scope.shape(name)
@@ -119,7 +119,7 @@ def _adopt(scope: Scope, name: str, tensor: Tensor, emitted: Iterable[Node]) -> 
             return
 
 
-def _stand_in(scope: Scope, name: str) -> Tensor | None:
+def _stand_in(scope: LoweringScope, name: str) -> Tensor | None:
     """Takes the place of a refused node's output, so that later refusals are listed too."""
     found, shape = scope.inferred.get(name), scope.shape(name)
     if not isinstance(found, values.Tensor) or shape is None:
@@ -133,7 +133,7 @@ def _stand_in(scope: Scope, name: str) -> Tensor | None:
     return tensor
 
 
-def _leaving_nothing_unread(rule: Rule, node: Source) -> Tensor | Sequence[Value]:
+def _leaving_nothing_unread(rule: Rule, node: SourceNode) -> Tensor | Sequence[Value]:
     """A runtime's own ops gain inputs and attributes with no new version to show it."""
     results = rule(node)
     if unread := node.unread():

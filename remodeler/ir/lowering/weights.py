@@ -12,10 +12,10 @@ from remodeler.ir.dtypes import DTYPES, numpy_dtype
 from remodeler.ir.graph import Array
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.model.errors import RemodelerError
-from remodeler.onnxfile import wire
-from remodeler.onnxfile.file import OnnxFile
-from remodeler.onnxfile.protos import TensorProto
-from remodeler.shapes.dtypes import dtype_name
+from remodeler.onnxgraph.file import wire
+from remodeler.onnxgraph.file.dtypes import dtype_name
+from remodeler.onnxgraph.file.file import OnnxFile
+from remodeler.onnxgraph.file.protos import TensorProto
 
 _RENAMED = {"float": "float32", "double": "float64"}
 _LISTS = {

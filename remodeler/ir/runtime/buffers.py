@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from remodeler.ir import ops
 from remodeler.ir.graph import Graph, Node, Tensor
-from remodeler.shapes.lifetimes import last_uses
+from remodeler.onnxgraph.shapes.lifetimes import last_uses
 
 # The kernels of these may give back the memory of what they read. All others allocate.
 _RESHAPING = (ops.Reshape, ops.Transpose)

@@ -73,7 +73,7 @@ class NemoProvider(TorchProvider):
             what = model if isinstance(model, str | os.PathLike) else f"a {type(model).__name__}"
             raise RemodelerError(f"{what} is no NeMo model, `.nemo` file or `{PREFIX}NAME`")
         require("nemo", "a NeMo model")
-        from remodeler.providers.nemo import loading
+        from remodeler.providers.nemo import loader as loading
 
         name = None
         if isinstance(model, str) and model.startswith(PREFIX):

@@ -12,12 +12,12 @@ from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.naming import as_symbol, axis_symbol
 from remodeler.model.signature import SubnetSignature, checked_signature
 from remodeler.model.spelling import quoted
-from remodeler.onnxfile.protos import ModelProto, ValueInfoProto
-from remodeler.onnxfile.walk import initializer_names
+from remodeler.onnxgraph.file.protos import ModelProto, ValueInfoProto
+from remodeler.onnxgraph.file.walk import initializer_names
+from remodeler.onnxgraph.shapes.typeprotos import Declared, declared_dims, describe_type
 from remodeler.providers.onnx.containers import type_name
 from remodeler.schema.signature_file import CONTRACT_KEY, parse_signatures
 from remodeler.schema.source import Source
-from remodeler.shapes.typeprotos import Declared, declared_dims, describe_type
 
 
 def input_signature(name: str, model: ModelProto) -> SubnetSignature:

@@ -7,9 +7,9 @@ from remodeler.contracts.contract import Contract
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import TensorSignature
-from remodeler.onnxfile.protos import ModelProto
-from remodeler.shapes.infer import Inference, infer_shapes
-from remodeler.shapes.values import Tensor
+from remodeler.onnxgraph.file.protos import ModelProto
+from remodeler.onnxgraph.shapes.infer import Inference, infer_shapes
+from remodeler.onnxgraph.shapes.values import Tensor
 
 
 def with_inferred_outputs(model: ModelProto, plan: SubnetPlan) -> SubnetPlan:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from remodeler.appliers.examples import Array
-from remodeler.onnxfile.protos import TypeProto, helper
-from remodeler.shapes.dtypes import numpy_name
-from remodeler.shapes.typeprotos import declared_dims
+from remodeler.onnxgraph.file.dtypes import numpy_name
+from remodeler.onnxgraph.file.protos import TypeProto, helper
+from remodeler.onnxgraph.shapes.typeprotos import declared_dims
 
 _LENGTH = 2  # of an example's sequence, and of its tensors' dynamic axes
 

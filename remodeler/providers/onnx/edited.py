@@ -12,18 +12,19 @@ from pathlib import Path
 from remodeler.appliers.examples import Examples
 from remodeler.dims import Dim, symbol
 from remodeler.dims.assertion import asserted_symbols
-from remodeler.editing.batching.inputs import BATCH
-from remodeler.editing.declarations import infer_past_gaps, infer_trusting
-from remodeler.editing.stages import Stages, apply_edits
 from remodeler.model.dtypes import is_container
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import Shape, SubnetSignature, TensorSignature, checked_signature
 from remodeler.model.source import SourceEdits
-from remodeler.onnxfile.file import OnnxFile, open_model
-from remodeler.onnxfile.protos import ModelProto
+from remodeler.onnxgraph.editing.batching.inputs import BATCH
+from remodeler.onnxgraph.editing.declarations import infer_past_gaps, infer_trusting
+from remodeler.onnxgraph.editing.stages import Stages, apply_edits
+from remodeler.onnxgraph.file.file import OnnxFile, open_model
+from remodeler.onnxgraph.file.protos import ModelProto
+from remodeler.onnxgraph.shapes.infer import Inference
+from remodeler.onnxgraph.shapes.typeprotos import declared_dims
 from remodeler.providers.assumptions import CannotRun
-from remodeler.providers.editing import InnerTensor
 from remodeler.providers.onnx.boundary import dtype_of, input_signature
 from remodeler.providers.onnx.inner import inner_tensors
 from remodeler.providers.onnx.noise import write_with_fixed_draws
@@ -32,8 +33,7 @@ from remodeler.providers.onnx.outputs import Runs
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.source import OnnxSource
 from remodeler.providers.onnx.whole_batch import WholeBatch
-from remodeler.shapes.infer import Inference
-from remodeler.shapes.typeprotos import declared_dims
+from remodeler.providers.source_edits import InnerTensor
 
 
 class EditedSource(OnnxSource):

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from remodeler.onnxfile.protos import GraphProto
-from remodeler.providers.editing import InnerTensor
-from remodeler.shapes.dtypes import numpy_name
-from remodeler.shapes.infer import Inference
-from remodeler.shapes.steps import ordered_steps
-from remodeler.shapes.values import Tensor
+from remodeler.onnxgraph.file.dtypes import numpy_name
+from remodeler.onnxgraph.file.protos import GraphProto
+from remodeler.onnxgraph.graph.nodes import ordered_nodes
+from remodeler.onnxgraph.shapes.infer import Inference
+from remodeler.onnxgraph.shapes.values import Tensor
+from remodeler.providers.source_edits import InnerTensor
 
 
 def inner_tensors(graph: GraphProto, inference: Inference) -> Iterator[InnerTensor]:
     """In running order. Constants are left out, as no one cuts there."""
-    for step in ordered_steps(graph.node):
+    for step in ordered_nodes(graph.node):
         for name in step.outputs if step.op_type != "Constant" else ():
             if isinstance(value := inference.graph.values.get(name), Tensor):
                 dtype = numpy_name(value.dtype) if value.dtype else None

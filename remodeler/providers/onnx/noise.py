@@ -6,22 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from remodeler.onnxfile.file import open_model
-from remodeler.onnxfile.protos import GraphProto, NodeProto, helper, numpy_helper
-from remodeler.onnxfile.repacking import repack
-from remodeler.onnxfile.walk import all_graphs
+from remodeler.onnxgraph.file.external_data import repack
+from remodeler.onnxgraph.file.file import open_model
+from remodeler.onnxgraph.file.protos import GraphProto, NodeProto, helper, numpy_helper
+from remodeler.onnxgraph.file.walk import all_graphs
+from remodeler.onnxgraph.graph.nodes import attribute_value
+from remodeler.onnxgraph.graph.ops import DRAWS
+from remodeler.onnxgraph.shapes.infer import Inference
 from remodeler.providers.assumptions import NORMAL_DRAW, UNIFORM_DRAW
-from remodeler.shapes.infer import Inference
 
-DRAWS = frozenset(["RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"])
-_SWITCHED_DROPOUT = "Dropout with `training_mode`"
-NOISY = DRAWS | {"Bernoulli", "Multinomial", _SWITCHED_DROPOUT}
 _FLOAT = 1
-
-
-def kind_of(node: NodeProto) -> str:
-    """Its op type, with a Dropout that may be random told from one that cannot."""
-    return _SWITCHED_DROPOUT if node.op_type == "Dropout" and any(node.input[2:]) else node.op_type
 
 
 def write_with_fixed_draws(source: Path, inference: Inference, path: Path) -> None:
@@ -37,7 +31,7 @@ def write_with_fixed_draws(source: Path, inference: Inference, path: Path) -> No
 
 def _fix(graph: GraphProto, position: int, dtype: int) -> None:
     node: NodeProto = graph.node[position]
-    own = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    own = {each.name: attribute_value(each) for each in node.attribute}
     if "Normal" in node.op_type:
         value = own.get("mean", 0) + own.get("scale", 1) * NORMAL_DRAW
     else:

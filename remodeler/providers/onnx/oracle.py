@@ -12,19 +12,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from remodeler.appliers.examples import Array, Examples
-from remodeler.editing.batching.layout import Arrays
-from remodeler.editing.declarations import copy_of
-from remodeler.editing.pruning import made_from, prune, remove
-from remodeler.editing.stages import Stages
 from remodeler.model.errors import CannotCompare
 from remodeler.model.spelling import quoted
-from remodeler.onnxfile.file import OnnxFile
-from remodeler.onnxfile.protos import ModelProto
-from remodeler.onnxfile.repacking import repack
-from remodeler.onnxfile.walk import initializer_names
+from remodeler.onnxgraph.editing.batching.layout import Arrays
+from remodeler.onnxgraph.editing.declarations import copy_of
+from remodeler.onnxgraph.editing.stages import Stages
+from remodeler.onnxgraph.file.external_data import repack
+from remodeler.onnxgraph.file.file import OnnxFile
+from remodeler.onnxgraph.file.protos import ModelProto
+from remodeler.onnxgraph.file.walk import initializer_names
+from remodeler.onnxgraph.graph.nodes import ordered_nodes
+from remodeler.onnxgraph.graph.ops import canonical_domain
+from remodeler.onnxgraph.graph.unused import made_from, remove, remove_unused
 from remodeler.providers.onnx.session import Session, load_failure
-from remodeler.shapes.registry import canonical_domain
-from remodeler.shapes.steps import ordered_steps
 
 
 class Oracle:
@@ -74,7 +74,7 @@ class Oracle:
     def _parts(self) -> Iterator[list[str]]:
         """All outputs; those that need no vendor's op; those that the registry added."""
         yield self.outputs
-        steps = ordered_steps(self._stages.cut.graph.node)
+        steps = ordered_nodes(self._stages.cut.graph.node)
         made = (name for step in steps if canonical_domain(step.domain) for name in step.outputs)
         foreign = made_from(steps, made, ())
         added = [name for name in self.outputs if name in self._stages.added]
@@ -90,7 +90,7 @@ class Oracle:
         file = copy.copy(self._file)
         file.model = copy_of(model)
         remove(file.model.graph.output, lambda info: info.name not in outputs)
-        prune(file.model.graph)
+        remove_unused(file.model.graph)
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             repack(file.model, file.path.parent, Path(folder, "model.onnx.data"))
             file.save(Path(folder, "model.onnx"))

@@ -11,12 +11,12 @@ from remodeler.model.dtypes import is_container
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
 from remodeler.model.spelling import quoted
-from remodeler.onnxfile.protos import GraphProto, ValueInfoProto
+from remodeler.onnxgraph.file.protos import GraphProto, ValueInfoProto
+from remodeler.onnxgraph.shapes.infer import Inference
+from remodeler.onnxgraph.shapes.node import ON_DATA
+from remodeler.onnxgraph.shapes.typeprotos import declared_dims, describe_type
+from remodeler.onnxgraph.shapes.values import Tensor
 from remodeler.providers.onnx.boundary import dtype_of
-from remodeler.shapes.infer import Inference
-from remodeler.shapes.node import ON_DATA
-from remodeler.shapes.typeprotos import declared_dims, describe_type
-from remodeler.shapes.values import Tensor
 
 # The sizes of each run that could be made, with each output's shape.
 Runs = Sequence[tuple[Sizes, Mapping[str, tuple[int, ...]]]]

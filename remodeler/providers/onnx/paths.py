@@ -8,11 +8,11 @@ from math import prod
 
 from remodeler.dims import Dim, symbols_of
 from remodeler.dims.conditions import Comparison, Condition, negated, symbols_in_condition
-from remodeler.onnxfile.protos import GraphProto, NodeProto
+from remodeler.onnxgraph.file.protos import GraphProto, NodeProto
+from remodeler.onnxgraph.shapes import values
+from remodeler.onnxgraph.shapes.infer import Inference
 from remodeler.providers.assumptions import Guard, Path, refuses
 from remodeler.search.costs import Work
-from remodeler.shapes import values
-from remodeler.shapes.infer import Inference
 
 _SAME_VALUES = frozenset(
     """Identity Cast Reshape Squeeze Unsqueeze Flatten Transpose Slice Gather GatherElements Expand

@@ -12,7 +12,7 @@ from remodeler.model.errors import RemodelerError
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.providers.base import SourceProvider
-from remodeler.providers.editing import InnerTensor
+from remodeler.providers.source_edits import InnerTensor
 
 if TYPE_CHECKING:
     from remodeler.providers.onnx.remodeled import RemodeledGraph  # noqa: F401

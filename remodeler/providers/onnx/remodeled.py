@@ -11,11 +11,11 @@ from remodeler.appliers.onnx.graph import remodel_graph
 from remodeler.appliers.remodeled import Remodeled
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
-from remodeler.onnxfile.file import OnnxFile
-from remodeler.onnxfile.protos import ModelProto
-from remodeler.onnxfile.repacking import repack
+from remodeler.onnxgraph.file.external_data import repack
+from remodeler.onnxgraph.file.file import OnnxFile
+from remodeler.onnxgraph.file.protos import ModelProto
+from remodeler.onnxgraph.shapes.errors import ShapeConflictError
 from remodeler.schema.atomic import refuse_to_replace
-from remodeler.shapes.errors import ShapeConflictError
 
 
 class RemodeledGraph(Remodeled):

@@ -13,7 +13,7 @@ import onnxruntime
 
 from remodeler.appliers.examples import Array
 from remodeler.model.errors import RemodelerError, cause_of
-from remodeler.onnxfile.protos import helper
+from remodeler.onnxgraph.file.protos import helper
 from remodeler.providers.assumptions import CannotRun
 from remodeler.providers.onnx.containers import boxed
 

@@ -19,25 +19,26 @@ from remodeler.model.frozen import EMPTY
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature, checked_signature
 from remodeler.model.spelling import quoted
-from remodeler.onnxfile.file import OnnxFile, open_model
-from remodeler.onnxfile.protos import ModelProto
-from remodeler.onnxfile.walk import all_graphs
+from remodeler.onnxgraph.file.file import OnnxFile, open_model
+from remodeler.onnxgraph.file.protos import ModelProto
+from remodeler.onnxgraph.file.walk import all_graphs
+from remodeler.onnxgraph.graph.nodes import ordered_nodes
+from remodeler.onnxgraph.graph.ops import is_random
+from remodeler.onnxgraph.shapes.infer import Inference, infer_shapes
 from remodeler.providers import assumptions
 from remodeler.providers.assumptions import Observation, Origin, Reads
-from remodeler.providers.editing import InnerTensor
 from remodeler.providers.onnx.boundary import input_signature
 from remodeler.providers.onnx.constants import with_inferred_outputs
-from remodeler.providers.onnx.guessing import guess_examples, guess_sizes
+from remodeler.providers.onnx.examples import guess_examples, guess_sizes
 from remodeler.providers.onnx.inner import inner_tensors
-from remodeler.providers.onnx.noise import NOISY, kind_of, write_with_fixed_draws
+from remodeler.providers.onnx.noise import write_with_fixed_draws
 from remodeler.providers.onnx.outputs import Runs, output_signatures
 from remodeler.providers.onnx.paths import path_of
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.session import Session, load_failure
 from remodeler.providers.onnx.taps import origins_in
+from remodeler.providers.source_edits import InnerTensor
 from remodeler.providers.timekeeping import allow_for, on_the_clock, plain_run
-from remodeler.shapes.infer import Inference, infer_shapes
-from remodeler.shapes.steps import ordered_steps
 
 _OTHERS = ((1, 1), (2, 0))  # a scale and an offset that lead from the example to other sizes
 
@@ -158,15 +159,14 @@ class OnnxSource:
     def observe(
         self, arrays: Sequence[Array], forced: Reads = EMPTY, rounding: int = 0
     ) -> Observation:
-        noise = min(self._op_types & NOISY, default=None)
-        saturates = not self._op_types.isdisjoint(_SATURATING)
+        noise, saturates = self._noise_and_saturation
         outputs, origins = self.run(arrays), self._output_origins
         return Observation(outputs, noise=noise, saturates=saturates, output_origins=origins)
 
     @cached_property
     def _output_origins(self) -> list[Origin]:
         inputs = (tensor.name for tensor in self.signature.inputs)
-        origins = origins_in(ordered_steps(self._graph.model.graph.node), inputs)
+        origins = origins_in(ordered_nodes(self._graph.model.graph.node), inputs)
         return [origins.get(tensor.name, 0) for tensor in self.signature.outputs]
 
     @cached_property
@@ -190,10 +190,12 @@ class OnnxSource:
         return twin
 
     @cached_property
-    def _op_types(self) -> set[str]:
+    def _noise_and_saturation(self) -> tuple[str | None, bool]:
         model = self._graph.model
         bodies = (*all_graphs(model.graph), *model.functions)
-        return {kind_of(node) for body in bodies for node in body.node}
+        nodes = [node for body in bodies for node in body.node]
+        noise = min((node.op_type for node in nodes if is_random(node)), default=None)
+        return noise, any(node.op_type in _SATURATING for node in nodes)
 
     @cached_property
     def _session(self) -> Session:

@@ -8,24 +8,24 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from remodeler.appliers.examples import Array
-from remodeler.onnxfile.file import open_model
-from remodeler.onnxfile.protos import helper
-from remodeler.onnxfile.repacking import repack
+from remodeler.onnxgraph.file.external_data import repack
+from remodeler.onnxgraph.file.file import open_model
+from remodeler.onnxgraph.file.protos import helper
+from remodeler.onnxgraph.graph.nodes import OnnxNode, ordered_nodes
 from remodeler.providers.assumptions import Origin, origin_of_input
 from remodeler.providers.onnx.session import Session
-from remodeler.shapes.steps import Step, ordered_steps
 
 _SHAPE_ONLY = frozenset(["Shape", "Size", "EyeLike"])
 
 
-def value_reads(step: Step) -> list[str]:
+def value_reads(step: OnnxNode) -> list[str]:
     """The tensors whose values, and not only whose shapes or types, a node depends on."""
     if step.op_type in _SHAPE_ONLY:
         return []
     return list(step.reads[:1] if step.op_type == "CastLike" else step.reads)
 
 
-def origins_in(steps: Iterable[Step], inputs: Iterable[str]) -> dict[str, Origin]:
+def origins_in(steps: Iterable[OnnxNode], inputs: Iterable[str]) -> dict[str, Origin]:
     origins = {name: origin_of_input(position) for position, name in enumerate(inputs)}
     for step in steps:
         origin = 0
@@ -35,9 +35,9 @@ def origins_in(steps: Iterable[Step], inputs: Iterable[str]) -> dict[str, Origin
     return origins
 
 
-def makers_in(path: Path) -> dict[str, Step]:
+def makers_in(path: Path) -> dict[str, OnnxNode]:
     with open_model(path) as file:
-        steps = ordered_steps(file.model.graph.node)
+        steps = ordered_nodes(file.model.graph.node)
     return {name: step for step in steps for name in step.outputs if name}
 
 

@@ -14,11 +14,11 @@ import numpy as np
 from remodeler.appliers.arrays import cast
 from remodeler.appliers.examples import Array, Examples
 from remodeler.dims import Sizes
-from remodeler.editing.batching.inputs import BATCH
-from remodeler.editing.batching.layout import Arrays
-from remodeler.editing.batching.model import Freed
 from remodeler.model.source import ONLY_THE_BATCH
 from remodeler.model.spelling import quoted
+from remodeler.onnxgraph.editing.batching.inputs import BATCH
+from remodeler.onnxgraph.editing.batching.layout import Arrays
+from remodeler.onnxgraph.editing.batching.model import Freed
 
 _COUNTS = (2, 5, 19, 67, 259, 1031)  # rows may meet only at a distance
 _QUICK = 0.1  # seconds for a run, beyond which no larger batch is tried

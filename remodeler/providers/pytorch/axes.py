@@ -12,7 +12,7 @@ from remodeler.model.fields import read_dim
 from remodeler.model.naming import axis_symbol
 from remodeler.model.signature import shape_text
 from remodeler.model.spelling import Vocabulary, quoted
-from remodeler.providers.pytorch.tracing import Axis, Trace
+from remodeler.providers.pytorch.trace.torch_export import Axis, Trace
 
 Shapes = Sequence[Sequence[int]]
 

@@ -22,7 +22,6 @@ from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import Untraceable
 from remodeler.providers.observed import Run, settle_dim
 from remodeler.providers.pytorch.axes import declared_axes, find_axes, named_axes
-from remodeler.providers.pytorch.paths import Paths
 from remodeler.providers.pytorch.proposals import (
     MOST_SUSPECTS,
     Proposal,
@@ -32,7 +31,8 @@ from remodeler.providers.pytorch.proposals import (
 )
 from remodeler.providers.pytorch.runnable import Runnable
 from remodeler.providers.pytorch.shape_runs import ShapeRuns
-from remodeler.providers.pytorch.tracing import Axis, Trace, trace
+from remodeler.providers.pytorch.trace.paths import Paths
+from remodeler.providers.pytorch.trace.torch_export import Axis, Trace, trace
 from remodeler.search.goals import Goal, Goals, usual_sizes
 from remodeler.search.runs import NEEDED, Runs
 from remodeler.search.start import possible_sums, start

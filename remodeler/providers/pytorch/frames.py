@@ -26,7 +26,7 @@ _MACHINERY = (
 )
 _CHAIN = 4
 _SHORT = 8
-_CALLER = str(_PACKAGE / "providers/pytorch/running.py")
+_CALLER = str(_PACKAGE / "providers/pytorch/calls.py")
 
 
 def is_models_own(code: CodeType) -> bool:

@@ -15,11 +15,11 @@ from remodeler.model.spelling import quoted
 from remodeler.patches import silenced
 from remodeler.providers.pytorch.axes import named_axes
 from remodeler.providers.pytorch.runnable import Declared
-from remodeler.providers.pytorch.screening import HoldsCode, screen
+from remodeler.providers.pytorch.safe_loading import HoldsCode, screen
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
-from remodeler.providers.pytorch.symbolic import to_dim
-from remodeler.providers.pytorch.tracing import Axis, trace_of
+from remodeler.providers.pytorch.trace.symbolic import to_dim
+from remodeler.providers.pytorch.trace.torch_export import Axis, trace_of
 from remodeler.torch_internals import pytree
 
 

@@ -16,10 +16,10 @@ from remodeler.model.errors import CannotCompare, cause_of
 from remodeler.model.spelling import listing
 from remodeler.providers.assumptions import Untraceable
 from remodeler.providers.observed import Run, settle_dim
-from remodeler.providers.pytorch.paths import Paths
 from remodeler.providers.pytorch.runnable import Runnable
-from remodeler.providers.pytorch.symbolic import to_dim
-from remodeler.providers.pytorch.tracing import Trace, trace
+from remodeler.providers.pytorch.trace.paths import Paths
+from remodeler.providers.pytorch.trace.symbolic import to_dim
+from remodeler.providers.pytorch.trace.torch_export import Trace, trace
 from remodeler.torch_internals import expression_of
 
 MOST_SUSPECTS = 16

@@ -14,9 +14,9 @@ from remodeler.model.fields import read_subnet_name
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.providers.base import SourceProvider
-from remodeler.providers.editing import InnerTensor
 from remodeler.providers.options import TRUST
 from remodeler.providers.pytorch.subnet import Subnet
+from remodeler.providers.source_edits import InnerTensor
 
 if TYPE_CHECKING:
     from remodeler.appliers.pytorch.module import RemodeledModule  # noqa: F401
@@ -49,7 +49,7 @@ class TorchProvider(SourceProvider["RemodeledModule"]):
         return {name: _source(name, subnet, self.trust) for name, subnet in named.items()}
 
     def edited(self, subnet: TorchSource, edits: SourceEdits) -> TorchSource:
-        from remodeler.providers.pytorch.lifting import LiftedSource
+        from remodeler.providers.pytorch.lifted_state import LiftedSource
         from remodeler.providers.pytorch.submodules import TappedSource, unedited
 
         plain = unedited(subnet).positioned(edits.position_ids)

@@ -20,15 +20,15 @@ from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 from remodeler.patches import patched
 from remodeler.providers.assumptions import Observation, OnMetaDevice, Raised, Reads
+from remodeler.providers.pytorch.calls import FlatModule, restored
 from remodeler.providers.pytorch.fast_path import has_fast_path
 from remodeler.providers.pytorch.frames import is_raised_on_purpose
 from remodeler.providers.pytorch.ops import plain_cond
 from remodeler.providers.pytorch.python_draws import python_draws, torch_draws
-from remodeler.providers.pytorch.running import FlatModule, restored
 from remodeler.providers.pytorch.snapshot import Snapshot
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.pytorch.variables import Variables
-from remodeler.providers.pytorch.watching import Watcher
+from remodeler.providers.pytorch.watcher import Watcher
 from remodeler.providers.timekeeping import plain_run
 from remodeler.torch_internals import without_compile
 

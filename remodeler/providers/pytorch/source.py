@@ -23,13 +23,13 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
 from remodeler.providers.assumptions import Path, Reads
+from remodeler.providers.pytorch.calls import FlatModule, call_within
 from remodeler.providers.pytorch.discovery import Discovery, discover
-from remodeler.providers.pytorch.following import exact_size_arithmetic, following_sizes
 from remodeler.providers.pytorch.noise import FixedDraws
 from remodeler.providers.pytorch.python_draws import extreme_draws, torch_draws
 from remodeler.providers.pytorch.runnable import Runnable
-from remodeler.providers.pytorch.running import FlatModule, call_within
 from remodeler.providers.pytorch.state import Agree, held_tensors, state_that_is_read
+from remodeler.providers.pytorch.trace.size_shims import exact_size_arithmetic, following_sizes
 from remodeler.providers.timekeeping import allow_for, on_the_clock
 from remodeler.torch_internals import masks_as_given
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from remodeler.appliers.examples import Array
-from remodeler.providers.pytorch.running import restored
+from remodeler.providers.pytorch.calls import restored
 from remodeler.providers.pytorch.snapshot import Snapshot
 from remodeler.providers.pytorch.variables import Variables
 from remodeler.torch_internals import own_tables

@@ -19,10 +19,10 @@ from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import nearest_advice, quoted
-from remodeler.providers.editing import InnerTensor
-from remodeler.providers.pytorch.lifting import LiftedSource
+from remodeler.providers.pytorch.lifted_state import LiftedSource
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.state import Agree
+from remodeler.providers.source_edits import InnerTensor
 
 _Calls = dict[str, list[list[tuple[str, torch.Tensor]]]]  # each call's tensors, by path
 

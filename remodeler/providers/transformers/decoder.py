@@ -17,8 +17,8 @@ from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import POSITION_IDS, SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.patches import silenced
+from remodeler.providers.pytorch.calls import restored
 from remodeler.providers.pytorch.runnable import Declared
-from remodeler.providers.pytorch.running import restored
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.transformers.modules import Step

@@ -13,7 +13,7 @@ import torch
 from remodeler.model.errors import cause_of
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import quoted
-from remodeler.providers.pytorch.running import restored
+from remodeler.providers.pytorch.calls import restored
 from remodeler.providers.transformers.unsupported import Unsupported
 
 Tensors = dict[str, torch.Tensor]

@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from remodeler.model.spelling import quoted
-from remodeler.providers.pytorch.running import restored
+from remodeler.providers.pytorch.calls import restored
 from remodeler.providers.transformers.inputs import Layout, Tensors, takes, was_trained_unmasked
 from remodeler.providers.transformers.unsupported import Unsupported
 

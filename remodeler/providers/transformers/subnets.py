@@ -12,8 +12,8 @@ import torch
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.spelling import listing
 from remodeler.patches import silenced
+from remodeler.providers.pytorch.calls import restored
 from remodeler.providers.pytorch.runnable import Declared
-from remodeler.providers.pytorch.running import restored
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.transformers.checkpoint import Checkpoint

@@ -11,7 +11,7 @@ from remodeler.dims import Dim, name_of
 from remodeler.model.diagnostic import Diagnostic, error, warning
 from remodeler.model.signature import Shape, symbols_in
 from remodeler.model.spelling import quoted
-from remodeler.schema.writing import flow_text
+from remodeler.schema.writer import flow_text
 from remodeler.targets.options import Options
 from remodeler.targets.rules import common
 from remodeler.targets.rules.boundary import Boundary

@@ -9,8 +9,8 @@ import remodeler as rm
 from corpus import nemo_models as building
 from remodeler.schema.starter import starter_text
 from remodeler.testing import check_provider
+from tests.backends.nnef.running import graph_text
 from tests.ir.running import noise
-from tests.nnef.running import graph_text
 from tests.providers.nemo.running import runners
 from tests.support import FIXTURES, plan, registry, shapes
 

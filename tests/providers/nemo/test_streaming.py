@@ -6,7 +6,7 @@ import torch
 
 import remodeler as rm
 from corpus import nemo_models as building
-from remodeler.schema.pairing import likely_states
+from remodeler.schema.state_pairs import likely_states
 from tests.ir.running import assert_same, noise
 from tests.providers.nemo.running import TARGETS, runners
 from tests.support import shapes

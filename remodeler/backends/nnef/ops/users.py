@@ -17,12 +17,12 @@ from remodeler.ir.builder import constant, literal
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import Rule
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.lowering.weights import dtype_of
 from remodeler.ir.ops import Type
 from remodeler.model.errors import cause_of
-from remodeler.onnxfile.protos import AttributeProto
-from remodeler.shapes.registry import canonical_domain
+from remodeler.onnxgraph.file.protos import AttributeProto
+from remodeler.onnxgraph.graph.ops import canonical_domain
 
 _REQUIRED: Any = object()
 
@@ -93,7 +93,7 @@ def lowering_rules() -> dict[tuple[str, str], Rule]:
     }
 
 
-def _lower(function: EmitFunction, node: Source) -> Sequence[Tensor]:
+def _lower(function: EmitFunction, node: SourceNode) -> Sequence[Tensor]:
     types = []
     for index, name in enumerate(filter(None, node.step.outputs)):
         shape, code = node.inferred(index), getattr(node.scope.inferred.get(name), "dtype", 0)

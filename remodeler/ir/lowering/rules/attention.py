@@ -9,8 +9,8 @@ from remodeler.ir import ops
 from remodeler.ir.builder import Builder, literal
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.source import Source
-from remodeler.shapes.dtypes import DOUBLE
+from remodeler.ir.lowering.source import SourceNode
+from remodeler.onnxgraph.file.dtypes import DOUBLE
 
 
 def split_heads(build: Builder, x: Tensor, heads: int) -> Tensor:
@@ -24,12 +24,12 @@ def joined_heads(build: Builder, y: Tensor) -> Tensor:
     return build.reshape(build.transpose(y, (0, 2, 1, 3)), (batch, time, heads * size))
 
 
-def _by_head(node: Source, index: int, attribute: str) -> Tensor:
+def _by_head(node: SourceNode, index: int, attribute: str) -> Tensor:
     x = node[index]
     return x if x.rank == 4 else split_heads(node.build, x, node.attribute(attribute))
 
 
-def _like_input(node: Source, y: Tensor) -> Tensor:
+def _like_input(node: SourceNode, y: Tensor) -> Tensor:
     return y if node[0].rank == 4 else joined_heads(node.build, y)
 
 
@@ -42,7 +42,7 @@ def _for_each_query_head(build: Builder, x: Tensor, heads: Dim) -> Tensor:
 
 
 @lowers("Attention", since=23)
-def _attention(node: Source) -> list[Tensor]:
+def _attention(node: SourceNode) -> list[Tensor]:
     build, dtype = node.build, node[0].dtype
     query = _by_head(node, 0, "q_num_heads")
     present = [_by_head(node, index, "kv_num_heads") for index in (1, 2)]
@@ -70,7 +70,7 @@ def _attention(node: Source) -> list[Tensor]:
     return [_like_input(node, build.cast(y, dtype)), *present, build.cast(shown, dtype)]
 
 
-def _bias(node: Source, dtype: str, queries: Dim, keys: Dim) -> Tensor | None:
+def _bias(node: SourceNode, dtype: str, queries: Dim, keys: Dim) -> Tensor | None:
     build, bias = node.build, None
     zero = build.scalar(0, dtype)
     if node.has(3):
@@ -83,7 +83,7 @@ def _bias(node: Source, dtype: str, queries: Dim, keys: Dim) -> Tensor | None:
     return bias
 
 
-def _limits(node: Source, queries: Dim, keys: Dim) -> list[Tensor]:
+def _limits(node: SourceNode, queries: Dim, keys: Dim) -> list[Tensor]:
     """Masks of the keys that each query may see by their positions."""
     build, masks = node.build, []
     places, offset = build.iota(keys), build.scalar(node[4].shape[2] if node.has(4) else 0)
@@ -103,7 +103,7 @@ def _limits(node: Source, queries: Dim, keys: Dim) -> list[Tensor]:
 
 
 @lowers("RotaryEmbedding", since=23)
-def _rotary_embedding(node: Source) -> Tensor:
+def _rotary_embedding(node: SourceNode) -> Tensor:
     build, x = node.build, _by_head(node, 0, "num_heads")
     size = x.shape[3]
     half = (node.attribute("rotary_embedding_dim", 0) or size) // 2

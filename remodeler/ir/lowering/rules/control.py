@@ -10,24 +10,26 @@ from remodeler.ir.builder import literal
 from remodeler.ir.graph import Graph, Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.scope import Scope, Value
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.scope import LoweringScope, Value
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.lowering.walk import lower_graph
-from remodeler.onnxfile.protos import GraphProto
-from remodeler.shapes.values import Comparison
+from remodeler.onnxgraph.file.protos import GraphProto
+from remodeler.onnxgraph.shapes.values import Comparison
 
 _BRANCHES = ("then_branch", "else_branch")
 _LIMITS = "carried sequences, and a value whose rank changes"
 
 
-def _inner(node: Source, attribute: str, inline: bool = False) -> Scope:
+def _inner(node: SourceNode, attribute: str, inline: bool = False) -> LoweringScope:
     shapes = node.scope.shapes.subgraphs.get((node.step.index, attribute))
     if shapes is None:
         raise Unsupported(f"the shapes in its `{attribute}` are not known")
     return node.scope.inner(shapes, inline)
 
 
-def _run(node: Source, scope: Scope, graph: GraphProto, kept: Sequence[int]) -> list[Value]:
+def _run(
+    node: SourceNode, scope: LoweringScope, graph: GraphProto, kept: Sequence[int]
+) -> list[Value]:
     name = node.build.name
     values = lower_graph(scope, graph, [graph.output[index].name for index in kept])
     node.build.name = scope.build.name = name
@@ -41,7 +43,7 @@ def _tensors(values: Sequence[Value]) -> list[Tensor]:
 
 
 def _emit(
-    node: Source, op: ops.Op, inputs: Sequence[Tensor], places: Sequence[int]
+    node: SourceNode, op: ops.Op, inputs: Sequence[Tensor], places: Sequence[int]
 ) -> list[Tensor]:
     """Each output has the sizes that inference found for the source's output at its place."""
     types = [
@@ -54,7 +56,7 @@ def _emit(
 
 
 @lowers("If", limits="branches that both can run, and differ in rank or give a sequence")
-def _if(node: Source) -> list[Value]:
+def _if(node: SourceNode) -> list[Value]:
     build, condition = node.build, node.build.reshape(node[0], ())
     kept = [index for index in range(len(node.step.outputs)) if node.gives(index)]
     taken = _decided(node)
@@ -74,7 +76,7 @@ def _if(node: Source) -> list[Value]:
     return [by_place.get(index, []) for index in range(len(node.step.outputs))]
 
 
-def _decided(node: Source) -> str | None:
+def _decided(node: SourceNode) -> str | None:
     test = node.elements(0)[0]
     if isinstance(test, Comparison):
         low, high = bounds(node.build.simplify(test.difference), node.scope.lowering.ranges)
@@ -85,7 +87,7 @@ def _decided(node: Source) -> str | None:
     return _BRANCHES[not test] if isinstance(test, int) else None
 
 
-def _can_run(node: Source, branch: str) -> bool:
+def _can_run(node: SourceNode, branch: str) -> bool:
     """Inference drops a branch that must fail, and gives the rank of the one that the rest fits."""
     shapes = node.scope.shapes.subgraphs.get((node.step.index, branch))
     if shapes is None:
@@ -98,7 +100,7 @@ def _can_run(node: Source, branch: str) -> bool:
     return True
 
 
-def _requirement(node: Source, condition: Tensor, truth: bool) -> ops.Require:
+def _requirement(node: SourceNode, condition: Tensor, truth: bool) -> ops.Require:
     test = node.elements(0)[0]
     margin = node.scope.translated(test.difference) if isinstance(test, Comparison) else None
     if not isinstance(test, Comparison) or margin is None:
@@ -111,7 +113,7 @@ def _requirement(node: Source, condition: Tensor, truth: bool) -> ops.Require:
 class _Body:
     """The body of a loop, with an input for the iteration and for each carried value."""
 
-    def __init__(self, node: Source, names: Sequence[str], initial: Sequence[Tensor]) -> None:
+    def __init__(self, node: SourceNode, names: Sequence[str], initial: Sequence[Tensor]) -> None:
         self.node, self.scope = node, _inner(node, "body")
         self.build = self.scope.build
         self.build.name = node.build.name
@@ -142,7 +144,7 @@ class _Body:
 
 
 @lowers("Loop", limits=_LIMITS)
-def _loop(node: Source) -> list[Tensor]:
+def _loop(node: SourceNode) -> list[Tensor]:
     build, initial, always = node.build, node.tensors(2), literal(True, "bool")
     iteration, running, *names = (info.name for info in node.attribute("body").input)
     body = _Body(node, names, initial)
@@ -156,7 +158,7 @@ def _loop(node: Source) -> list[Tensor]:
 
 
 @lowers("Scan", since=9, limits=_LIMITS)
-def _scan(node: Source) -> list[Tensor]:
+def _scan(node: SourceNode) -> list[Tensor]:
     build, tensors, always = node.build, node.tensors(), literal(True, "bool")
     names = [info.name for info in node.attribute("body").input]
     states = len(tensors) - node.attribute("num_scan_inputs")

@@ -10,16 +10,16 @@ from remodeler.ir import ops
 from remodeler.ir.graph import Shape, Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-def _auto_pad(node: Source) -> str:
+def _auto_pad(node: SourceNode) -> str:
     return node.choice("auto_pad", *_AUTO_PADS, "") or "NOTSET"
 
 
-def _declared(node: Source) -> ops.Windowed:
+def _declared(node: SourceNode) -> ops.Windowed:
     rank = node[0].rank - 2
     pads = (_auto_pad(node) == "NOTSET" and node.attribute("pads", None)) or [0] * (2 * rank)
     if min(pads) < 0:
@@ -32,7 +32,7 @@ def _declared(node: Source) -> ops.Windowed:
     )
 
 
-def _halved(node: Source, window: ops.Windowed, totals: Sequence[Dim]) -> ops.Windowed:
+def _halved(node: SourceNode, window: ops.Windowed, totals: Sequence[Dim]) -> ops.Windowed:
     lesser = tuple(node.build.simplify(total // 2) for total in totals)
     greater = tuple(node.build.simplify(total - total // 2) for total in totals)
     if _auto_pad(node) == "SAME_UPPER":
@@ -40,7 +40,7 @@ def _halved(node: Source, window: ops.Windowed, totals: Sequence[Dim]) -> ops.Wi
     return replace(window, before=greater, after=lesser)
 
 
-def _window(node: Source, kernel: Sequence[Dim]) -> ops.Windowed:
+def _window(node: SourceNode, kernel: Sequence[Dim]) -> ops.Windowed:
     window = _declared(node)
     if not _auto_pad(node).startswith("SAME"):
         return window
@@ -49,18 +49,18 @@ def _window(node: Source, kernel: Sequence[Dim]) -> ops.Windowed:
     return _halved(node, window, totals)
 
 
-def convolve(node: Source, x: Tensor, weights: Tensor, *bias: Tensor) -> Tensor:
+def convolve(node: SourceNode, x: Tensor, weights: Tensor, *bias: Tensor) -> Tensor:
     op = ops.Conv(**vars(_window(node, weights.shape[2:])), groups=node.attribute("group", 1))
     return node.build.emit(op, x, weights, *bias)
 
 
 @lowers("Conv")
-def _conv(node: Source) -> Tensor:
+def _conv(node: SourceNode) -> Tensor:
     return convolve(node, *node.tensors())
 
 
 @lowers("ConvTranspose")
-def _conv_transpose(node: Source) -> Tensor:
+def _conv_transpose(node: SourceNode) -> Tensor:
     window, space = _declared(node), node[0].shape[2:]
     extras = node.attribute("output_padding", None) or [0] * len(space)
     axes = list(zip(space, window.strides, window.spans(node[1].shape[2:]), extras, strict=True))
@@ -79,7 +79,7 @@ def _conv_transpose(node: Source) -> Tensor:
     return node.build.emit(op, *node.tensors())
 
 
-def _pool(node: Source, x: Tensor, is_max: bool = False, counts_pads: bool = False) -> Tensor:
+def _pool(node: SourceNode, x: Tensor, is_max: bool = False, counts_pads: bool = False) -> Tensor:
     build, kernel = node.build, tuple(node.attribute("kernel_shape"))
     window, space = _window(node, kernel), x.shape[2:]
     after = _reach(node, window, kernel)
@@ -96,7 +96,7 @@ def _pool(node: Source, x: Tensor, is_max: bool = False, counts_pads: bool = Fal
     return build.emit(op, x)
 
 
-def _reach(node: Source, window: ops.Windowed, kernel: Sequence[int]) -> Shape:
+def _reach(node: SourceNode, window: ops.Windowed, kernel: Sequence[int]) -> Shape:
     """The pads after each axis that give as many windows as the source has."""
     simplify, space, inferred = node.build.simplify, node[0].shape[2:], node.inferred()
     if _auto_pad(node).startswith("SAME"):
@@ -115,19 +115,19 @@ def _reach(node: Source, window: ops.Windowed, kernel: Sequence[int]) -> Shape:
 
 
 @lowers("MaxPool", limits="the output of indices, and `auto_pad` with dilations")
-def _max_pool(node: Source) -> Tensor:
+def _max_pool(node: SourceNode) -> Tensor:
     return _pool(node, node[0], is_max=True)
 
 
 @lowers(
     "AveragePool", limits="dilations with `auto_pad`, or with counted pads that a window passes"
 )
-def _average_pool(node: Source) -> Tensor:
+def _average_pool(node: SourceNode) -> Tensor:
     return _pool(node, node[0], counts_pads=bool(node.attribute("count_include_pad", 0)))
 
 
 @lowers("LpPool", since=2, limits="`ceil_mode`")
-def _lp_pool(node: Source) -> Tensor:
+def _lp_pool(node: SourceNode) -> Tensor:
     node.choice("ceil_mode", 0)
     build, power = node.build, node.attribute("p", 2)
     terms = build.binary("pow", build.unary("abs", node[0]), power)
@@ -138,6 +138,6 @@ def _lp_pool(node: Source) -> Tensor:
 
 
 @lowers("GlobalAveragePool", "GlobalMaxPool")
-def _global_pool(node: Source) -> Tensor:
+def _global_pool(node: SourceNode) -> Tensor:
     is_max = node.op_type == "GlobalMaxPool"
     return node.build.reduce("max" if is_max else "mean", node[0], range(2, node[0].rank))

@@ -13,51 +13,51 @@ from remodeler.ir.lowering.rules.activations import DIRECT
 from remodeler.ir.lowering.rules.convolution import convolve
 from remodeler.ir.lowering.rules.matrices import gemm, matmul
 from remodeler.ir.lowering.rules.normalization import rms_norm
-from remodeler.ir.lowering.source import Source
-from remodeler.shapes.registry import MICROSOFT
+from remodeler.ir.lowering.source import SourceNode
+from remodeler.onnxgraph.shapes.registry import MICROSOFT
 
 _EPSILON = 1e-12
 
 
-def _plus(node: Source, x: Tensor, index: int) -> Tensor:
+def _plus(node: SourceNode, x: Tensor, index: int) -> Tensor:
     return node.build.add(x, node[index]) if node.has(index) else x
 
 
 @lowers("Gelu", "BiasGelu", "FastGelu", domain=MICROSOFT)
-def _gelu(node: Source) -> Tensor:
+def _gelu(node: SourceNode) -> Tensor:
     op = ops.Activation("gelu_tanh" if node.op_type == "FastGelu" else "gelu")
     return node.build.emit(op, _plus(node, node[0], 1))
 
 
 @lowers("QuickGelu", domain=MICROSOFT)
-def _quick_gelu(node: Source) -> Tensor:
+def _quick_gelu(node: SourceNode) -> Tensor:
     build = node.build
     scaled = build.mul(node[0], node.attribute("alpha", 1.702))
     return build.mul(node[0], build.emit(ops.Activation("sigmoid"), scaled))
 
 
-def _activated(node: Source, x: Tensor, parameters: list[float]) -> Tensor:
+def _activated(node: SourceNode, x: Tensor, parameters: list[float]) -> Tensor:
     name = node.choice("activation", "", "Relu", "Clip", *DIRECT)
     function = DIRECT[name][0] if name in DIRECT else name.lower()
     return node.build.emit(ops.Activation(function, *parameters), x) if name else x
 
 
 @lowers("FusedConv", domain=MICROSOFT)
-def _conv(node: Source) -> Tensor:
+def _conv(node: SourceNode) -> Tensor:
     node.attribute("kernel_shape", None)  # the weights have it too
     y = convolve(node, node[0], node[1], *([node[2]] if node.has(2) else []))
     return _activated(node, _plus(node, y, 3), node.attribute("activation_params", []))
 
 
 @lowers("FusedGemm", domain=MICROSOFT)
-def _gemm(node: Source) -> Tensor:
+def _gemm(node: SourceNode) -> Tensor:
     _, *defaults = DIRECT.get(node.attribute("activation", ""), ("", 0.0, 0.0))
     names = ("activation_alpha", "activation_beta")
     return _activated(node, gemm(node), list(map(node.attribute, names, defaults)))
 
 
 @lowers("FusedMatMul", domain=MICROSOFT)
-def _matmul(node: Source) -> Tensor:
+def _matmul(node: SourceNode) -> Tensor:
     build, operands = node.build, []
     for x, side in zip(node.tensors(), "AB", strict=True):
         if node.attribute(f"transBatch{side}", 0):
@@ -69,7 +69,7 @@ def _matmul(node: Source) -> Tensor:
 
 
 @lowers("MatMulNBits", domain=MICROSOFT, limits="weights that are fed, or `g_idx`")
-def _matmul_in_blocks(node: Source) -> Tensor:
+def _matmul_in_blocks(node: SourceNode) -> Tensor:
     build, dtype = node.build, node[0].dtype
     bits, block = node.choice("bits", 4, 2, 8), node.attribute("block_size")
     columns, depth = node.attribute("N"), node.attribute("K")
@@ -96,7 +96,7 @@ def _matmul_in_blocks(node: Source) -> Tensor:
     return _plus(node, y, 5)
 
 
-def _layer_norm(node: Source, x: Tensor, scale: int) -> Tensor:
+def _layer_norm(node: SourceNode, x: Tensor, scale: int) -> Tensor:
     op = ops.LayerNorm(x.rank - 1, node.attribute("epsilon", _EPSILON))
     return node.build.emit(op, x, *(node[i] for i in (scale, scale + 1) if node.has(i)))
 
@@ -107,7 +107,7 @@ def _layer_norm(node: Source, x: Tensor, scale: int) -> Tensor:
     domain=MICROSOFT,
     limits="statistics that are read",
 )
-def _skip_layer_norm(node: Source) -> list[Tensor]:
+def _skip_layer_norm(node: SourceNode) -> list[Tensor]:
     if node.gives(1) or node.gives(2):
         raise Unsupported("its statistics are read")
     x = node.build.add(node[0], node[1])
@@ -121,7 +121,7 @@ def _skip_layer_norm(node: Source) -> list[Tensor]:
 
 
 @lowers("EmbedLayerNormalization", domain=MICROSOFT)
-def _embed_layer_norm(node: Source) -> list[Tensor]:
+def _embed_layer_norm(node: SourceNode) -> list[Tensor]:
     build, (batch, length) = node.build, node[0].shape
     node.attribute("mask_index_type", 0)  # it only says whether the lengths are read
 

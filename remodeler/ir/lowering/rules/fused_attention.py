@@ -11,11 +11,11 @@ from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.rules.attention import joined_heads, split_heads
 from remodeler.ir.lowering.rules.matrices import matmul
-from remodeler.ir.lowering.source import Source
-from remodeler.shapes.registry import MICROSOFT
+from remodeler.ir.lowering.source import SourceNode
+from remodeler.onnxgraph.shapes.registry import MICROSOFT
 
 
-def _visible(node: Source, mask: Tensor, batch: Dim, keys: Dim) -> Tensor:
+def _visible(node: SourceNode, mask: Tensor, batch: Dim, keys: Dim) -> Tensor:
     """Which keys count, shaped to broadcast over `[batch, heads, queries, keys]`."""
     build = node.build
     if mask.rank in (2, 3):
@@ -26,7 +26,7 @@ def _visible(node: Source, mask: Tensor, batch: Dim, keys: Dim) -> Tensor:
     return build.binary("less", build.iota(keys), build.along(build.cast(mask, "int64"), 0, 4))
 
 
-def _attend(node: Source, query: Tensor, key: Tensor, value: Tensor, mask: int) -> Tensor:
+def _attend(node: SourceNode, query: Tensor, key: Tensor, value: Tensor, mask: int) -> Tensor:
     build, dtype = node.build, query.dtype
     query, key, value = map(build.widened, (query, key, value))
     (batch, _, queries, size), keys = query.shape, key.shape[2]
@@ -47,13 +47,13 @@ def _attend(node: Source, query: Tensor, key: Tensor, value: Tensor, mask: int) 
     return build.cast(joined_heads(build, y), dtype)
 
 
-def _thirds(node: Source, x: Tensor, widths: list[Dim]) -> list[Tensor]:
+def _thirds(node: SourceNode, x: Tensor, widths: list[Dim]) -> list[Tensor]:
     starts = (0, widths[0], widths[0] + widths[1])
     return [node.build.slice(x, x.rank - 1, *part) for part in zip(starts, widths, strict=True)]
 
 
 @lowers("Attention", domain=MICROSOFT, limits="rotary embeddings, a shared cache, start positions")
-def _projected_attention(node: Source) -> list[Tensor]:
+def _projected_attention(node: SourceNode) -> list[Tensor]:
     build, heads = node.build, node.attribute("num_heads")
     node.choice("do_rotary", 0)
     node.choice("past_present_share_buffer", 0)
@@ -70,7 +70,7 @@ def _projected_attention(node: Source) -> list[Tensor]:
 
 
 @lowers("MultiHeadAttention", domain=MICROSOFT, limits="packed inputs, a shared cache")
-def _multi_head_attention(node: Source) -> list[Tensor]:
+def _multi_head_attention(node: SourceNode) -> list[Tensor]:
     build, heads, parts = node.build, node.attribute("num_heads"), [node[i] for i in range(3)]
     if any(part.rank != 3 for part in parts):
         raise Unsupported("its queries, keys and values must each have rank 3")

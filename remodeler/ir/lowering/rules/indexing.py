@@ -6,22 +6,22 @@ from remodeler.dims import Dim, never_below
 from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.ops.base import volume
 from remodeler.ir.ops.indexing import Combination
 
 
-def _indices(node: Source) -> Tensor:
+def _indices(node: SourceNode) -> Tensor:
     return node.build.cast(node[1], "int64")
 
 
-def _combination(node: Source) -> Combination:
+def _combination(node: SourceNode) -> Combination:
     reduction: Combination = node.choice("reduction", "none", "add", "mul", "max", "min")
     return "replace" if reduction not in ("add", "mul", "max", "min") else reduction
 
 
 @lowers("Gather")
-def _gather(node: Source) -> Tensor:
+def _gather(node: SourceNode) -> Tensor:
     x, axis = node[0], node.axis(node.attribute("axis", 0))
     if node[1].rank == 0 and isinstance(index := node.elements(1)[0], Dim):
         if isinstance(index, int) and index < 0:
@@ -32,13 +32,13 @@ def _gather(node: Source) -> Tensor:
 
 
 @lowers("GatherElements")
-def _gather_elements(node: Source) -> Tensor:
+def _gather_elements(node: SourceNode) -> Tensor:
     op = ops.GatherElements(node.axis(node.attribute("axis", 0)))
     return node.build.emit(op, node[0], _indices(node))
 
 
 @lowers("GatherND")
-def _gather_nd(node: Source) -> Tensor:
+def _gather_nd(node: SourceNode) -> Tensor:
     build, indices = node.build, _indices(node)
     batch = [  # each batch axis becomes one more coordinate
         build.expand(build.iota(indices.shape[axis], axis, indices.rank), (*indices.shape[:-1], 1))
@@ -48,18 +48,18 @@ def _gather_nd(node: Source) -> Tensor:
 
 
 @lowers("ScatterElements", "Scatter")
-def _scatter_elements(node: Source) -> Tensor:
+def _scatter_elements(node: SourceNode) -> Tensor:
     op = ops.ScatterElements(node.axis(node.attribute("axis", 0)), _combination(node))
     return node.build.emit(op, node[0], _indices(node), node[2])
 
 
 @lowers("ScatterND")
-def _scatter_nd(node: Source) -> Tensor:
+def _scatter_nd(node: SourceNode) -> Tensor:
     return node.build.emit(ops.ScatterNd(_combination(node)), node[0], _indices(node), node[2])
 
 
 @lowers("Compress")
-def _compress(node: Source) -> Tensor:
+def _compress(node: SourceNode) -> Tensor:
     build, x = node.build, node[0]
     if "axis" not in node.attributes:
         x = build.reshape(x, (volume(x.shape),))
@@ -68,12 +68,12 @@ def _compress(node: Source) -> Tensor:
 
 
 @lowers("ReverseSequence")
-def _reverse_sequence(node: Source) -> Tensor:
+def _reverse_sequence(node: SourceNode) -> Tensor:
     axes = node.attribute("time_axis", 0), node.attribute("batch_axis", 1)
     return reverse_within(node, node[0], node[1], *axes)
 
 
-def reverse_within(node: Source, x: Tensor, lengths: Tensor, time: int, batch: int) -> Tensor:
+def reverse_within(node: SourceNode, x: Tensor, lengths: Tensor, time: int, batch: int) -> Tensor:
     """Reverse the start of each sequence, as far as its length."""
     build = node.build
     steps = build.iota(x.shape[time], time, x.rank)

@@ -11,7 +11,7 @@ from remodeler.ir.dtypes import is_float
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.ops.base import broadcast, volume
 
 
@@ -29,12 +29,12 @@ def matmul(build: Builder, a: Tensor, b: Tensor) -> Tensor:
 
 
 @lowers("MatMul")
-def _matmul(node: Source) -> Tensor:
+def _matmul(node: SourceNode) -> Tensor:
     return matmul(node.build, node[0], node[1])
 
 
 @lowers("Gemm", since=7)
-def gemm(node: Source) -> Tensor:
+def gemm(node: SourceNode) -> Tensor:
     build, a = node.build, node[0]
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
     if not is_float(a.dtype) and (alpha % 1 or beta % 1):
@@ -52,7 +52,7 @@ def gemm(node: Source) -> Tensor:
 
 
 @lowers("Einsum")
-def _einsum(node: Source) -> Tensor:
+def _einsum(node: SourceNode) -> Tensor:
     return einsum(node.build, node.attribute("equation"), node.tensors())
 
 

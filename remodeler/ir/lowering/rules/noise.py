@@ -6,12 +6,12 @@ from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.lowering.weights import dtype_of
 
 
 @lowers("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", limits="a `seed`")
-def _random(node: Source) -> Tensor:
+def _random(node: SourceNode) -> Tensor:
     if "seed" in node.attributes:
         raise Unsupported("it has a `seed`, whose draws no other runtime repeats")
     build = node.build

@@ -7,18 +7,18 @@ from remodeler.ir.builder import Builder
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.ops.base import volume
 
 
-def _per_channel(node: Source, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+def _per_channel(node: SourceNode, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
     build = node.build
     scale, bias = (build.along(build.cast(v, x.dtype), 1, x.rank) for v in (scale, bias))
     return build.add(build.mul(x, scale), bias)
 
 
 @lowers("BatchNormalization", since=7, limits="training mode before opset 14")
-def _batch_norm(node: Source) -> Tensor | list[Tensor]:
+def _batch_norm(node: SourceNode) -> Tensor | list[Tensor]:
     if node.attribute("training_mode", 0):
         return _by_the_batch(node)
     if any(node.step.outputs[1:]):
@@ -27,7 +27,7 @@ def _batch_norm(node: Source) -> Tensor | list[Tensor]:
     return _by_statistics(node, node[3], node[4])
 
 
-def _by_the_batch(node: Source) -> list[Tensor]:
+def _by_the_batch(node: SourceNode) -> list[Tensor]:
     """Training mode, which is also how weight standardisation is exported."""
     build, x = node.build, node.build.widened(node[0])
     axes, momentum = [0, *range(2, x.rank)], node.attribute("momentum", 0.9)
@@ -42,7 +42,7 @@ def _by_the_batch(node: Source) -> list[Tensor]:
     return [_by_statistics(node, *found), *running]
 
 
-def _by_statistics(node: Source, mean: Tensor, variance: Tensor) -> Tensor:
+def _by_statistics(node: SourceNode, mean: Tensor, variance: Tensor) -> Tensor:
     build = node.build
     vectors = (node[1], node[2], mean, variance)
     scale, bias, mean, variance = (build.cast(v, "float64") for v in vectors)
@@ -52,7 +52,7 @@ def _by_statistics(node: Source, mean: Tensor, variance: Tensor) -> Tensor:
 
 
 @lowers("LayerNormalization")
-def _layer_norm(node: Source) -> list[Tensor]:
+def _layer_norm(node: SourceNode) -> list[Tensor]:
     build, x, affine = node.build, node[0], node.tensors(1)
     op = ops.LayerNorm(node.axis(node.attribute("axis", -1)), node.attribute("epsilon", 1e-5))
     if all(tensor.shape == x.shape[op.axis :] for tensor in affine):
@@ -81,19 +81,19 @@ def rms_norm(build: Builder, x: Tensor, scale: Tensor, axis: int, epsilon: float
 
 
 @lowers("RMSNormalization", "SimplifiedLayerNormalization")
-def _rms_norm(node: Source) -> Tensor:
+def _rms_norm(node: SourceNode) -> Tensor:
     axis = node.axis(node.attribute("axis", -1))
     return rms_norm(node.build, node[0], node[1], axis, node.attribute("epsilon", 1e-5))
 
 
 @lowers("InstanceNormalization")
-def _instance_norm(node: Source) -> Tensor:
+def _instance_norm(node: SourceNode) -> Tensor:
     y = node.build.emit(ops.LayerNorm(2, node.attribute("epsilon", 1e-5)), node[0])
     return _per_channel(node, y, node[1], node[2])
 
 
 @lowers("GroupNormalization")
-def _group_norm(node: Source) -> Tensor:
+def _group_norm(node: SourceNode) -> Tensor:
     build, x, groups = node.build, node[0], node.attribute("num_groups")
     grouped = build.reshape(x, (x.shape[0], groups, x.shape[1] // groups * volume(x.shape[2:])))
     y = build.emit(ops.LayerNorm(2, node.attribute("epsilon", 1e-5)), grouped)
@@ -103,7 +103,7 @@ def _group_norm(node: Source) -> Tensor:
 
 
 @lowers("MeanVarianceNormalization")
-def _mean_variance_norm(node: Source) -> Tensor:
+def _mean_variance_norm(node: SourceNode) -> Tensor:
     build, axes = node.build, [node.axis(axis) for axis in node.attribute("axes", (0, 2, 3))]
     x = build.widened(node[0])
     centred = build.sub(x, build.reduce("mean", x, axes))
@@ -113,7 +113,7 @@ def _mean_variance_norm(node: Source) -> Tensor:
 
 
 @lowers("LpNormalization")
-def _lp_norm(node: Source) -> Tensor:
+def _lp_norm(node: SourceNode) -> Tensor:
     build, x = node.build, node.build.widened(node[0])
     axes = [node.axis(node.attribute("axis", -1))]
     if node.choice("p", 2, 1) == 1:
@@ -125,7 +125,7 @@ def _lp_norm(node: Source) -> Tensor:
 
 
 @lowers("LRN")
-def _local_response_norm(node: Source) -> Tensor:
+def _local_response_norm(node: SourceNode) -> Tensor:
     build, x, size = node.build, node.build.widened(node[0]), node.attribute("size")
     squares = build.reshape(build.mul(x, x), (x.shape[0], 1, x.shape[1], volume(x.shape[2:])))
     squares = build.pad(squares, (0, 0, (size - 1) // 2, 0), (0, 0, size // 2, 0))

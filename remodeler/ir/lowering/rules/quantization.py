@@ -8,12 +8,12 @@ from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.rules.convolution import convolve
 from remodeler.ir.lowering.rules.matrices import matmul
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.lowering.weights import dtype_of
 from remodeler.model.dtypes import INTEGER_RANGES
 
 
-def _spread(node: Source, index: int) -> Tensor:
+def _spread(node: SourceNode, index: int) -> Tensor:
     """A scale or a zero point, shaped to broadcast over the first input."""
     build, x, tensor = node.build, node[0], node[index]
     if tensor.shape in ((), (1,)):
@@ -24,7 +24,7 @@ def _spread(node: Source, index: int) -> Tensor:
     return build.along(tensor, axis, x.rank)
 
 
-def _saturated(node: Source, x: Tensor, dtype: str) -> Tensor:
+def _saturated(node: SourceNode, x: Tensor, dtype: str) -> Tensor:
     if dtype not in INTEGER_RANGES:
         raise Unsupported(f"it quantises to {dtype}")
     low, high = map(float, INTEGER_RANGES[dtype])
@@ -32,7 +32,7 @@ def _saturated(node: Source, x: Tensor, dtype: str) -> Tensor:
 
 
 @lowers("QuantizeLinear")
-def _quantize(node: Source) -> Tensor:
+def _quantize(node: SourceNode) -> Tensor:
     build, scale = node.build, _spread(node, 1)
     if precision := node.attribute("precision", 0):
         scale = build.cast(scale, dtype_of(precision))
@@ -45,7 +45,7 @@ def _quantize(node: Source) -> Tensor:
 
 
 @lowers("DequantizeLinear")
-def _dequantize(node: Source) -> Tensor:
+def _dequantize(node: SourceNode) -> Tensor:
     build, steps = node.build, node.build.cast(node[0], "float32")
     if node.has(2):
         steps = build.sub(steps, build.cast(_spread(node, 2), "float32"))
@@ -55,7 +55,7 @@ def _dequantize(node: Source) -> Tensor:
 
 
 @lowers("DynamicQuantizeLinear")
-def _dynamic_quantize(node: Source) -> list[Tensor]:
+def _dynamic_quantize(node: SourceNode) -> list[Tensor]:
     build, x = node.build, node[0]
     low = build.binary("min", build.reshape(build.reduce("min", x, range(x.rank)), ()), 0)
     high = build.binary("max", build.reshape(build.reduce("max", x, range(x.rank)), ()), 0)
@@ -65,7 +65,7 @@ def _dynamic_quantize(node: Source) -> list[Tensor]:
     return [_saturated(node, steps, "uint8"), scale, _saturated(node, zero, "uint8")]
 
 
-def _per_channel(node: Source, index: int, dtype: str, axis: int, rank: int) -> Tensor:
+def _per_channel(node: SourceNode, index: int, dtype: str, axis: int, rank: int) -> Tensor:
     """One number, or one for each position of an axis."""
     x = node.build.cast(node[index], dtype)
     if x.shape in ((), (1,)):
@@ -73,7 +73,7 @@ def _per_channel(node: Source, index: int, dtype: str, axis: int, rank: int) -> 
     return node.build.along(x, axis % rank, rank) if x.rank == 1 else x
 
 
-def _centred(node: Source, index: int, zero: int, axis: int) -> Tensor:
+def _centred(node: SourceNode, index: int, zero: int, axis: int) -> Tensor:
     """Less its zero point, in float64, which holds every sum of such products exactly."""
     x = node.build.cast(node[index], "float64")
     if not node.has(zero):
@@ -82,18 +82,18 @@ def _centred(node: Source, index: int, zero: int, axis: int) -> Tensor:
 
 
 @lowers("MatMulInteger")
-def _matmul_integer(node: Source) -> Tensor:
+def _matmul_integer(node: SourceNode) -> Tensor:
     product = matmul(node.build, _centred(node, 0, 2, -2), _centred(node, 1, 3, -1))
     return node.build.cast(product, "int32")
 
 
 @lowers("ConvInteger")
-def _conv_integer(node: Source) -> Tensor:
+def _conv_integer(node: SourceNode) -> Tensor:
     sums = convolve(node, _centred(node, 0, 2, 1), _centred(node, 1, 3, 0))
     return node.build.cast(sums, "int32")
 
 
-def _requantized(node: Source, sums: Tensor, axes: tuple[int, int]) -> Tensor:
+def _requantized(node: SourceNode, sums: Tensor, axes: tuple[int, int]) -> Tensor:
     """`axes` are those of the sums along which the scales of the two operands run."""
     build = node.build
     first, second, result, zero = (
@@ -105,13 +105,13 @@ def _requantized(node: Source, sums: Tensor, axes: tuple[int, int]) -> Tensor:
 
 
 @lowers("QLinearMatMul")
-def _quantized_matmul(node: Source) -> Tensor:
+def _quantized_matmul(node: SourceNode) -> Tensor:
     sums = matmul(node.build, _centred(node, 0, 2, -2), _centred(node, 3, 5, -1))
     return _requantized(node, sums, (-2 if node[3].rank > 1 else -1, -1))
 
 
 @lowers("QLinearConv")
-def _quantized_conv(node: Source) -> Tensor:
+def _quantized_conv(node: SourceNode) -> Tensor:
     bias = [node.build.cast(vector, "float64") for vector in node.tensors(8)]
     sums = convolve(node, _centred(node, 0, 2, 1), _centred(node, 3, 5, 0), *bias)
     return _requantized(node, sums, (1, 1))

@@ -8,7 +8,7 @@ from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.rules.indexing import reverse_within
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.ops.temporal import Cell
 
 # Where ONNX keeps each of the IR's gates.
@@ -18,7 +18,7 @@ _BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, Tr
 
 
 @lowers(*_GATES, since=7, limits="peepholes, `clip`, `input_forget` and unusual activations")
-def _recurrent(node: Source) -> list[Tensor]:
+def _recurrent(node: SourceNode) -> list[Tensor]:
     build, batch_first = node.build, node.attribute("layout", 0)
     node.choice("input_forget", 0)
     if node.has(7) or "clip" in node.attributes:
@@ -37,7 +37,7 @@ def _recurrent(node: Source) -> list[Tensor]:
     ]
 
 
-def _cell(node: Source, direction: int) -> Cell:
+def _cell(node: SourceNode, direction: int) -> Cell:
     usual = _USUAL[node.op_type]
     named = [name.lower() for name in node.attribute("activations", usual * 2)]
     own = named[direction * len(usual) :][: len(usual)]
@@ -50,7 +50,7 @@ def _cell(node: Source, direction: int) -> Cell:
     return "gru" if node.attribute("linear_before_reset", 0) else "gru_reset_first"
 
 
-def _layer(node: Source, x: Tensor, direction: int, backwards: bool) -> list[Tensor]:
+def _layer(node: SourceNode, x: Tensor, direction: int, backwards: bool) -> list[Tensor]:
     build, gates, op = node.build, _GATES[node.op_type], ops.Recurrent(_cell(node, direction))
     hidden, zero = node[2].shape[2], literal(0, x.dtype)
 

@@ -6,17 +6,17 @@ from remodeler.dims import Dim, maximum
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.ops.base import broadcast, volume
 
 
 @lowers("Reshape", since=5)
-def _reshape(node: Source) -> Tensor:
+def _reshape(node: SourceNode) -> Tensor:
     shape = node.resolved()
     return node.build.reshape(node[0], _run_time_shape(node) if shape is None else shape)
 
 
-def _run_time_shape(node: Source) -> list[Dim]:
+def _run_time_shape(node: SourceNode) -> list[Dim]:
     """Each entry may be a size, a 0 that copies the input's, or the -1 that takes the rest."""
     build, x, target = node.build, node[0], node[1]
     rank = len(node.elements(1))
@@ -35,13 +35,13 @@ def _run_time_shape(node: Source) -> list[Dim]:
 
 
 @lowers("Flatten")
-def _flatten(node: Source) -> Tensor:
+def _flatten(node: SourceNode) -> Tensor:
     shape, axis = node[0].shape, node.attribute("axis", 1)
     return node.build.reshape(node[0], (volume(shape[:axis]), volume(shape[axis:])))
 
 
 @lowers("Squeeze", limits="no axes, where a dynamic size may be 1")
-def _squeeze(node: Source) -> Tensor:
+def _squeeze(node: SourceNode) -> Tensor:
     if axes := node.numbers(1, "axes"):
         return node.build.squeeze(node[0], *map(node.axis, axes))
     shape = node.resolved()
@@ -51,7 +51,7 @@ def _squeeze(node: Source) -> Tensor:
 
 
 @lowers("Unsqueeze")
-def _unsqueeze(node: Source) -> Tensor:
+def _unsqueeze(node: SourceNode) -> Tensor:
     shape, axes = list(node[0].shape), node.numbers(1, "axes")
     for axis in sorted(node.axis(axis, node[0].rank + len(axes)) for axis in axes):
         shape.insert(axis, 1)
@@ -59,13 +59,13 @@ def _unsqueeze(node: Source) -> Tensor:
 
 
 @lowers("Transpose")
-def _transpose(node: Source) -> Tensor:
+def _transpose(node: SourceNode) -> Tensor:
     order = node.attribute("perm", range(node[0].rank)[::-1])
     return node.build.transpose(node[0], [node.axis(axis) for axis in order])
 
 
 @lowers("Expand")
-def _expand(node: Source) -> Tensor:
+def _expand(node: SourceNode) -> Tensor:
     shape = node.resolved()
     if shape is None:
         target = node.dims(1)
@@ -75,7 +75,7 @@ def _expand(node: Source) -> Tensor:
 
 
 @lowers("Tile", since=6)
-def _tile(node: Source) -> Tensor:
+def _tile(node: SourceNode) -> Tensor:
     build, x = node.build, node[0]
     for axis, copies in enumerate(node.dims(1)):
         if copies != 1:
@@ -86,12 +86,12 @@ def _tile(node: Source) -> Tensor:
 
 
 @lowers("Concat", since=4)
-def _concat(node: Source) -> Tensor:
+def _concat(node: SourceNode) -> Tensor:
     return node.build.concat(node.tensors(), node.axis(node.attribute("axis")))
 
 
 @lowers("Split", since=2)
-def _split(node: Source) -> list[Tensor]:
+def _split(node: SourceNode) -> list[Tensor]:
     axis, count = node.axis(node.attribute("axis", 0)), len(node.step.outputs)
     lengths = node.dims(1, "split")
     if not lengths:
@@ -102,12 +102,12 @@ def _split(node: Source) -> list[Tensor]:
     return split(node, axis, lengths)
 
 
-def split(node: Source, axis: int, lengths: list[Dim]) -> list[Tensor]:
+def split(node: SourceNode, axis: int, lengths: list[Dim]) -> list[Tensor]:
     return [node.build.slice(node[0], axis, sum(lengths[:i]), n) for i, n in enumerate(lengths)]
 
 
 @lowers("DepthToSpace")
-def _depth_to_space(node: Source) -> Tensor:
+def _depth_to_space(node: SourceNode) -> Tensor:
     build, block = node.build, node.attribute("blocksize")
     batch, channels, height, width = node[0].shape
     depth = channels // block**2
@@ -120,7 +120,7 @@ def _depth_to_space(node: Source) -> Tensor:
 
 
 @lowers("SpaceToDepth")
-def _space_to_depth(node: Source) -> Tensor:
+def _space_to_depth(node: SourceNode) -> Tensor:
     build, block = node.build, node.attribute("blocksize")
     batch, channels, height, width = node[0].shape
     rows, columns = height // block, width // block

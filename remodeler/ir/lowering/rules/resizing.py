@@ -12,7 +12,7 @@ from remodeler.ir.dtypes import is_float
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.ops.spatial import Coordinates, Rounding
 
 
@@ -23,7 +23,7 @@ from remodeler.ir.ops.spatial import Coordinates, Rounding
     limits="`antialias`, `tf_crop_and_resize`, a kept aspect ratio, scales that are not "
     "constants, and interpolation of integers",
 )
-def _resize(node: Source) -> Tensor:
+def _resize(node: SourceNode) -> Tensor:
     x, is_modern = node[0], node.op_type == "Resize" and node.opset >= 11
     node.choice("antialias", 0)
     mode = node.choice("mode", "nearest", "linear", "cubic")
@@ -57,7 +57,7 @@ def _resize(node: Source) -> Tensor:
     return x if op.shape == x.shape else node.build.emit(op, x)
 
 
-def _scaled(node: Source, axis: int, scale: float) -> Dim:
+def _scaled(node: SourceNode, axis: int, scale: float) -> Dim:
     build, size, inferred = node.build, node[0].shape[axis], node.inferred()
     if scale <= 0:
         raise Unsupported(f"a scale is {scale}")
@@ -69,7 +69,7 @@ def _scaled(node: Source, axis: int, scale: float) -> Dim:
 
 
 @lowers("GridSample", limits="other than 2 or 3 spatial axes")
-def _grid_sample(node: Source) -> Tensor:
+def _grid_sample(node: SourceNode) -> Tensor:
     mode = node.choice("mode", "linear", "bilinear", "nearest", "cubic", "bicubic")
     outside = node.choice("padding_mode", "zeros", "border", "reflection")
     if not is_float(node[0].dtype):

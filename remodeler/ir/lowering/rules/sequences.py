@@ -9,12 +9,12 @@ from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
 from remodeler.ir.lowering.rules.reshaping import split
 from remodeler.ir.lowering.scope import Parts, Value
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 
 _CONSTANT_PLACE = "a position or a number of items that is not a constant"
 
 
-def _items(node: Source) -> list[Tensor]:
+def _items(node: SourceNode) -> list[Tensor]:
     value = node.value(0)
     if isinstance(value, Tensor):
         raise Unsupported("its first input is no sequence")
@@ -24,18 +24,18 @@ def _items(node: Source) -> list[Tensor]:
 
 
 @lowers("SequenceConstruct", "SequenceEmpty")
-def _construct(node: Source) -> list[Value]:
+def _construct(node: SourceNode) -> list[Value]:
     return [node.tensors()]
 
 
 @lowers("SequenceLength")
-def _length(node: Source) -> Tensor:
+def _length(node: SourceNode) -> Tensor:
     value = node.value(0)
     return node.build.scalar(value.count if isinstance(value, Parts) else len(_items(node)))
 
 
 @lowers("SequenceAt", limits="a position that is not a constant, unless a dynamic axis was split")
-def _at(node: Source) -> Tensor:
+def _at(node: SourceNode) -> Tensor:
     parts, build = node.value(0), node.build
     if not isinstance(parts, Parts):
         return _items(node)[int(node.numbers(1)[0])]
@@ -52,21 +52,21 @@ def _at(node: Source) -> Tensor:
 
 
 @lowers("SequenceInsert", limits=_CONSTANT_PLACE)
-def _insert(node: Source) -> list[Value]:
+def _insert(node: SourceNode) -> list[Value]:
     items = _items(node)
     items.insert(node.numbers(2)[0] if node.has(2) else len(items), node[1])
     return [items]
 
 
 @lowers("SequenceErase", limits=_CONSTANT_PLACE)
-def _erase(node: Source) -> list[Value]:
+def _erase(node: SourceNode) -> list[Value]:
     items = _items(node)
     del items[node.numbers(1)[0] if node.has(1) else -1]
     return [items]
 
 
 @lowers("SplitToSequence", limits="one size for all parts that is not a constant")
-def _split_to_sequence(node: Source) -> list[Value]:
+def _split_to_sequence(node: SourceNode) -> list[Value]:
     axis = node.axis(node.attribute("axis", 0))
     if node.has(1) and node[1].rank:
         return [split(node, axis, node.dims(1))]
@@ -79,7 +79,7 @@ def _split_to_sequence(node: Source) -> list[Value]:
 
 
 @lowers("ConcatFromSequence", limits="a number of items that is not a constant")
-def _concat_from_sequence(node: Source) -> Tensor:
+def _concat_from_sequence(node: SourceNode) -> Tensor:
     items, stacks = _items(node), node.attribute("new_axis", 0)
     axis = node.axis(node.attribute("axis"), items[0].rank + stacks)
     return node.build.concat([node.build.unsqueeze(x, axis) if stacks else x for x in items], axis)

@@ -10,7 +10,7 @@ from remodeler.ir.builder import literal
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.source import Source
+from remodeler.ir.lowering.source import SourceNode
 from remodeler.ir.lowering.weights import dtype_of
 from remodeler.ir.ops.base import volume
 
@@ -23,7 +23,7 @@ _WINDOWS = {
 
 
 @lowers("STFT")
-def _stft(node: Source) -> Tensor:
+def _stft(node: SourceNode) -> Tensor:
     signal = node[0] if node[0].rank == 3 else node.build.unsqueeze(node[0], 2)
     window = [node[2]] if node.has(2) else []
     length = window[0].shape[0] if window else node.dims(3)[0]
@@ -32,7 +32,7 @@ def _stft(node: Source) -> Tensor:
 
 
 @lowers("DFT", limits="an axis that is not a constant")
-def _dft(node: Source) -> Tensor:
+def _dft(node: SourceNode) -> Tensor:
     """A short-time transform with one frame. The inverse is the conjugate of the conjugate's."""
     build, rank = node.build, node[0].rank
     usual = node.attribute("axis", 1 if node.opset < 20 else -2)
@@ -62,7 +62,7 @@ def _dft(node: Source) -> Tensor:
 
 
 @lowers(*_WINDOWS)
-def _window(node: Source) -> Tensor:
+def _window(node: SourceNode) -> Tensor:
     build, (size,) = node.build, node.dims(0)
     period = build.scalar(size if node.attribute("periodic", 1) else size - 1, "float64")
     turns = build.div(build.cast(build.iota(size), "float64"), period)

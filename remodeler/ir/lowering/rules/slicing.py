@@ -7,14 +7,14 @@ from remodeler.ir import ops
 from remodeler.ir.graph import Tensor
 from remodeler.ir.lowering.errors import Unsupported
 from remodeler.ir.lowering.registry import lowers
-from remodeler.ir.lowering.source import Source
-from remodeler.shapes.rules.slicing import OPEN_ENDS, TO_THE_END
+from remodeler.ir.lowering.source import SourceNode
+from remodeler.onnxgraph.shapes.rules.slicing import OPEN_ENDS, TO_THE_END
 
 _LONGEST_DIM = 120  # characters; one that is longer gets a symbol of its own
 
 
 @lowers("Slice", limits="axes or steps that are not constants")
-def _slice(node: Source) -> Tensor:
+def _slice(node: SourceNode) -> Tensor:
     x, inferred = node[0], node.inferred()
     starts, ends = node.dims(1, "starts", signed=True), node.dims(2, "ends", signed=True)
     axes = node.numbers(3, "axes") or range(len(starts))
@@ -27,7 +27,7 @@ def _slice(node: Source) -> Tensor:
     return x
 
 
-def _window(node: Source, size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim]:
+def _window(node: SourceNode, size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim]:
     ranges = node.scope.lowering.ranges
 
     def clamped(index: Dim, low: int, high: Dim) -> Dim:
@@ -46,14 +46,14 @@ def _window(node: Source, size: Dim, start: Dim, end: Dim, step: int) -> tuple[D
     return first, (maximum(distance, 0, ranges=ranges) + abs(step) - 1) // abs(step)
 
 
-def _short(node: Source, dim: Dim) -> Dim:
+def _short(node: SourceNode, dim: Dim) -> Dim:
     if len(str(dim)) <= _LONGEST_DIM:
         return dim
     return node.build.measure(node.build.dims([dim + 1])) - 1  # a bound may be -1
 
 
 @lowers("Pad", since=2, limits="axes that are not constants")
-def _pad(node: Source) -> Tensor:
+def _pad(node: SourceNode) -> Tensor:
     build, x, ranges = node.build, node[0], node.scope.lowering.ranges
     mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
     axes = [node.axis(axis) for axis in node.numbers(3, "axes") or range(x.rank)]
@@ -81,7 +81,7 @@ def _pad(node: Source) -> Tensor:
 
 
 @lowers("CenterCropPad")
-def _center_crop_pad(node: Source) -> Tensor:
+def _center_crop_pad(node: SourceNode) -> Tensor:
     build, x = node.build, node[0]
     axes = map(node.axis, node.attribute("axes", range(x.rank)))
     for axis, wanted in zip(axes, node.dims(1), strict=True):

@@ -1,0 +1,100 @@
+"""The rounds of folding, and what they leave."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from remodeler.contracts.contract import Contract
+from remodeler.contracts.extents import static_shape
+from remodeler.dims import Dim, Ranges, symbols_of
+from remodeler.model.signature import SubnetSignature, symbols_in
+from remodeler.model.spelling import counted, listing
+from remodeler.onnxgraph.file.initializers import PLAIN_INITIALIZERS, freeze_initializers
+from remodeler.onnxgraph.file.protos import GraphProto, ModelProto, NodeProto, TensorProto
+from remodeler.onnxgraph.file.walk import all_graphs
+from remodeler.onnxgraph.folding.cleanup import clean_up, separate_names
+from remodeler.onnxgraph.folding.evaluation import LARGEST_RESULT
+from remodeler.onnxgraph.folding.known_values import Computed, KnownValues
+from remodeler.onnxgraph.folding.walk import Walk
+from remodeler.onnxgraph.graph.nodes import Body, ordered_nodes
+from remodeler.onnxgraph.graph.ops import opset_of
+from remodeler.onnxgraph.shapes.infer import infer_shapes
+
+_SIZE_OPS = frozenset({"Shape", "Size", "Range", "ConstantOfShape"})
+_OLDEST_OPSET = 7  # before it, broadcasting had other rules
+_MOST_ROUNDS = 16
+
+
+def fold_to_contract(model: ModelProto, signature: SubnetSignature) -> list[str]:
+    """Fold a model that has this boundary, in place. Gives notes for the user."""
+    contract = Contract(signature)
+    shapes = {t.name: static_shape(contract, t.shape) for t in signature.inputs}
+    known = {name: shape for name, shape in shapes.items() if shape and None not in shape}
+    before = len(_nodes(model.graph))
+    fold(model, known, {n: (r.least, r.greatest) for n, r in contract.ranges.items()})  # type: ignore[arg-type]
+    nodes = _nodes(model.graph)
+    notes = [f"folding left {len(nodes)} of {before} nodes"] * (len(nodes) < before)
+    is_pinned = not any(symbols_of(dim) for shape in shapes.values() for dim in shape)
+    if is_pinned and (left := [n.name or n.output[0] for n in nodes if n.op_type in _SIZE_OPS]):
+        notes.append(
+            f"{counted(len(left), 'node')} for sizes could not be folded, as where the data "
+            f"decides them, a result would pass {LARGEST_RESULT >> 20} MiB, or a branch cannot "
+            f"run: {listing(left)}"
+        )
+    return notes
+
+
+def fold(model: ModelProto, shapes: Mapping[str, Sequence[Dim]], ranges: Ranges) -> None:
+    """The result is the same for all inputs of these shapes and ranges that the model runs on."""
+    opset = opset_of(model) or 0
+    if opset < _OLDEST_OPSET or model.training_info:
+        return
+    graph, computed = model.graph, Computed()
+    if model.ir_version < PLAIN_INITIALIZERS:
+        freeze_initializers(model)
+    separate_names(graph)
+    for _ in range(_MOST_ROUNDS):
+        with _defaults_hidden(graph):
+            # With hindsight, a size would be folded into the very node that is there to check it.
+            inference = infer_shapes(model, shapes, ranges, hindsight=False)
+        known = KnownValues(graph, inference, opset, computed)
+        Walk(known).graph(Body(graph, ordered_nodes(graph.node)), ChainMap())
+        clean_up(graph)
+        nodes = _nodes(graph)
+        has_news = known.has_new_shapes or any(_may_tell_more(node, known) for node in nodes)
+        if not (has_news and any(node.op_type in _SIZE_OPS for node in nodes)):
+            break
+
+
+def _may_tell_more(node: NodeProto, known: KnownValues) -> bool:
+    """Whether a value that is new to inference decides a shape, or a tensor that it follows."""
+    if known.new_values.isdisjoint(node.input):
+        return False
+    others = [known.tensor(name) for name in node.input if name and name not in known.new_values]
+    shape = known.shape(node.output[0])
+    if shape is None or all(tensor and tensor.elements is not None for tensor in others):
+        return True
+    given = symbols_in(known.shape(name) or () for name in node.input)
+    return not set(symbols_in([shape])).issubset(given)
+
+
+def _nodes(main: GraphProto) -> list[NodeProto]:
+    return [node for graph in all_graphs(main) for node in graph.node]
+
+
+@contextmanager
+def _defaults_hidden(graph: GraphProto) -> Iterator[None]:
+    """An initializer that is an input too may be replaced, so inference must not read it."""
+    inputs = {info.name for info in graph.input}
+    defaults = [
+        t for t in graph.initializer if t.name in inputs and t.data_location != TensorProto.EXTERNAL
+    ]
+    for tensor in defaults:
+        tensor.data_location = TensorProto.EXTERNAL
+    try:
+        yield
+    finally:
+        for tensor in defaults:
+            tensor.ClearField("data_location")

@@ -1,0 +1,1 @@
+"""The toolkit that every pass over an ONNX graph uses."""

@@ -1,0 +1,87 @@
+"""`verify ARTIFACT --against MODEL`: anyone's artifact, judged as an export is."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from remodeler.backends.reader import NOT_RUN, NoRuntime, format_of, open_artifact, own_contracts
+from remodeler.checking.plans import Config, PendingPlan
+from remodeler.model.budget import Budget
+from remodeler.model.errors import RemodelerError, VerificationError
+from remodeler.model.report import Doubt, Judgement
+from remodeler.model.spelling import listing, quoted
+from remodeler.pipeline.warnings import collected_warnings, warn_of_drift
+from remodeler.providers.base import refined
+from remodeler.providers.loader import open_model
+from remodeler.providers.options import ModelOptions
+
+_log = logging.getLogger(__name__)
+
+
+def judge(
+    path: Path,
+    model: Any,
+    config: Config,
+    *,
+    subnets: Collection[str],
+    inputs: Mapping[str, Any],
+    loading: ModelOptions,
+    tolerance: float | None,
+    budget: Budget,
+) -> Judgement:
+    own = [contract.name for contract in own_contracts(path)]
+    from remodeler.verification.study import examine
+    from remodeler.verification.verify import verify_artifact
+
+    with collected_warnings() as warnings:
+        pending = PendingPlan(config, only=subnets)
+        opened = open_model(model, subnets, inputs, loading, pending.registry_for)
+        stated = own[0] if own else None
+        if len(own) > 1:
+            asked = [name for name in own if name in subnets]
+            if len(asked) != 1:
+                raise RemodelerError(f"{path} holds {listing(own)}: name one with `--subnet`")
+            stated = asked[0]
+        name = _subnet_for(path, stated, opened.subnets, lambda name: name.partition(".")[0])
+        others = (*opened.passed_over, *(each for each in opened.subnets if each != name))
+        opened = replace(opened, subnets={name: opened.subnets[name]}, passed_over=others)
+        warn_of_drift(config, opened)
+        plans = pending.bind(opened.signatures, others)
+        if stated and stated.startswith(f"{name}.") and stated not in plans:
+            with suppress(RemodelerError):  # it may be one size of `export --static`
+                sizes = PendingPlan(config, static=True).bind(opened.signatures, others)
+                plans = sizes if stated in sizes else plans
+        plan = plans[_subnet_for(path, stated, plans)]
+        source = opened.subnets[name]
+        plan, accepted = refined(source, plan), pending.accepted_for(name)
+        study = examine(plan, source, budget, tolerance, accepted=accepted, is_foreign=True)
+        _log.info("verifying %s against %s", path, quoted(name))
+        try:
+            artifact = open_artifact(path, study.plan.final, trust=loading.trust)
+            found = verify_artifact(study, artifact)
+        except NoRuntime as error:
+            doubt = Doubt(code=NOT_RUN, message=f"{error}: only its boundary was checked")
+            return Judgement(path=path, status="partial", doubts=(doubt,), warnings=tuple(warnings))
+        except VerificationError as error:
+            _log.debug("it failed", exc_info=True)
+            hint = "-c FILE` says how its boundary differs from the model's"
+            notes = (f"no registry was applied; `{hint}",) if config is None else ()
+            return Judgement(path=path, status="failed", fault=str(error), notes=notes)
+    shown = found.model_dump(include={"runtime", "sizes", "largest_error", "doubts", "notes"})
+    return Judgement(path=path, status=found.status, warnings=tuple(warnings), **shown)
+
+
+def _subnet_for(
+    path: Path, stated: str | None, names: Collection[str], part: Callable[[str], str] = str
+) -> str:
+    format = format_of(path.name)
+    stem = path.name[: -len(format.suffix)] if format else None
+    for name in (stated, stem, *(names if len(names) == 1 else ())):
+        if name is not None and part(name) in names:
+            return part(name)
+    raise RemodelerError(f"which of {listing(names)} is {path}? Name one with `--subnet`")

@@ -1,1 +1,0 @@
-"""Running a model to find the sizes that it really takes."""

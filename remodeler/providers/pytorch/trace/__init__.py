@@ -1,0 +1,1 @@
+"""A module's call on symbolic sizes, and the assumptions that it makes."""
