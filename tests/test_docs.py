@@ -1,6 +1,7 @@
 """The manual's own examples, run as they stand."""
 
 import re
+import shutil
 
 import onnx.parser
 import pytest
@@ -9,7 +10,7 @@ import remodeler as rm
 from tests.support import FIXTURES, ROOT, cli
 from tests.walkthrough import run_commands
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("C*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def block(page, language):
@@ -18,7 +19,7 @@ def block(page, language):
 
 def test_the_readme_has_the_registries_and_commands_of_the_pages_that_tests_follow():
     text = (ROOT / "README.md").read_text()
-    jobs = re.findall(r"```yaml\n# (\S+)\n(.*?)```\n\n```console\n(.*?) -o ", text, re.DOTALL)
+    jobs = re.findall(r"```yaml\n# (\w+.yaml)\n(.*?)```\n\n```console\n(.*?) -o ", text, re.DOTALL)
     for (name, registry, command), page in zip(jobs, ["images.md", "variants.md"], strict=True):
         assert block(f"docs/{page}", "yaml") == f"# shapes.yaml\n{registry}"
         assert command.replace(name, "shapes.yaml") in (ROOT / "docs" / page).read_text()
@@ -30,7 +31,15 @@ def test_the_readmes_first_job(tmp_path, monkeypatch):
     onnx.save(
         onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), "model.onnx"
     )
-    assert "verified at BATCH = 1, 2" in cli(*block("README.md", "console").split()[2:]).stdout
+    command = re.search(r"\$ remodeler (export .*)", (ROOT / "README.md").read_text())[1]
+    assert "verified at BATCH = 1, 2" in cli(*command.split()).stdout
+
+
+def test_the_readmes_first_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "shapes.yaml").write_text(block("README.md", "yaml"))
+    shutil.copy(ROOT / "examples/speech/shapes.lock.json", tmp_path)
+    assert cli("check").output.startswith(block("README.md", "console").partition("\n")[2])
 
 
 def test_the_registry_page_has_a_valid_registry_and_contract(tmp_path):
