@@ -19,7 +19,9 @@ def unused_ignores(
     warned = {(f.diagnostic.code, line_of(f.at.start)) for f in faults if not f.diagnostic.is_error}
     idle = [each for each in document.acceptances if (each.code, each.line) not in warned]
     codes = catalogue() if idle else {}
-    known = Vocabulary((code for code in codes if codes[code].severity != "error"), "warnings")
+    known = Vocabulary(
+        (code for code in codes if codes[code].severity != "error"), "warnings", in_full=True
+    )
     for code, line, at in idle:
         if not code:
             help = "write `# remodeler: ignore[CODE]`"

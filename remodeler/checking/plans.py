@@ -85,7 +85,7 @@ class PendingPlan:
             own = [
                 f"{subnet}.{key}" for key in (blocks[subnet].variants if subnet in blocks else ())
             ]
-            known = Vocabulary(own, "variants")
+            known = Vocabulary(own, "variants", in_full=True)
             for name in (name for name in asked if name not in known):
                 if self.document.faults:
                     raise RegistryError(self.document.report())

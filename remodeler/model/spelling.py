@@ -31,9 +31,14 @@ def quoted(word: object) -> str:
     return f"`{printable(text[:_LONGEST_QUOTE])}{'…' * (len(text) > _LONGEST_QUOTE)}`"
 
 
+def full_listing(words: Iterable[object]) -> str:
+    """For the words that a user must choose from or write, of which none may be left out."""
+    return ", ".join(map(quoted, words))
+
+
 def listing(words: Collection[object]) -> str:
     more = f" and {len(words) - _LISTED} more" if len(words) > _LISTED else ""
-    return ", ".join(map(quoted, islice(words, _LISTED))) + more
+    return full_listing(islice(words, _LISTED)) + more
 
 
 def counted(number: int, noun: str) -> str:
@@ -46,11 +51,11 @@ class Guess(NamedTuple):
 
 
 class Vocabulary:
-    """The words that are valid in one place."""
+    """The words that are valid in one place. Only a model's names may be too many to list."""
 
-    def __init__(self, words: Iterable[str], plural: str) -> None:
+    def __init__(self, words: Iterable[str], plural: str, *, in_full: bool = False) -> None:
         self.words = dict.fromkeys(words)
-        self.plural = plural
+        self.plural, self._listing = plural, full_listing if in_full else listing
 
     def __contains__(self, word: object) -> bool:
         return word in self.words
@@ -78,7 +83,7 @@ class Vocabulary:
             return f"did you mean {quoted(guess.word)}?"
         if not self.words:
             return f"there are no {self.plural}"
-        return f"the {self.plural} are {listing(self.words)}"
+        return f"the {self.plural} are {self._listing(self.words)}"
 
     def _candidates(self, folded: str) -> Collection[str]:
         if len(self.words) <= _ALL_COMPARED:

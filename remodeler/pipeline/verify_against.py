@@ -14,7 +14,7 @@ from remodeler.checking.plans import Config, PendingPlan
 from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.report import Doubt, Judgement
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import full_listing, quoted
 from remodeler.pipeline.warnings import collected_warnings, warn_of_drift
 from remodeler.providers.base import refined
 from remodeler.providers.loader import open_model
@@ -45,7 +45,7 @@ def judge(
         if len(own) > 1:
             asked = [name for name in own if name in subnets]
             if len(asked) != 1:
-                raise RemodelerError(f"{path} holds {listing(own)}: name one with `--subnet`")
+                raise RemodelerError(f"{path} holds {full_listing(own)}: name one with `--subnet`")
             stated = asked[0]
         name = _subnet_for(path, stated, opened.subnets, lambda name: name.partition(".")[0])
         others = (*opened.passed_over, *(each for each in opened.subnets if each != name))
@@ -84,4 +84,4 @@ def _subnet_for(
     for name in (stated, stem, *(names if len(names) == 1 else ())):
         if name is not None and part(name) in names:
             return part(name)
-    raise RemodelerError(f"which of {listing(names)} is {path}? Name one with `--subnet`")
+    raise RemodelerError(f"which of {full_listing(names)} is {path}? Name one with `--subnet`")

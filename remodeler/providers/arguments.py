@@ -26,7 +26,7 @@ def arguments_for(
         parameters = inspect.signature(factory).parameters.values()
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     known, takes_any = (
-        Vocabulary(named, "arguments"),
+        Vocabulary(named, "arguments", in_full=True),
         any(p.kind is p.VAR_KEYWORD for p in parameters),
     )
     for name in given:

@@ -116,7 +116,10 @@ def chosen(names: Collection[str], only: Collection[str]) -> list[str]:
 
     A variant's name stands for its subnet, and in a contract, a subnet's for all its variants.
     """
-    known, only = Vocabulary(names, "subnets"), [only] if isinstance(only, str) else only
+    known, only = (
+        Vocabulary(names, "subnets", in_full=True),
+        [only] if isinstance(only, str) else only,
+    )
     families = {name.partition(".")[0] for name in names}
     only = [n.partition(".")[0] if n.partition(".")[0] in known else n for n in only]
     for name in only:

@@ -7,7 +7,7 @@ from math import prod
 
 from remodeler.contracts.contract import Contract
 from remodeler.model.errors import RemodelerError
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import full_listing, listing, quoted
 from remodeler.resolve.subnet import Resolved
 from remodeler.resolve.variants import Variant
 
@@ -23,7 +23,7 @@ def buckets(resolved: Resolved) -> list[Variant]:
     listed = {n: r.values or (r.least,) * (r.least == r.greatest) for n, r in free.items()}
     if unlisted := [n for n, values in listed.items() if not values]:
         raise RemodelerError(
-            f"--static needs every size of {name} listed, and has none for {listing(unlisted)}: "
+            f"--static needs every size of {name} listed, and has none for {full_listing(unlisted)}: "
             f"pin or collapse it, or write `{unlisted[0]}: {{values: [16, 32]}}` under `symbols`"
         )
     if unknown := [tensor.name for tensor in final.inputs if None in tensor.shape]:

@@ -83,7 +83,9 @@ class Structure:
             node = _placed(form.expand(node, self._flaws), node)
         if isinstance(node, Entries) and kind.keys is not None:
             for name in [name for name in node if name not in kind.keys]:
-                self._unknown_key(node, name, Vocabulary(kind.keys, "keys here"), path)
+                self._unknown_key(
+                    node, name, Vocabulary(kind.keys, "keys here", in_full=True), path
+                )
         if isinstance(node, Entries) and kind.container is dict:
             for name, child in node.items():
                 if not isinstance(child, Located):

@@ -12,7 +12,7 @@ from remodeler.extras import require
 from remodeler.ir.passes import PASSES
 from remodeler.model.errors import RemodelerError
 from remodeler.model.frozen import Frozen
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import full_listing, quoted
 from remodeler.targets.coreml_platform import Platform, platform
 
 _LONGEST_PULSE = 2**22
@@ -109,7 +109,7 @@ class NnefOptions(Options):
         symbol = Pulse.parse(self.pulse).symbol
         known = sorted(symbols)
         if symbol not in known:
-            others = f"there are {listing(known)}" if known else "all their sizes are fixed"
+            others = f"there are {full_listing(known)}" if known else "all their sizes are fixed"
             raise RemodelerError(f"no input has an axis {quoted(symbol)} to pulse along; {others}")
 
     def check_export(self, verify: bool) -> None:

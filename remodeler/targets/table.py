@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from remodeler.model.errors import RemodelerError
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import full_listing, quoted
 from remodeler.targets.options import CoremlOptions, IrOptions, NnefOptions, OnnxOptions
 from remodeler.targets.target import Format, Target
 from remodeler.validators.validate import TargetRules
@@ -48,7 +48,7 @@ FORMATS = {row.name: row.format for row in _ROWS if row.format}
 
 def target_named(name: str, among: Mapping[str, object] = TARGETS) -> Target:
     if name not in among:
-        raise RemodelerError(f"there is no target {quoted(name)}; there are {listing(among)}")
+        raise RemodelerError(f"there is no target {quoted(name)}; there are {full_listing(among)}")
     return TARGETS[name]
 
 

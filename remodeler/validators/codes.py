@@ -40,7 +40,7 @@ def explanation(code: str) -> str:
     codes = catalogue()
     name = code.strip().lower().replace("_", "-")
     if name not in codes:
-        known = Vocabulary(codes, "codes")
+        known = Vocabulary(codes, "codes", in_full=True)
         raise RemodelerError(f"there is no code {quoted(code)}: {known.advice(known.guess(name))}")
     entry = codes[name]
     parts = [f"{entry.severity}[{name}]", fill(entry.text, 80)]

@@ -9,7 +9,7 @@ from remodeler.dims import Dim, bounds, never_below, substitute, symbols_of
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.dtypes import FLOATS, counts_to, greatest_count
 from remodeler.model.signature import shape_text
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import full_listing, listing, quoted
 from remodeler.model.transforms import Selection, Span, symbols_in_selection
 from remodeler.resolve.tensor import ResolvedOutput
 from remodeler.validators.subject import Subject
@@ -55,7 +55,7 @@ def output_axis_not_one(subject: Subject) -> Iterator[Diagnostic]:
             if axis in output.picked:
                 help = "`select` drops this axis already, so remove it here"
             elif names := sorted(symbols_of(dim)):
-                help = f"collapse {listing(names)} on an input, or pin it with `eval_symbols`"
+                help = f"collapse {full_listing(names)} on an input, or pin it with `eval_symbols`"
             path = subject.scope.path("outputs", output.name, "collapse_dims", i)
             yield error("axis-not-one", path, message, help)
 
@@ -90,7 +90,9 @@ def _selection_faults(
         help = f"its places are 0 to {size - 1}, or -1 to {-size} from the end"
         if names := sorted(symbols_of(size) | symbols_of(selection)):
             message += " at some allowed sizes"
-            help = f"narrow {listing(names)} under `symbols`, or take a slice, which may be empty"
+            help = (
+                f"narrow {full_listing(names)} under `symbols`, or take a slice, which may be empty"
+            )
         yield error("invalid-selection", path, message, help)
 
 

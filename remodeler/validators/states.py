@@ -15,7 +15,7 @@ from remodeler.model.diagnostic import Diagnostic, error, warning
 from remodeler.model.dtypes import FLOATS
 from remodeler.model.signature import TensorSignature, shape_text
 from remodeler.model.source import WITH_POSITION_IDS
-from remodeler.model.spelling import Vocabulary, listing, quoted
+from remodeler.model.spelling import Vocabulary, full_listing, listing, quoted
 from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput
 from remodeler.schema.state_pairs import continues, pairs_by_shape, state_pairs
 from remodeler.validators.subject import Subject, own_name, unknown_tensor
@@ -82,7 +82,7 @@ def dropped_state(subject: Subject) -> Iterator[Diagnostic]:
     }
     if lost:
         message = f"callers must pass {listing(lost)}, but their next values are dropped"
-        help = f"keep {listing(lost.values())}"
+        help = f"keep {full_listing(lost.values())}"
         if "cache_last_channel" in lost:
             help += "; a cache-aware Conformer has no caches with --offline-encoder"
         yield warning("dropped-state", scope.path("outputs_keep"), message, help, on_key=True)

@@ -85,7 +85,9 @@ class Subject:
     def symbol_words(self) -> Vocabulary:
         scope = self.scope
         aliases = [name for pair in scope.targets.items() for name in pair]
-        return Vocabulary([*scope.raw_symbols, *filter(self.knows, aliases)], "symbols")
+        return Vocabulary(
+            [*scope.raw_symbols, *filter(self.knows, aliases)], "symbols", in_full=True
+        )
 
     def knows(self, name: str) -> bool:
         return self.scope.alias(name) in self.scope.symbols

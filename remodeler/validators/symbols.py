@@ -34,7 +34,10 @@ def unknown_symbol_in_subnet(subject: Subject) -> Iterator[Diagnostic]:
 
 def unknown_alias_source(subject: Subject) -> Iterator[Diagnostic]:
     scope = subject.scope
-    known, aliases = Vocabulary(scope.raw_symbols, "symbols"), scope.rules.renamed_symbols
+    known, aliases = (
+        Vocabulary(scope.raw_symbols, "symbols", in_full=True),
+        scope.rules.renamed_symbols,
+    )
     for target, sources in aliases.items() if _all_symbols_known(subject) else ():
         if scope.signature is None and target in known:
             continue  # the shapes are written in the new name

@@ -114,7 +114,9 @@ def validate(
     combination of sizes is a variant.
     """
     known = {signature.name: signature for signature in signatures or ()}
-    subnets = Vocabulary([*known, *(n for n in passed_over if "." not in n)], "subnets")
+    subnets = Vocabulary(
+        [*known, *(n for n in passed_over if "." not in n)], "subnets", in_full=True
+    )
     holes: dict[str | int, list[KeyPath]] = {}
     for path in filter(None, unread):
         holes.setdefault(path[0], []).append(path)

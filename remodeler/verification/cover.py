@@ -21,7 +21,7 @@ from remodeler.dims.conditions import (
 )
 from remodeler.dims.search import Undecided
 from remodeler.model.report import Doubt, Objection
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import full_listing, quoted
 from remodeler.providers.assumptions import Guard, Untraceable
 from remodeler.schema.writer import flow_text
 from remodeler.search.ranges import served_sizes
@@ -246,7 +246,7 @@ class Cover:
         if (obstacle and obstacle.is_branch) or not self._exists(left) or self._ran_all(left):
             return None
         sizes = sampler.served_near({}, left)
-        names = listing(sorted(symbols_in_condition(left)) or sampler.dynamic)
+        names = full_listing(sorted(symbols_in_condition(left)) or sampler.dynamic)
         remedy = f"pin {names} with `eval_symbols`, or list the sizes in `values`"
         if obstacle:
             message = (

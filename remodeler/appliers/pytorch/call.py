@@ -12,7 +12,7 @@ import torch
 from remodeler.appliers.pytorch.nesting import refill, tensors_in
 from remodeler.appliers.pytorch.tensors import META, require_dense
 from remodeler.model.errors import RemodelerError
-from remodeler.model.spelling import listing
+from remodeler.model.spelling import full_listing
 from remodeler.torch_internals import has_forward_hooks
 
 _Kind = inspect.Parameter
@@ -29,7 +29,7 @@ class Call:
         except TypeError as error:
             raise RemodelerError(
                 f"the example does not fit `{type(module).__name__}.forward`: {error}; "
-                f"its parameters are {listing(signature.parameters)}"
+                f"its parameters are {full_listing(signature.parameters)}"
             ) from None
         named = []
         for name, value in bound.arguments.items():

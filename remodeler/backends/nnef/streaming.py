@@ -21,7 +21,7 @@ from remodeler.ir.graph import Array
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import shape_text
-from remodeler.model.spelling import counted, listing, quoted
+from remodeler.model.spelling import counted, full_listing, quoted
 from remodeler.targets.options import Pulse
 from remodeler.verification.comparison import compare, tolerance_for
 from remodeler.verification.sampler import tracing_sizes
@@ -190,4 +190,4 @@ def _difference(parts: Sequence[Array], whole: Array, tolerance: float) -> str |
 
 
 def _not_streamed(names: Sequence[str]) -> str:
-    return f"a stream has no frames of {listing(names)}, which `outputs_keep` can drop"
+    return f"a stream has no frames of {full_listing(names)}, which `outputs_keep` can drop"

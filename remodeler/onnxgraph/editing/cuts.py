@@ -9,7 +9,7 @@ from onnx import helper
 from remodeler.dims import Dim, name_of, symbol, symbols_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.naming import axis_symbol
-from remodeler.model.spelling import listing, nearest_advice, quoted
+from remodeler.model.spelling import full_listing, listing, nearest_advice, quoted
 from remodeler.onnxgraph.file.protos import GraphProto, ModelProto, ValueInfoProto
 from remodeler.onnxgraph.file.walk import all_graphs, initializer_names
 from remodeler.onnxgraph.graph.builder import OLDEST_OPSET, NodeBuilder
@@ -68,7 +68,7 @@ def start_at(model: ModelProto, names: Sequence[str], inference: Inference) -> N
     needed = needed_for(steps, [info.name for info in graph.output])
     if idle := [name for name in starts if name not in needed]:
         raise RemodelerError(
-            f"no output needs {listing(idle)}, once the model starts at `start_at`"
+            f"no output needs {full_listing(idle)}, once the model starts at `start_at`"
         )
     sources = upstream.intersection(inputs).difference(names)
     if sources and sources <= needed:
@@ -97,8 +97,8 @@ def _refuse_bypass(
     inner = upstream & front - sources
     if missing := [name for name in crossing if not inner.isdisjoint(needed_for(steps, [name]))]:
         raise RemodelerError(
-            f"the model still needs {listing(missing)}, from before `start_at`: add that to the "
-            f"list, or add {listing(sorted(sources))} to go on computing it"
+            f"the model still needs {full_listing(missing)}, from before `start_at`: add that to the "
+            f"list, or add {full_listing(sorted(sources))} to go on computing it"
         )
 
 

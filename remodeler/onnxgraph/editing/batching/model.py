@@ -10,7 +10,7 @@ from onnx import helper
 from remodeler.dims import symbol, symbols_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.source import ONLY_THE_BATCH
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import full_listing, quoted
 from remodeler.onnxgraph.editing.batching.builder import Builder, Shared
 from remodeler.onnxgraph.editing.batching.ends import Groups, Rows
 from remodeler.onnxgraph.editing.batching.errors import CombinesRows, NeedsGroups, NoRule
@@ -187,7 +187,7 @@ class _Rewrite:
         outside = scope.loops.region(name)[1] if name in scope.loops.waiting else []
         cuts = [each for each in outside if scope.varies(each) and each not in self.axes]
         if cuts:
-            remedy += f"end the model at {listing(cuts)} with `source.add_outputs`, and "
+            remedy += f"end the model at {full_listing(cuts)} with `source.add_outputs`, and "
         remedy += f"leave {quoted(name)} out of `outputs_keep`"
         return f"{problem}, so its rows cannot be stacked. {remedy[0].upper()}{remedy[1:]}"
 
