@@ -15,7 +15,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from remodeler.ir.file.generated import ir_generated as schema
 from remodeler.ir.file.tables import Reader
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.signature import SignatureFile, SubnetSignature
@@ -107,7 +106,7 @@ class Container:
     def _check_version(self, whole: memoryview) -> None:
         """Before all else, since a later version may end in another way."""
         try:
-            version = schema.Model.GetRootAs(whole).Version()
+            version = Reader(whole).root("Model").scalar("Version")
         except _UNREADABLE:
             raise self.damaged("it is cut short, or its start was changed") from None
         if version > VERSION:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import fields
 from enum import Enum, auto
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from remodeler.dims import Dim, parse_dim
 from remodeler.ir import ops
 from remodeler.ir.dtypes import DTYPES
-from remodeler.ir.file.generated import ir_generated as schema
+from remodeler.ir.file.ir_generated import ENUMS
 from remodeler.ir.graph import Graph, Layout, Shape
 
 
@@ -47,16 +47,11 @@ _KINDS: dict[Any, Kind] = {
 }
 
 
-@cache
-def _enums() -> list[dict[str, int]]:
-    classes = (each for each in vars(schema).values() if isinstance(each, type))
-    return [{k.lower(): v for k, v in vars(each).items() if k.isupper()} for each in classes]
-
-
 def _numbered(names: Iterable[str]) -> tuple[str, ...]:
     """The names, in the order of the schema's enum that has just these."""
     wanted = set(names)
-    (numbers,) = (enum for enum in _enums() if enum.keys() == wanted)
+    enums = ({name.lower(): number for name, number in enum.items()} for enum in ENUMS.values())
+    (numbers,) = (enum for enum in enums if enum.keys() == wanted)
     return tuple(sorted(wanted, key=numbers.__getitem__))
 
 
@@ -76,7 +71,7 @@ def _fields(op: type[ops.Op]) -> tuple[Field, ...]:
 DATA_TYPES = _numbered(DTYPES)
 LAYOUTS = tuple(map(Layout, _numbered(Layout)))
 FIELDS = {op: _fields(op) for op in ops.OPS}
-TAGS: dict[type[ops.Op], int] = {op: getattr(schema.Parameters, op.__name__) for op in ops.OPS}
+TAGS: dict[type[ops.Op], int] = {op: ENUMS["Parameters"][op.__name__] for op in ops.OPS}
 
 
 @lru_cache(maxsize=4096)

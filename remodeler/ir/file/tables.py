@@ -1,18 +1,20 @@
-"""Reading a FlatBuffer's tables, several times as fast as flatc's accessors in Python do.
-
-The bindings still decide where each field is: the function that adds a field to a table is called
-once, with a builder that only notes the slot, the type and the default.
-"""
+"""Reads the tables of a FlatBuffer, several times as fast as flatc's Python accessors do."""
 
 from __future__ import annotations
 
 import struct
-from collections import defaultdict
 from typing import Any, NamedTuple
 
-from remodeler.ir.file.generated import ir_generated as schema
+from remodeler.ir.file.ir_generated import TABLES
 
-_CODES = {"Bool": "?", "Uint8": "B", "Uint32": "I", "Int64": "q", "Float64": "d"}
+_CODES = {
+    "Bool": "?",
+    "Uint8": "B",
+    "Uint32": "I",
+    "UOffsetTRelative": "I",
+    "Int64": "q",
+    "Float64": "d",
+}
 _u16, _u32, _i32 = (struct.Struct(f"<{code}").unpack_from for code in "HIi")
 
 
@@ -22,33 +24,19 @@ class _Slot(NamedTuple):
     default: Any
 
 
-class _Probe:
-    def __getattr__(self, method: str) -> Any:
-        code = _CODES.get(method.removeprefix("Prepend").removesuffix("Slot"), "I")
-
-        def note(number: int, value: int, default: Any) -> None:
-            self.slot = _Slot(number, struct.Struct(f"<{code}").unpack_from, default)
-
-        return note
-
-
-def _slots() -> dict[str, dict[str, _Slot]]:
-    slots: dict[str, dict[str, _Slot]] = defaultdict(dict)
-    for name, function in vars(schema).items():
-        table, is_adder, field = name.partition("Add")
-        if is_adder:
-            function(probe := _Probe(), 0)
-            slots[table][field] = probe.slot
-    return slots
-
-
-_SLOTS = _slots()
+_SLOTS = {
+    table: {
+        field: _Slot(number, struct.Struct(f"<{_CODES[kind]}").unpack_from, default)
+        for field, (number, kind, default) in fields.items()
+    }
+    for table, fields in TABLES.items()
+}
 
 
 class Reader:
     """Gives tables. One that reaches outside the buffer raises `struct.error` or `ValueError`."""
 
-    def __init__(self, buffer: bytes) -> None:
+    def __init__(self, buffer: bytes | memoryview) -> None:
         self.buffer = buffer
         self._layouts: dict[tuple[str, int], dict[str, int]] = {}  # most tables share a vtable
 
@@ -70,7 +58,7 @@ class Reader:
 
     def text(self, reference: int) -> str:
         start = reference + _u32(self.buffer, reference)[0] + 4
-        return self.buffer[start : start + _u32(self.buffer, start - 4)[0]].decode()
+        return str(self.buffer[start : start + _u32(self.buffer, start - 4)[0]], "utf-8")
 
 
 class Table:

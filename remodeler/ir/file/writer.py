@@ -12,7 +12,7 @@ import numpy as np
 from remodeler.dims import Dim, DimSyntaxError
 from remodeler.ir import ops
 from remodeler.ir.file.container import IDENTIFIER, VERSION, padding, write_container
-from remodeler.ir.file.generated import ir_generated as schema
+from remodeler.ir.file.ir_generated import TABLES
 from remodeler.ir.file.parameters import DATA_TYPES, FIELDS, LAYOUTS, TAGS, Field, Kind, read_dim
 from remodeler.ir.graph import Array, Graph, Model, Node, Tensor
 from remodeler.ir.invariants import check
@@ -152,11 +152,12 @@ class _Encoder:
 
     def table(self, name: str, **values: Any) -> int:
         """A field that is None is left out."""
-        getattr(schema, f"{name}Start")(self.builder)
+        self.builder.StartObject(len(TABLES[name]))
         for accessor, value in values.items():
             if value is not None:
-                getattr(schema, f"{name}Add{accessor}")(self.builder, value)
-        return int(getattr(schema, f"{name}End")(self.builder))
+                slot, kind, default = TABLES[name][accessor]
+                getattr(self.builder, f"Prepend{kind}Slot")(slot, value, default)
+        return int(self.builder.EndObject())
 
     def tables(self, offsets: Sequence[int]) -> int | None:
         if not offsets:

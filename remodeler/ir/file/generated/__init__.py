@@ -1,1 +1,0 @@
-"""What flatc makes of schemas/ir.fbs. `python scripts/ir_bindings.py` writes it again."""
