@@ -4,7 +4,7 @@ READY := .venv/.installed
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 DEMO := examples/speech
 
-.PHONY: demo test test-thorough test-lowest test-tools test-models lint generate bench fuzz vscode
+.PHONY: demo test test-thorough test-lowest test-routes test-tools test-models lint generate bench fuzz vscode
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -39,6 +39,10 @@ test-lowest: $(READY)
 	PYTHONPATH=build/lowest OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile \
 		tests/onnxgraph/file tests/onnxgraph/shapes tests/providers/onnx tests/appliers/onnx tests/search \
 		tests/backends/test_onnx_from_torch.py
+
+# The traps again, with torch.export tried first, as users get it.
+test-routes: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 -m routes
 
 test-tools: $(READY)
 	$(BIN)/pytest -q -m tools
