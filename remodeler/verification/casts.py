@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations, islice
+from functools import cache, partial
+from itertools import chain, combinations, islice
 from math import inf
 from typing import NamedTuple
 
@@ -40,6 +41,9 @@ _LARGE_IDS = (300, 3000, 70_000)
 _SHORT_TYPES = ("float16", "int8", "uint8", "int16", "uint16")
 _ADVICE = "give it a wider `dtype`"
 
+# The label of a run, and the least and greatest value of each numeric output, by slot.
+_Extremes = tuple[str | None, dict[int, tuple[int, int]]]
+
 
 class _Cast(NamedTuple):
     what: str
@@ -57,36 +61,46 @@ class _Cast(NamedTuple):
 def hold_casts(sampler: Sampler, narrowing: Narrowing) -> list[Doubt]:
     """Refuses a cast that loses values, or bounds the symbol that would lead it to."""
     doubts: list[Doubt] = []
+    extremes = cache(partial(_extremes, sampler))  # all outputs share the runs
     for cast in (*_of_inputs(sampler), *_of_outputs(sampler)):
         if cast.greatest is not None:
             _hold(cast, Comparison(cast.limit - cast.greatest), sampler, narrowing)
         elif cast.is_whole and cast.slot is not None:
-            doubts += _without_bound(cast, cast.slot, sampler)
+            doubts += _without_bound(cast, cast.slot, sampler, *extremes(cast.limit >= _PLENTY))
     return doubts
 
 
-def _without_bound(cast: _Cast, slot: int, sampler: Sampler) -> Iterator[Doubt]:
+def _extremes(sampler: Sampler, is_wide: bool) -> tuple[Sizes | None, list[list[_Extremes]]]:
+    """Far sizes if there are any, and runs on other values: at the first sizes, and at those."""
+
+    def of(sample: Sample) -> _Extremes:
+        due = expected_outputs(sampler.plan, sampler.outputs_of(sample), sample.sizes)
+        real = ((i, np.nan_to_num(a)) for i, a in enumerate(due) if a.dtype.kind in "iuf")
+        return sample.label, {i: (int(a.min(initial=0)), int(a.max(initial=0))) for i, a in real}
+
+    wish = {name: 16 * sampler.base[name] for name in sampler.dynamic}
+    far = None if is_wide else sampler.towards(wish, SPARE)
+    starts = [sampler.sample_at(sizes) for sizes in (sampler.base, far) if sizes is not None]
+    varied = (_with_other_values(each, sampler) for each in starts if isinstance(each, Sample))
+    return far, [list(map(of, islice(each, _MILD if is_wide else None))) for each in varied]
+
+
+def _without_bound(
+    cast: _Cast, slot: int, sampler: Sampler, far: Sizes | None, runs: list[list[_Extremes]]
+) -> Iterator[Doubt]:
     """Looks for inputs that take an output past its type, or that show no end to its growth."""
     told = f"{cast.what} is cast to {cast.dtype}, which is exact up to {cast.limit}"
     least = INTEGER_RANGES[cast.dtype][0] if cast.dtype in INTEGER_RANGES else -cast.limit
-    is_wide, far = cast.limit >= _PLENTY, None
-    if not is_wide:
-        far = sampler.towards({name: 16 * sampler.base[name] for name in sampler.dynamic}, SPARE)
-    starts = [sampler.sample_at(sizes) for sizes in (sampler.base, far) if sizes is not None]
-    peaks = []
-    for start in (each for each in starts if isinstance(each, Sample)):
-        peaks.append(0)
-        for sample in islice(_with_other_values(start, sampler), _MILD if is_wide else None):
-            due = expected_outputs(sampler.plan, sampler.outputs_of(sample), sample.sizes)[slot]
-            low, high = int(due.min(initial=0)), int(due.max(initial=0))
-            peaks[-1] = max(peaks[-1], high)
-            if low < least or high > cast.limit:
-                given = f" with {sample.label}" if sample.label else ""
-                message = f"{told}, but it is {low if low < least else high}{given}; {_ADVICE}"
-                yield Objection(code="narrow-type", message=message)
-                return
-    if is_wide:
+    for label, ends in chain(*runs):
+        low, high = ends[slot]
+        if low < least or high > cast.limit:
+            given = f" with {label}" if label else ""
+            message = f"{told}, but it is {low if low < least else high}{given}; {_ADVICE}"
+            yield Objection(code="narrow-type", message=message)
+            return
+    if cast.limit >= _PLENTY:
         return
+    peaks = [max(ends[slot][1] for _, ends in each) for each in runs]
     is_endless = any(sampler.contract.ranges[n].greatest > far[n] for n in far) if far else False
     if is_endless and peaks[-1] > 4 * peaks[0] > 0:
         yield Objection(code="narrow-type", message=f"{told}, but it grows with sizes; {_ADVICE}")
@@ -229,7 +243,7 @@ def _formula(seen: Sequence[tuple[Sizes, int]], sampler: Sampler) -> Dim | None:
             step = round((far_x - x) / (far_y - y))
             steps = range(max(step - 2, 1), step + 3)
             options += [(each + rest) // by for by in steps for rest in range(by)]
-    for option in options:
+    for option in dict.fromkeys(options):
         fitted = option + (value - evaluate(option, first))
         if all(evaluate(fitted, sizes) == value for sizes, value in seen):
             return fitted

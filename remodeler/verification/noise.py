@@ -30,18 +30,21 @@ def python_draws(sampler: Sampler) -> Iterator[Doubt]:
         yield Objection(code="noise", message=f"{message}the noise in")
 
 
-def lie_apart(first: Callable[[], Array], second: Callable[[], Array]) -> bool:
-    """Whether some measure of all the draws of one side is beyond that of all the other's."""
-    reference = _finite(first())
+def lie_apart(first: Callable[[], list[Array]], second: Callable[[], list[Array]]) -> list[bool]:
+    """By output, whether some measure of all the draws of one side is beyond all the other's."""
+    references = list(map(_finite, first()))
 
-    def measures(array: Array) -> list[float]:
+    def measures(array: Array, reference: Array) -> list[float]:
         values = _finite(array)
         distance = np.abs(values - reference).sum() if values.shape == reference.shape else 0
         return [values.sum(), np.abs(values).sum(), distance]
 
-    a, b = (np.array([measures(draw()) for _ in range(_DRAWS)]) for draw in (first, second))
+    a, b = (
+        np.array([list(map(measures, draw(), references)) for _ in range(_DRAWS)])
+        for draw in (first, second)
+    )
     gap = np.maximum(a.min(0) - b.max(0), b.min(0) - a.max(0))
-    return bool((gap > _ROUNDING * a[:, 1].max()).any())
+    return list((gap > _ROUNDING * a[..., 1:2].max(0)).any(1))
 
 
 def _finite(array: Array) -> Array:

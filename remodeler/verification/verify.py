@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import product
+from functools import cache, partial
+from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
@@ -158,16 +158,24 @@ class _Comparison:
         where = next(filter(None, (sample.seen.noise for sample in samples)), None)
         cheap = [each for each in samples if sampler.can_afford(each.sizes, SPARE)]
         slots = [slot for slot, outer in enumerate(outers) if outer.name in self.random]
-        for sample, slot in product(cheap, slots):
-            if lie_apart(
-                lambda: self._due(sample, sampler.source.run(sample.inputs))[slot],  # noqa: B023
-                lambda: self.runtime(sample.boundary)[slot],  # noqa: B023
-            ):
+
+        def draw(sample: Sample, is_source: bool) -> list[Array]:
+            arrays = self._drawn(sample, is_source)
+            return [arrays[slot] for slot in slots]
+
+        for sample in cheap:
+            apart = lie_apart(partial(draw, sample, True), partial(draw, sample, False))
+            if (slot := next(compress(slots, apart), None)) is not None:
                 told = f"every draw of {quoted(outers[slot].name)} is far from the source's draws"
                 return Objection(code="noise", message=self._told(sample, told), where=where)
         names = listing(self.random)
         message = f"the source is random, so {names} could only be compared by a few draws"
         return Doubt(code="noise", message=message, where=where)
+
+    def _drawn(self, sample: Sample, is_source: bool) -> list[Array]:
+        if is_source:
+            return self._due(sample, self.study.sampler.source.run(sample.inputs))
+        return list(self.runtime(sample.boundary))
 
     def _told(self, sample: Sample, fault: str) -> str:
         base = self.study.sampler.base
@@ -204,6 +212,8 @@ class _Comparison:
             names = listing([tensor.name for tensor in outers])
             return f"the source gives {names}, but the artifact fails: {cause_of(error)}"
         rounding = Rounding(sampler, sample, due)
+        # All outputs share these further runs.
+        self._again = cache(lambda is_source, turn: self._drawn(sample, is_source))
         for slot, (outer, got) in enumerate(zip(outers, outputs, strict=True)):
             if is_container(outer.dtype):
                 fault = container_fault(got.item(), due[slot].item(), self.study.tolerance)
@@ -243,13 +253,13 @@ class _Comparison:
 
     def _is_random(self, sample: Sample, slot: int, got: Array, due: Array) -> bool:
         """Whether the source disagrees with itself in the very way that the artifact does."""
-        outer, source = self.plan.final.outputs[slot], self.study.sampler.source
+        outer = self.plan.final.outputs[slot]
         if sample.seen.noise is None or (got.shape != due.shape and None not in outer.shape):
             return False
-        runs = (self._due(sample, source.run(sample.inputs))[slot] for _ in range(4))
+        runs = (self._again(True, turn)[slot] for turn in range(4))
         if outer.name in self.random or any(not agree([again], [due]) for again in runs):
             self.random[outer.name] = None
             if self._frozen.get(outer.name, True) and not self._artifact.stand_in:
-                self._frozen[outer.name] = agree([self.runtime(sample.boundary)[slot]], [got])
+                self._frozen[outer.name] = agree([self._again(False, 0)[slot]], [got])
             return True
         return False

@@ -1,16 +1,21 @@
 """What keeps the cost of an export in step with its size. benchmarks/scaling.py has the times."""
 
 import cProfile
+import itertools
 import pstats
 
 import numpy as np
 import onnx.parser
 import pytest
+import torch
 
+import remodeler as rm
 from benchmarks import scaling
 from remodeler.backends.nnef.runtime import Tract
 from remodeler.providers.onnx.source import OnnxSource
+from remodeler.verification import verify
 from tests.backends.nnef.running import document_of, graph_text
+from tests.verification import nets
 
 
 @pytest.mark.parametrize("case", ["outputs", "inputs"])
@@ -27,6 +32,26 @@ def test_more_float16_tensors_take_no_more_runs(case, tmp_path, monkeypatch):
         counts.append(0)
         scaling.export(job(count), target, tmp_path)
     assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "float16"])
+def test_more_integer_or_random_outputs_take_no_more_runs(dtype, tmp_path, monkeypatch):
+    def runs(count):
+        def body(net, x):
+            next(calls)
+            if dtype == "float16":
+                return tuple(x + torch.rand_like(x) for _ in range(count))
+            return tuple(x.cos().mul(9).long() for _ in range(count))
+
+        calls, model = itertools.count(), nets.subnet(body, axes=())
+        model = rm.Subnet(model.module, model.example, {})
+        nets.export(tmp_path, model, f'outputs: {{"*": {{dtype: {dtype}}}}}')
+        return next(calls)
+
+    nets.torchscript_only(monkeypatch)
+    # So that random outputs are compared by their draws.
+    monkeypatch.setattr(verify, "_with_fixed_draws", lambda *args: None)
+    assert runs(2) == runs(8)
 
 
 def test_the_calls_that_write_an_archive_grow_as_its_nodes_do():
