@@ -246,8 +246,9 @@ def _logging_by_thread(undo: ExitStack) -> None:
         return is_enabled(logger, level) or (level >= logging.WARNING and bool(_thread.listeners))
 
     def route(logger: logging.Logger, record: logging.LogRecord) -> None:
-        for listener in _thread.listeners if record.levelno >= logging.WARNING else ():
-            listener(record)
+        if record.levelno >= logging.WARNING:
+            for listener in _thread.listeners:
+                listener(record)
         if _thread.sink is None and (not _thread.listeners or is_enabled(logger, record.levelno)):
             handle(logger, record)
 

@@ -121,7 +121,7 @@ class Examples:
                 raise CannotCompare(
                     f"`make_inputs` of {quoted(self.signature.name)} gave {quoted(tensor.name)} as "
                     f"{array.dtype.name} {shape_text(array.shape)} at {sizes_text(sizes)}, "
-                    f"where {tensor.dtype} {shape_text(shape)} is due"
+                    f"where {tensor.dtype} {shape_text(shape)} is expected"
                 )
         return arrays
 

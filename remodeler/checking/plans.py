@@ -55,11 +55,12 @@ class PendingPlan:
         if any(path[1:2] == ("source",) and path[0] in subnets for path in document.unread):
             raise RegistryError(document.report())
         blocks = dict(document.registry.subnets)
-        for name in subnets if self._dynamic_batch else ():
-            rules = blocks.get(name) or SubnetRules()
-            source = rules.source or SourceEdits()
-            source = source.model_copy(update={"dynamic_batch": source.dynamic_batch or True})
-            blocks[name] = rules.model_copy(update={"source": source})
+        if self._dynamic_batch:
+            for name in subnets:
+                rules = blocks.get(name) or SubnetRules()
+                source = rules.source or SourceEdits()
+                source = source.model_copy(update={"dynamic_batch": source.dynamic_batch or True})
+                blocks[name] = rules.model_copy(update={"source": source})
         return document.registry.model_copy(update={"subnets": blocks})
 
     def accepted_for(self, subnet: str) -> set[str]:
@@ -82,9 +83,7 @@ class PendingPlan:
         blocks, others = self.document.registry.subnets, list[str]()
         for subnet in subnets:
             asked = [name for name in self._only if name.startswith(f"{subnet}.")]
-            own = [
-                f"{subnet}.{key}" for key in (blocks[subnet].variants if subnet in blocks else ())
-            ]
+            own = [f"{subnet}.{key}" for key in blocks[subnet].variants] if subnet in blocks else []
             known = Vocabulary(own, "variants", in_full=True)
             for name in (name for name in asked if name not in known):
                 if self.document.faults:

@@ -76,7 +76,7 @@ def _registries(top: Path, place: Path) -> Iterator[Path]:
         found = registries_of(path)
     else:
         is_one = path.suffix.lower() in (".yaml", ".yml") or is_registry(path) or has_lock(path)
-        found = [path] * (is_one and path.is_file())
+        found = [path] if is_one and path.is_file() else []
     return (each.relative_to(top) for each in found)
 
 
@@ -90,7 +90,7 @@ def _pair(old: Path, new: Path, ref: str) -> Pair:
     note = None if has_lock(old) else f"it had no lock in {ref}, so today's stands for both sides"
     try:
         before = boundary_of(old, lock_of(old if has_lock(old) else new))
-    except RegistryError as refusal:  # which must not stop the change that mends it
+    except RegistryError as refusal:  # which must not stop the change that fixes it
         if refusal.diagnostics[0].code == "newer-lock":
             raise
         cause = refusal.diagnostics[0].message

@@ -59,16 +59,14 @@ class _Command(options.ModelCommand):
     "--format", type=click.Choice(list(_FORMATS)), default="text", help="How to print the findings."
 )
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@click.option("--fix", is_flag=True, help="Mend the typos that can only mean one thing.")
+@click.option("--fix", is_flag=True, help="Fix the typos that can only mean one thing.")
 @click.option(
     "--schema",
     type=options.FILE,
     metavar="FILE",
-    help="Also hold each registry to this JSON Schema.",
+    help="Also check each registry against this JSON Schema.",
 )
-@click.option(
-    "--only-registries", is_flag=True, help="Pass over a FILE that is no registry or lock."
-)
+@click.option("--only-registries", is_flag=True, help="Skip a FILE that is no registry or lock.")
 @click.option("--explain", metavar="CODE", help="Explain a diagnostic, and check nothing.")
 def command(
     paths: tuple[Path, ...],
@@ -108,9 +106,10 @@ def command(
             path, _with_model(checker, opened, path) if opened else checker, fix
         )
     click.echo(_FORMATS[format](diagnostics), nl=False)
-    for path in found_files if model is None else ():
-        if path.is_file() and not files.is_lock(path) and not has_lock(path):
-            _say_unlocked(path, format)
+    if model is None:
+        for path in found_files:
+            if path.is_file() and not files.is_lock(path) and not has_lock(path):
+                _say_unlocked(path, format)
     if format == "text" and found_files:
         click.echo(_summary(len(found_files), diagnostics, fix))
     status = reporting.exit_status(diagnostics, strict=strict)
@@ -218,15 +217,15 @@ def _fix(path: Path, source: Source, checker: Checker) -> Source:
     from remodeler.checking.fixer import fixed
     from remodeler.schema.atomic import replacing
 
-    mended, done = fixed(source, checker)
+    corrected, done = fixed(source, checker)
     if done:
         with replacing(path) as stream:
-            stream.write(source.encode(mended.text or ""))
+            stream.write(source.encode(corrected.text or ""))
     for wrong, right in done:
         click.echo(
             f"fixed {printable(str(path))}: {quoted(wrong)} is now {quoted(right)}", err=True
         )
-    return mended
+    return corrected
 
 
 def _say_unlocked(path: Path, format: str) -> None:
@@ -245,5 +244,5 @@ def _summary(checked: int, diagnostics: list[Diagnostic], fixing: bool) -> str:
     warnings = len(diagnostics) - errors + len(reporting.logged_warnings())
     counts = [counted(n, noun) for n, noun in ((errors, "error"), (warnings, "warning")) if n]
     fixable = 0 if fixing else sum(found.fix is not None for found in diagnostics)
-    hint = f"; `--fix` may mend {fixable}" if fixable else ""
+    hint = f"; `--fix` may correct {fixable}" if fixable else ""
     return f"{counted(checked, 'file')} checked: {', '.join(counts) or 'all fine'}{hint}"

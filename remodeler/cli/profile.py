@@ -72,7 +72,7 @@ def command(
             ([own], (), {}) if own else signatures_of(model, subnets, loading, pending, registry)
         )
         if registry is None:
-            # A contract is held to the tool's rules as a model with no registry is.
+            # A contract is checked against the tool's rules, like a model with no registry.
             signatures = [each.model_copy(update={"stage": Stage.RAW}) for each in signatures]
         plans = pending.resolve(signatures, passed_over, rules_for(tool))
         finals = {n: _served(sources.get(p.plan.raw.name), p.plan) for n, p in plans.items()}
@@ -87,7 +87,7 @@ def command(
             )
             notes = [*notes, *tensorrt.shape_tensor_notes(finals[name], source)]
         if format == "text":
-            heading = [f"# {printable(name)}"] * (len(plans) > 1)
+            heading = [f"# {printable(name)}"] if len(plans) > 1 else []
             click.echo("\n".join([*heading, *filter(None, [text])]).encode())
         _say(name, notes)
 

@@ -46,7 +46,7 @@ def stored_signatures(path: Path) -> list[SubnetSignature]:
     """Those of a lock or a contract, or of an artifact."""
     if path.suffix.lower() in (".yaml", ".yml"):
         raise RemodelerError(
-            f"{path} is a registry, where a lock or a contract is due; "
+            f"{path} is a registry, where a lock or a contract is expected; "
             f"`remodeler inspect {lock_of(path)} -c {path} --format json` prints its contract"
         )
     format = format_of(path.name)

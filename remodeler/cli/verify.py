@@ -51,8 +51,8 @@ def command(
 ) -> None:
     """Check an export's folder against its evidence, or any artifact against a model.
 
-    In a folder, each artifact is held to its hash and the contract, and its stored samples are
-    replayed. With --against, an artifact is judged as an export would be. No file is changed.
+    In a folder, each artifact is checked against its hash and the contract, and its stored samples
+    are replayed. With --against, an artifact is judged as an export would be. No file is changed.
     """
     if against is None and (config or subnets or inputs or tolerance or loading.shape_the_model):
         raise click.UsageError("name the model that these options are for, with --against")

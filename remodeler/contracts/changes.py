@@ -75,9 +75,10 @@ class _Pair:
                 self.meaning[name] = substitute(formula, {**self.meaning, AXIS_SIZE: size})
         # Where the first input that has a symbol is new, or of another rank:
         for a, b in self.inputs:
-            for size, dim in zip(a.shape, b.shape, strict=False) if b.name in olds else ():
-                if size is not None and (own := name_of(dim)):
-                    self.meaning.setdefault(own, size)
+            if b.name in olds:
+                for size, dim in zip(a.shape, b.shape, strict=False):
+                    if size is not None and (own := name_of(dim)):
+                        self.meaning.setdefault(own, size)
 
     def changes(self) -> Iterator[Found]:
         yield from tensor_changes("input", self.old.inputs, self.new.inputs, self.inputs)

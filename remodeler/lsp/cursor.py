@@ -32,7 +32,7 @@ def cursor_at(text: str, offset: int) -> Cursor | None:
     quote = before[-1] if before.endswith(("'", '"')) else ""
     before = before.removesuffix(quote)
     # Only the enclosing lines are parsed, so a fault in any other does not matter.
-    as_key = ":" * (not before.strip())
+    as_key = "" if before.strip() else ":"
     path = _path_of_mark("\n".join([*_enclosing(above, before + _MARK), before + _MARK + as_key]))
     if path is None:
         return None
@@ -57,7 +57,7 @@ def _depth(line: str) -> tuple[int, bool]:
 
 
 def _path_of_mark(text: str) -> KeyPath | None:
-    # For each open collection, its index or its key, and None while a key is due.
+    # For each open collection, its index or its key, and None while a key is expected.
     steps: list[str | int | None] = []
     with suppress(yaml.YAMLError):
         for event in yaml.parse(text.expandtabs(1), yaml.SafeLoader):

@@ -38,18 +38,19 @@ def code_actions(
     def is_wanted(kind: str) -> bool:
         return any(map(kind.startswith, params.context.only or [""]))
 
-    for fault in analysis.faults if is_wanted("quickfix") else ():
-        if chosen.start.line <= at.position(fault.at.start).line <= chosen.end.line:
-            for start, end, word in suggested_edit(at.text, fault):
-                yield lsp.CodeAction(
-                    f"Replace {quoted(at.text[start:end])} with {quoted(word)}",
-                    lsp.CodeActionKind.QuickFix,
-                    [diagnostic(fault, at)],
-                    is_preferred=fault.diagnostic.fix is not None,
-                    edit=edit(start, end, word),
-                )
+    if is_wanted("quickfix"):
+        for fault in analysis.faults:
+            if chosen.start.line <= at.position(fault.at.start).line <= chosen.end.line:
+                for start, end, word in suggested_edit(at.text, fault):
+                    yield lsp.CodeAction(
+                        f"Replace {quoted(at.text[start:end])} with {quoted(word)}",
+                        lsp.CodeActionKind.QuickFix,
+                        [diagnostic(fault, at)],
+                        is_preferred=fault.diagnostic.fix is not None,
+                        edit=edit(start, end, word),
+                    )
     if is_wanted("source.fixAll") and any(fault.diagnostic.fix for fault in analysis.faults):
-        mended, done = fixed(analysis.document.source, analysis.checker)
+        corrected, done = fixed(analysis.document.source, analysis.checker)
         if done:
-            whole = edit(0, len(at.text), mended.text or "")
+            whole = edit(0, len(at.text), corrected.text or "")
             yield lsp.CodeAction("Fix every sure typo", lsp.CodeActionKind.SourceFixAll, edit=whole)

@@ -44,7 +44,7 @@ def _about_tensors(analysis: Analysis, word: Word) -> str | None:
     )
     parts = [table(header, rows)]
     if "*" in word.text and found[0].raw.name != word.text:
-        shown = f", of which these are the first {_MOST_ROWS}" * (len(found) > _MOST_ROWS)
+        shown = f", of which these are the first {_MOST_ROWS}" if len(found) > _MOST_ROWS else ""
         parts.insert(0, f"{code(word.text)} matches {counted(len(found), noun)}{shown}.")
     if not variants:
         parts.append("The boundary is not known while the subnet has an error.")
@@ -65,7 +65,8 @@ def _about_symbol(analysis: Analysis, word: Word) -> str | None:
             if final := name_of(size):
                 sizes = str(resolved.limits.ranges.get(final, "1 or more"))
                 told = sizes if final == name else f"{told}, which is {sizes}"
-            lines.append(f"{code(name)} {f'in {code(variant)} ' * bool(variant)}is {told}.")
+            where = f" in {code(variant)}" if variant else ""
+            lines.append(f"{code(name)}{where} is {told}.")
     return "\n\n".join(lines)
 
 
@@ -110,4 +111,6 @@ def _label(found: list[Tensor]) -> str | None:
         by_variant[variant] = outcomes.pop() if len(outcomes) == 1 else "several shapes"
     distinct = set(by_variant.values())
     told = distinct.pop() if len(distinct) == 1 else "; ".join(map(": ".join, by_variant.items()))
-    return printable(f"→ {told}" + f" ({len(found)} {found[0].side})" * (len(found) > 1))
+    if len(found) > 1:
+        told += f" ({len(found)} {found[0].side})"
+    return printable(f"→ {told}")

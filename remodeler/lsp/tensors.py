@@ -67,7 +67,8 @@ def _side_and_name(word: Word) -> tuple[str, str] | None:
 def outcome(plan: TensorPlan) -> str:
     """What callers see of it."""
     if plan.outer is not None:
-        return f"{plan.outer.name}: " * (plan.outer.name != plan.inner.name) + str(plan.outer)
+        is_renamed = plan.outer.name != plan.inner.name
+        return f"{plan.outer.name}: {plan.outer}" if is_renamed else str(plan.outer)
     if plan.fill is None:
         return "removed"
     filling = plan.fill.constant if plan.fill.size is None else plan.fill.size

@@ -12,7 +12,7 @@ def code(text: object) -> str:
     """Nothing in a code span is markup, a link or a mention."""
     shown = printable(str(text))
     fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)
-    pad = " " * (len(fence) > 1 or shown != shown.strip())
+    pad = " " if len(fence) > 1 or shown != shown.strip() else ""
     return f"{fence}{pad}{shown}{pad}{fence}"
 
 

@@ -109,6 +109,6 @@ class SymbolRange(Frozen):
     def __str__(self) -> str:
         if self.values is not None:
             shown = ", ".join(map(str, self.values[:16]))
-            return f"one of {shown}{', …' * (len(self.values) > 16)}"
+            return f"one of {shown}, …" if len(self.values) > 16 else f"one of {shown}"
         span = f"{self.least} or more" if self.max is None else f"{self.least} to {self.greatest}"
         return span + (f", in steps of {self.step}" if self.step > 1 else "")

@@ -215,7 +215,9 @@ class Normalization(Rules):
             by, mean, _ = self.parts.values()
             channels = range(max(len(by), len(mean)))
             offset = tuple(-mean[i % len(mean)] * by[i % len(by)] for i in channels)
-        both = [("Mul", factor)] * (factor != (1,)) + [("Add", offset)] * (offset != (0,))
+        both = [("Mul", factor)] if factor != (1,) else []
+        if offset != (0,):
+            both.append(("Add", offset))
         return both[::-1] if self.is_far_from_zero else both
 
     def __str__(self) -> str:

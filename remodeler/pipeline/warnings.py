@@ -76,7 +76,8 @@ def refuse_any(warnings: Sequence[str], results: Iterable[Exported] = ()) -> Non
         *(
             f"doubt[{doubt.code}] in {result.path.name}: {doubt}"
             for result in results
-            for doubt in (result.verification.doubts if result.verification else ())
+            if result.verification
+            for doubt in result.verification.doubts
         ),
     ]
     if reasons:

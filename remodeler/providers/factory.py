@@ -41,7 +41,9 @@ def call_factory(spec: str, args: Mapping[str, object] | None = None) -> object:
             )
         factory = getattr(module, name)
         if not callable(factory):
-            raise RemodelerError(f"{spec} is a {type(factory).__name__}, where a function is due")
+            raise RemodelerError(
+                f"{spec} is a {type(factory).__name__}, where a function is expected"
+            )
         return factory(**arguments_for(factory, spec, args or {}))
     except RemodelerError:
         raise

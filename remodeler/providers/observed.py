@@ -19,7 +19,7 @@ class Run(NamedTuple):
 def settle_dim(
     proposed: Sequence[Dim] | None, runs: Sequence[Run], output: int, axis: int
 ) -> Dim | None:
-    """The first formula that every run bears out; None where there is none."""
+    """The first formula that agrees with every run; None where there is none."""
     if proposed is None:
         return None
     seen = [(run.sizes, run.shapes[output][axis]) for run in runs]

@@ -20,7 +20,7 @@ def buckets(resolved: Resolved) -> list[Variant]:
     contract, name = Contract(final), quoted(final.name)
     rows = contract.rows or ({},)
     free = {n: sizes for n, sizes in contract.ranges.items() if n not in rows[0]}
-    listed = {n: r.values or (r.least,) * (r.least == r.greatest) for n, r in free.items()}
+    listed = {n: r.values or ((r.least,) if r.least == r.greatest else ()) for n, r in free.items()}
     if unlisted := [n for n, values in listed.items() if not values]:
         raise RemodelerError(
             f"--static needs every size of {name} listed, and has none for {full_listing(unlisted)}: "

@@ -136,8 +136,9 @@ class Limits:
         for name, sizes in scope.rules.symbols.items():
             if not sizes.is_empty:
                 yield Limit(scope.canonical(name), sizes, scope.path("symbols", name), "`symbols`")
-        for name, sizes in scope.signature.symbols.items() if scope.signature else ():
-            yield Limit(scope.canonical(name), sizes, None, "the model")
+        if scope.signature:
+            for name, sizes in scope.signature.symbols.items():
+                yield Limit(scope.canonical(name), sizes, None, "the model")
 
     def _implied(self) -> Iterator[Limit]:
         scope = self.scope

@@ -107,7 +107,7 @@ def read_document(given: Source | Mapping[Any, Any]) -> Document:
         return Document(source, Entries(), Registry(), [refusal.fault])
     root = Entries() if tree.root is None or isinstance(tree.root, BlankText) else tree.root
     if _holds_signatures(root):
-        message = "this is a lock or a contract, where a registry is due"
+        message = "this is a lock or a contract, where a registry is expected"
         found = error("invalid-value", (), message, "name the registry, such as shapes.yaml")
         return Document(source, Entries(), Registry(), [Fault(found, root)])
     read = Structure(root)

@@ -1,7 +1,7 @@
 """The registry's schema, specialised to one model: its names to complete, and its shapes to show.
 
 People commit it, so each part only adds the model's names to a definition that all parts share.
-It must never flag what `check` accepts. So symbols are only offered, as `examples`, and are held to
+It must never flag what `check` accepts. So symbols are only offered, as `examples`, and must match
 a pattern just where the subnet has no key that could rename them.
 """
 
@@ -201,7 +201,8 @@ def _one_of(names: Iterable[str]) -> Schema:
     listed = list(names)
     retyped = {repr(value): value for name in listed for value in _retyped(name)}
     others = ({"const": value, "doNotSuggest": True} for value in retyped.values())
-    return {"anyOf": [*[{"enum": listed}] * bool(listed), *others, _reference("NamePattern")]}
+    enum = [{"enum": listed}] if listed else []
+    return {"anyOf": [*enum, *others, _reference("NamePattern")]}
 
 
 def _retyped(name: str) -> list[object]:

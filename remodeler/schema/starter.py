@@ -88,7 +88,7 @@ def _subnet_lines(
     yield "  inputs:" if signature.inputs else "  inputs: {}"
     suggested = set()  # a second length, such as a cache's, measures something else
     for key, (tensor, *alike) in families(signature.inputs, str).items():
-        count = f", {len(alike) + 1} inputs" * bool(alike)
+        count = f", {len(alike) + 1} inputs" if alike else ""
         yield f"{key_line(key, '    ')}  # {tensor.dtype}{count}"
         yield from block_lines(block["inputs"][key], "      ")
         for name, value in suggestions.get(key, {}).items():

@@ -111,12 +111,13 @@ def calls_in(dim: Dim) -> list[Call]:
 def plainer(comparison: Comparison) -> Comparison:
     """`min(T, 512) == T` is `T <= 512`, and `2*A == 2*B` is `A == B`."""
     dim, relation = comparison
-    for factors, scale in terms_of(dim) if relation == "==" else ():
-        call = factors[0] if len(factors) == 1 and abs(scale) == 1 else None
-        if isinstance(call, Call) and call.op == "min" and len(call.args) == 2:
-            other = symbol(call) - scale * dim
-            if other in call.args:
-                return Comparison(sum(call.args) - 2 * other)
+    if relation == "==":
+        for factors, scale in terms_of(dim):
+            call = factors[0] if len(factors) == 1 and abs(scale) == 1 else None
+            if isinstance(call, Call) and call.op == "min" and len(call.args) == 2:
+                other = symbol(call) - scale * dim
+                if other in call.args:
+                    return Comparison(sum(call.args) - 2 * other)
     common = gcd(*(scale for _, scale in terms_of(dim))) or 1
     return Comparison(dim // common, relation)
 

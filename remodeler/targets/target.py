@@ -57,5 +57,6 @@ class Target(NamedTuple):
             options.check_model({name for each in boundaries for name in each.contract.ranges})
         if self.format:
             yield from unfit_file_names([subject.scope.full_name for subject in subjects])
-        for boundary in boundaries if self.rules else ():
-            yield from import_module(f"remodeler.{self.rules}").rules(boundary, options)
+        if self.rules:
+            for boundary in boundaries:
+                yield from import_module(f"remodeler.{self.rules}").rules(boundary, options)

@@ -61,7 +61,7 @@ def check_provider(provider: Provider, model: Any, *, max_examples: int = 25) ->
     except RegistryError:
         pass
     else:
-        _require(False, "`apply` takes a plan that does not fit, where `RegistryError` is due")
+        _require(False, "`apply` takes a plan that does not fit, where `RegistryError` is expected")
     again = list(provider.discover_signatures(model, Stage.RAW))
     _require(again == raw, "the signatures change from one discovery to the next")
 

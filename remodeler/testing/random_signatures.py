@@ -71,14 +71,15 @@ def _subnets(draw: st.DrawFn, name: str) -> SubnetSignature:
         total = symbol(dice.one(symbols)) + (symbol(dice.one(symbols)) if dice.chance(2) else 1)
         inputs += (TensorSignature(name="total", dtype=dice.one(_DTYPES), shape=(total,)),)
     limits: dict[str, Any] = {"symbols": {}, "extensions": []}
-    for each in dice.some(symbols) if dice.chance(3) else ():
-        if dice.chance(3):
-            limits["extensions"].append(f"tract_assert {each}<=50")
-        elif dice.chance(3):
-            rows = limits.setdefault("enumerated_sizes", [{}, {}])
-            rows[0][each], rows[1][each] = 2, 3
-        else:
-            limits["symbols"][each] = dice.one(_RANGES)
+    if dice.chance(3):
+        for each in dice.some(symbols):
+            if dice.chance(3):
+                limits["extensions"].append(f"tract_assert {each}<=50")
+            elif dice.chance(3):
+                rows = limits.setdefault("enumerated_sizes", [{}, {}])
+                rows[0][each], rows[1][each] = 2, 3
+            else:
+                limits["symbols"][each] = dice.one(_RANGES)
     outputs = tensors(_dims(symbols))
     if dice.chance(3):  # the next value of a state
         outputs += (dice.one(inputs).model_copy(update={"name": "next"}),)

@@ -70,7 +70,8 @@ def output_keys(
         axis = dice.one(whole)
         is_last = axis == rank - 1 and dice.chance(2)
         keys["postprocess"] = function if is_last else {function: spelt(axis)}
-        picked += [axis] * (function == "argmax")
+        if function == "argmax":
+            picked.append(axis)
     ones = [axis for axis, dim in enumerate(planned) if dim == 1 and axis not in selected]
     if dice.chance(3):
         keys["collapse_dims"] = list(map(spelt, dice.some(ones)))

@@ -99,7 +99,9 @@ class Narrowing:
         sampler = self._sampler
         if self._can_break(relation):
             self._update(extensions=(*sampler.plan.final.extensions, assertion_text(relation)))
-        for name in sorted(symbols_in_condition(relation)) if relation.relation == ">=" else ():
+        if relation.relation != ">=":
+            return
+        for name in sorted(symbols_in_condition(relation)):
             top = int(sampler.ranges[name].greatest)  # `PAST + SEQ <= 1024` bounds each of them
 
             def is_reached(size: int, name: str = name) -> bool:

@@ -27,8 +27,9 @@ def find_signals(sampler: Sampler) -> list[int]:
     search = _Search(sampler)
     silent = search.silent_in(list(sampler.allowed()))
     left = set(silent)
-    for start in search.starts() if silent else ():
-        left &= search.run(start, silent)
+    if silent:
+        for start in search.starts():
+            left &= search.run(start, silent)
     return sorted(left)
 
 

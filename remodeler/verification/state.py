@@ -22,7 +22,7 @@ def refuse_state(sampler: Sampler) -> None:
         cheap = [each for each in samples[1:] if sampler.can_afford(each.sizes, SPARE)]
         cheap.sort(key=_input_values, reverse=True)
         calls = [each.inputs for each in (writers[0], first, *cheap[:_OTHER_SIZES], *cheap[-1:])]
-        # A running peak moves only for a louder input.
+        # A running peak moves only for a larger input.
         for scale in (10, -1e3):
             calls.append(
                 [np.array(a * scale, a.dtype) if is_float(a) else a for a in writers[0].inputs]

@@ -27,7 +27,7 @@ from remodeler.verification.windows import (
     windows_of,
 )
 
-_CALLS = 4, 12  # for a dear run, and for a cheap one
+_CALLS = 4, 12  # for an expensive run, and for a cheap one
 
 
 class Both(NamedTuple):

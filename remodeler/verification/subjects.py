@@ -58,7 +58,7 @@ class Artifact:
 
     Attributes:
         load: Gives it in its real runtime, taking and giving the plan's FINAL tensors. Raises
-            `VerificationError` where the boundary that it declares is not the one that is due.
+            `VerificationError` where the boundary that it declares is not the expected one.
         notes: What the user should know about it.
         signature: Its contract, where the format forces one that is not the plan's.
         verify_more: Checks of this format's own, after the comparison. Returns notes.

@@ -79,7 +79,9 @@ class Values:
         cheap = [each for each in sampler.allowed() if sampler.can_afford(each.sizes, SPARE)]
         firsts = {(self._way(each.seen)[:2], each.advice): each for each in cheap[::-1]}
         has_ways = len(firsts) > 1 or any(each.seen.asks_for_tracer for each in cheap)
-        for start in list(firsts.values())[:_SAMPLES_OF_A_WAY] if has_ways else ():
+        if not has_ways:
+            return
+        for start in list(firsts.values())[:_SAMPLES_OF_A_WAY]:
             if sample := self._louder(start, _LOUD):
                 advice = start.advice or self._advice(sample, sampler.samples[0])
                 sample.advice = advice if len(firsts) > 1 else _TRACER_ADVICE

@@ -55,7 +55,9 @@ def patterns(
 def changed_values(array: Array, numbers: Sequence[float]) -> Iterator[tuple[str, Array]]:
     special = [n for n in dict.fromkeys(numbers) if np.isfinite(n) and n not in (0, 1, -1)]
     special = [*special[:_MOST_NUMBERS], *sorted(special[_MOST_NUMBERS:], key=abs)[-_MOST_NUMBERS:]]
-    for label, changed in _of_one(array, special) if array.size else ():
+    if not array.size:
+        return
+    for label, changed in _of_one(array, special):
         with np.errstate(all="ignore"):
             typed = np.asarray(changed).astype(array.dtype)
         yield label, typed

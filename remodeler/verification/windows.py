@@ -126,16 +126,17 @@ def _other_counts(
     """The same call after one token more, and after one masked token."""
     length = symbols_of(plan.raw.inputs[window.input].shape[window.axis])
     had = usual[window.input].shape[window.axis]
-    for change in (-1, 1) if length and had else ():
-        other = list(usual)
-        for i, (tensor, own) in enumerate(zip(plan.raw.inputs, plan.inputs, strict=True)):
-            for axis, dim in enumerate(tensor.shape):
-                if symbols_of(dim) & length:
-                    places = np.arange(-change, other[i].shape[axis]).clip(0)
-                    other[i] = other[i].take(places, axis)
-            if own.fill and own.fill.size in [plan.sizes[name] for name in length]:
-                other[i] = np.asarray(other[i] + change)
-        yield "its length", other
+    if length and had:
+        for change in (-1, 1):
+            other = list(usual)
+            for i, (tensor, own) in enumerate(zip(plan.raw.inputs, plan.inputs, strict=True)):
+                for axis, dim in enumerate(tensor.shape):
+                    if symbols_of(dim) & length:
+                        places = np.arange(-change, other[i].shape[axis]).clip(0)
+                        other[i] = other[i].take(places, axis)
+                if own.fill and own.fill.size in [plan.sizes[name] for name in length]:
+                    other[i] = np.asarray(other[i] + change)
+            yield "its length", other
     for i, (tensor, array) in enumerate(zip(plan.raw.inputs, usual, strict=True)):
         if "mask" in tensor.name.lower() and array.ndim and array.shape[-1] > had > 0:
             masked = array.copy()

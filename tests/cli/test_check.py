@@ -36,7 +36,7 @@ def test_an_error_shows_its_line_its_span_and_a_guess():
         "  |                       ^^^^^^^^^^^^^^^^^^^\n"
         "  = help: did you mean `AUDIO_SIGNAL__BATCH`?\n"
         "\n"
-        "1 file checked: 1 error; `--fix` may mend 1\n"
+        "1 file checked: 1 error; `--fix` may correct 1\n"
     )
 
 

@@ -40,7 +40,7 @@ def inside(tmp_path, monkeypatch):
         (f"{HEAD} {{y = Abs(x)}}", 1, "output `y` differs"),
         (f"{HEAD} <float a = {{0}}, float b = {{6}}> {{y = Clip(x, a, b)}}", 1, "times as large"),
         ("(float[2, 4] x) => (float[2, 4] y) {y = Relu(x)}", 1, "failed"),
-        ("(float[N, 4] z) => (float[N, 4] y) {y = Relu(z)}", 1, "`x` are due"),
+        ("(float[N, 4] z) => (float[N, 4] y) {y = Relu(z)}", 1, "`x` are expected"),
     ],
 )
 def test_a_strangers_file_is_judged(text, status, told, tmp_path):

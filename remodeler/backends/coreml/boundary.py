@@ -63,11 +63,13 @@ def forced_changes(asked: SubnetSignature, real: SubnetSignature) -> Iterator[st
     sides = (("input", asked.inputs, real.inputs), ("output", asked.outputs, real.outputs))
     for side, before, after in sides:
         for old, new in zip(before, after, strict=True):
-            changes = [
-                *[f"named {quoted(new.name)}"] * (old.name != new.name),
-                *[f"{new.dtype} in place of {old.dtype}"] * (old.dtype != new.dtype),
-                *["of shape [1] in place of a scalar"] * (old.shape != new.shape),
-            ]
+            changes = []
+            if old.name != new.name:
+                changes.append(f"named {quoted(new.name)}")
+            if old.dtype != new.dtype:
+                changes.append(f"{new.dtype} in place of {old.dtype}")
+            if old.shape != new.shape:
+                changes.append("of shape [1] in place of a scalar")
             if changes:
                 yield (
                     f"Core ML needs {side} {quoted(old.name)} to be {' and '.join(changes)}, "

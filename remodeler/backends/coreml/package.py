@@ -79,7 +79,7 @@ def _faults(spec: Any, contract: Contract) -> Iterator[str]:
     for features, due in ((inputs, signature.inputs), (outputs, signature.outputs)):
         names, wanted = [f.name for f in features], [tensor.name for tensor in due]
         if names != wanted:
-            yield f"there are {listing(names)}, where {listing(wanted)} are due"
+            yield f"there are {listing(names)}, where {listing(wanted)} are expected"
         for feature, tensor in zip(features, due, strict=True):
             kind = (
                 f"an image in {LAYOUTS[tensor.color or '']}" if is_image(tensor) else tensor.dtype

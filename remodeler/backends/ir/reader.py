@@ -28,6 +28,8 @@ def _load(path: Path, due: SubnetSignature) -> Runtime:
     for tensors in ((session.contract.inputs, due.inputs), (session.contract.outputs, due.outputs)):
         found, wanted = ([f"{each.name}: {each}" for each in side] for side in tensors)
         if found != wanted:
-            raise VerificationError(f"it has {listing(found)}, where {listing(wanted)} are due")
+            raise VerificationError(
+                f"it has {listing(found)}, where {listing(wanted)} are expected"
+            )
     names = [tensor.name for tensor in due.inputs]
     return lambda arrays: list(session.run(dict(zip(names, arrays, strict=True))).values())

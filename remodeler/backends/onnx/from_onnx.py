@@ -37,7 +37,9 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
                 freeze_initializers(model)
             notes.extend(finish(model, plan.final, fold=folds))
 
-        notes = ["the graph was not folded, since that did not verify"] * (fold and not folds)
+        notes = []
+        if fold and not folds:
+            notes.append("the graph was not folded, since that did not verify")
         source.remodeled(plan).save(path, inner_shapes=inner_shapes, edit=edit)
         return Artifact(
             lambda: load(path, plan.final),

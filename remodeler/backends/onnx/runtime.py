@@ -44,5 +44,7 @@ def load(path: Path, contract: SubnetSignature) -> Runtime:
         raise VerificationError(f"onnxruntime cannot load it: {cause}") from error
     for names, due in ((session.inputs, contract.inputs), (session.outputs, contract.outputs)):
         if names != (wanted := [tensor.name for tensor in due]):
-            raise VerificationError(f"it has {listing(names)}, where {listing(wanted)} are due")
+            raise VerificationError(
+                f"it has {listing(names)}, where {listing(wanted)} are expected"
+            )
     return session.run

@@ -77,5 +77,6 @@ def _notes_on_trust(path: Path) -> list[str]:
 def _forget_source_lines(program: ExportedProgram) -> None:
     """They would ship the user's paths and code."""
     for module in program.graph_module.modules():
-        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
-            node.meta.pop("stack_trace", None)
+        if isinstance(module, torch.fx.GraphModule):
+            for node in module.graph.nodes:
+                node.meta.pop("stack_trace", None)

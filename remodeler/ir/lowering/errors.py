@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from remodeler.model.errors import RemodelerError
+from remodeler.model.spelling import counted
 
 _SHOWN = 5  # nodes for each reason
 
@@ -19,9 +20,9 @@ class UnsupportedOps(RemodelerError):
     def __init__(self, refusals: Mapping[tuple[str, str], Sequence[str]]) -> None:
         self.refusals = refusals
         count = sum(map(len, refusals.values()))
-        lines = [f"{count} node{'s' * (count > 1)} cannot be lowered to the IR:"]
+        lines = [f"{counted(count, 'node')} cannot be lowered to the IR:"]
         for (op_type, reason), names in refusals.items():
             shown = ", ".join(f"`{name}`" for name in names[:_SHOWN])
-            more = f" and {len(names) - _SHOWN} more" * (len(names) > _SHOWN)
+            more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
             lines.append(f"  {op_type}: {reason}; at {shown}{more}")
         super().__init__("\n".join(lines))

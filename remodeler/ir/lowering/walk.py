@@ -72,7 +72,8 @@ def _rule(scope: LoweringScope, step: OnnxNode) -> Rule:
         return rule
     entry = RULES.find(domain, step.op_type)
     if entry is None:
-        raise Unsupported("there is no rule for this op" + f" of `{domain}`" * bool(domain))
+        of_domain = f" of `{domain}`" if domain else ""
+        raise Unsupported(f"there is no rule for this op{of_domain}")
     if domain:
         return partial(_leaving_nothing_unread, entry.rule)
     if opset < entry.since:

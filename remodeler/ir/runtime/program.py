@@ -189,11 +189,12 @@ def _sized(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
 def _settle(
     tensors: Sequence[Tensor], values: Sequence[torch.Tensor], defines: Sequence[str], sizes: Sizes
 ) -> None:
-    """Read the sizes of new symbols from the values, and hold the values to their shapes."""
+    """Read the sizes of new symbols from the values, and check the shapes of the values."""
     pairs = list(zip(tensors, values, strict=True))
-    for tensor, value in pairs if defines else ():
-        axes = zip(map(name_of, tensor.shape), value.shape, strict=True)
-        sizes.update((name, size) for name, size in axes if name and name in defines)
+    if defines:
+        for tensor, value in pairs:
+            axes = zip(map(name_of, tensor.shape), value.shape, strict=True)
+            sizes.update((name, size) for name, size in axes if name and name in defines)
     for tensor, value in pairs:
         if value.shape != (shape := _sized(tensor.shape, sizes)):
             raise _misshapen(value, shape)

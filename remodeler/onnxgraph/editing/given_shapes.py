@@ -37,7 +37,7 @@ def declare_inner(model: ModelProto, shapes: Mapping[str, Sequence[Dim]], frees:
     for name, given in inner.items():
         infos = [info for info in (*graph.value_info, *graph.output) if info.name == name]
         for info in infos or [graph.value_info.add(name=name)]:
-            if getattr(untold[name], "shape", None) is None:  # else the declaration is passed over
+            if getattr(untold[name], "shape", None) is None:  # else the declaration is ignored
                 claimed = declared_dims(info.type)
                 _agreed(
                     name,

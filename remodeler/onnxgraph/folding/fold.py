@@ -35,7 +35,7 @@ def fold_to_contract(model: ModelProto, signature: SubnetSignature) -> list[str]
     before = len(_nodes(model.graph))
     fold(model, known, {n: (r.least, r.greatest) for n, r in contract.ranges.items()})  # type: ignore[arg-type]
     nodes = _nodes(model.graph)
-    notes = [f"folding left {len(nodes)} of {before} nodes"] * (len(nodes) < before)
+    notes = [f"folding left {len(nodes)} of {before} nodes"] if len(nodes) < before else []
     is_pinned = not any(symbols_of(dim) for shape in shapes.values() for dim in shape)
     if is_pinned and (left := [n.name or n.output[0] for n in nodes if n.op_type in _SIZE_OPS]):
         notes.append(

@@ -31,7 +31,9 @@ class Names:
 
 def rename(graph: GraphProto, new_names: Mapping[str, str]) -> None:
     """All at once, and at every depth, so that whatever a name referred to, it still does."""
-    for each in all_graphs(graph) if new_names else ():
+    if not new_names:
+        return
+    for each in all_graphs(graph):
         for holder in _named(each):
             holder.name = new_names.get(holder.name, holder.name)
         for node in each.node:

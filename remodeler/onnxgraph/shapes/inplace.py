@@ -21,14 +21,15 @@ def _reuses(schedule: Schedule, position: int, ranges: Ranges) -> str:
         if (size := schedule.size_in_bytes(name)) is not None
     }
     reuses: dict[int, str] = {}
-    for kind in ("equal", "greater") if free else ():
-        for output, name in enumerate(step.outputs):
-            needed = schedule.size_in_bytes(name)
-            if needed is None or output in reuses:
-                continue
-            for index, size in free.items():
-                if size == needed if kind == "equal" else never_below(size, needed, ranges):
-                    reuses[output] = f"{output}:{index}:{kind}"
-                    del free[index]
-                    break
+    if free:
+        for kind in ("equal", "greater"):
+            for output, name in enumerate(step.outputs):
+                needed = schedule.size_in_bytes(name)
+                if needed is None or output in reuses:
+                    continue
+                for index, size in free.items():
+                    if size == needed if kind == "equal" else never_below(size, needed, ranges):
+                        reuses[output] = f"{output}:{index}:{kind}"
+                        del free[index]
+                        break
     return ";".join(reuses[output] for output in sorted(reuses))

@@ -55,9 +55,10 @@ class _Writer:
             # ONNX demands a shape of the model's outputs, so an unknown one stays as declared.
             if not (is_main and isinstance(value, Tensor) and value.shape is None):
                 self.overwrite(info, value)
-        for position in reversed(range(len(graph.value_info))) if self._erase else ():
-            if graph.value_info[position].name not in values:
-                del graph.value_info[position]
+        if self._erase:
+            for position in reversed(range(len(graph.value_info))):
+                if graph.value_info[position].name not in values:
+                    del graph.value_info[position]
         for info in graph.value_info:
             if info.name in values:
                 self.overwrite(info, values[info.name])

@@ -76,7 +76,9 @@ def _judgements(
         if not contents.mismatch(path, record.subnet, contracts):
             accounted.add(record.subnet)
             yield Judgement(path=path, status="failed", fault="it is missing")
-    for subnet in contracts if only is None else ():
+    if only is not None:
+        return
+    for subnet in contracts:
         if subnet not in accounted:
             fault = f"its subnet {quoted(subnet)} has no artifact here"
             yield Judgement(path=contents.folder / CONTRACT, status="failed", fault=fault)
@@ -99,7 +101,7 @@ def _run(path: Path, contract: SubnetSignature, record: Record | None, trust: bo
     notes += (
         [f"this is its function {quoted(record.function)}"] if record and record.function else []
     )
-    stored = [name for name in (record.companions if record else ()) if name.endswith(SAMPLES)]
+    stored = [name for name in record.companions if name.endswith(SAMPLES)] if record else []
     replay, ran_in = None, None
     try:
         artifact = open_artifact(path, contract, trust=trust)

@@ -15,7 +15,9 @@ from remodeler.providers.source_edits import InnerTensor
 def inner_tensors(graph: GraphProto, inference: Inference) -> Iterator[InnerTensor]:
     """In running order. Constants are left out, as no one cuts there."""
     for step in ordered_nodes(graph.node):
-        for name in step.outputs if step.op_type != "Constant" else ():
+        if step.op_type == "Constant":
+            continue
+        for name in step.outputs:
             if isinstance(value := inference.graph.values.get(name), Tensor):
                 dtype = numpy_name(value.dtype) if value.dtype else None
                 is_fresh = inference.symbols.is_fresh

@@ -55,7 +55,9 @@ class _Shapes:
     def tests(self) -> Iterator[Condition]:
         """Both ways of each `If` that sizes decide."""
         for node in self._graph.node:
-            for test in self._elements(node.input[0]) if node.op_type == "If" else ():
+            if node.op_type != "If":
+                continue
+            for test in self._elements(node.input[0]):
                 if isinstance(test, values.Comparison):
                     yield (way := Comparison(test.difference, test.relation))
                     yield negated(way)

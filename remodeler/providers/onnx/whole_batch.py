@@ -48,19 +48,20 @@ class WholeBatch:
                     if (whole := self._whole(feed)) is None:
                         continue
                     # The rules that free a baked batch without groups keep rows apart at any value.
-                    is_loud = (turn, seed) == (0, 0) and (baked == 1 or self._freed.is_grouped)
-                    if fault := self._fault(feed, whole, count, is_loud):
+                    tries_large = (turn, seed) == (0, 0) and (baked == 1 or self._freed.is_grouped)
+                    if fault := self._fault(feed, whole, count, tries_large):
                         return fault
                     break
         return None
 
-    def _fault(self, feed: Arrays, whole: Arrays, count: int, is_loud: bool) -> str | None:
+    def _fault(self, feed: Arrays, whole: Arrays, count: int, tries_large: bool) -> str | None:
         if name := self._changed(feed, whole, count, 1e-3):
             return self._told(name, count, "")
-        for scale, loud in _louder(feed) if is_loud else ():
-            results = self._whole(loud)
-            if results and (name := self._changed(loud, results, count, 1e-4)):
-                return self._told(name, count, f", with inputs {scale:g} times as large")
+        if tries_large:
+            for scale, scaled in _scaled_up(feed):
+                results = self._whole(scaled)
+                if results and (name := self._changed(scaled, results, count, 1e-4)):
+                    return self._told(name, count, f", with inputs {scale:g} times as large")
         return None
 
     def _whole(self, feed: Arrays) -> Arrays | None:
@@ -127,18 +128,20 @@ class WholeBatch:
         )
 
 
-def _louder(feed: Arrays) -> Iterator[tuple[float, Arrays]]:
+def _scaled_up(feed: Arrays) -> Iterator[tuple[float, Arrays]]:
     """Rows may meet only past a threshold. Wide integers are ids or lengths, and stay."""
     signals = {
         name: array.astype(np.float64)
         for name, array in feed.items()
         if "float" in array.dtype.name or array.dtype.name in ("int8", "uint8", "int16")
     }
-    for scale in _SCALES if signals else ():
+    if not signals:
+        return
+    for scale in _SCALES:
         with np.errstate(over="ignore"):
-            loud = {name: cast(x * scale, feed[name].dtype.name) for name, x in signals.items()}
-        if all(np.isfinite(array).all() for array in loud.values()):
-            yield scale, {**feed, **loud}
+            scaled = {name: cast(x * scale, feed[name].dtype.name) for name, x in signals.items()}
+        if all(np.isfinite(array).all() for array in scaled.values()):
+            yield scale, {**feed, **scaled}
 
 
 def _nudged(feed: Arrays, seed: int) -> Arrays:

@@ -59,7 +59,8 @@ class Sites:
 
     def here(self, kind: str = "") -> Site:
         where = place_of(model_frame()) or "torch"
-        where += f" {kind}" * bool(kind)
+        if kind:
+            where += f" {kind}"
         self._turns[where] += 1
         return Site(where, self._turns[where] - 1)
 

@@ -129,7 +129,7 @@ class LiftedSource(TorchSource):
         return [given] if isinstance(given, str) else list(given), history
 
     def _require_same_calls(self, history: list[list[torch.Tensor]]) -> None:
-        """Verification takes this source as the truth, so it is held to the module here."""
+        """Compare this source with the module, since verification will trust this source."""
         states = list(self._first.values())
         with restored(self.module):
             for due in history:

@@ -94,7 +94,7 @@ def _source(name: str, model: Any, trust: bool) -> TorchSource:
     if not _is_one_subnet(model):
         raise RemodelerError(
             f"subnet {quoted(name)} is a {type(model).__name__}, where an `rm.Subnet`, or an "
-            "instance of `nn.Module` and its example, is due"
+            "instance of `nn.Module` and its example, is expected"
         )
     if isinstance(model, TorchSource):
         return model if model.name == name else TorchSource(name, model.subnet, model.declared)

@@ -85,7 +85,7 @@ class TorchSource(Runnable):
         return wrap(self.module, self.call, self.examples, plan)
 
     def traceable(self, plan: SubnetPlan) -> RemodeledModule:
-        """The wrapper for an exporter, in which sizes pass through `int()` and its kin."""
+        """The wrapper for an exporter, in which sizes pass through `int()` and the like."""
 
         @contextmanager
         def following() -> Iterator[None]:

@@ -62,7 +62,9 @@ def inner_tensors(source: TorchSource) -> Iterator[InnerTensor]:
     """With their shapes on the example, in the order in which they are made."""
     modules = {path: module for path, module in source.module.named_modules() if path}
     for path, calls in _run_example(source, modules)[1].items():
-        kind = type(modules[path]).__name__ + f", called {len(calls)} times" * (len(calls) > 1)
+        kind = type(modules[path]).__name__
+        if len(calls) > 1:
+            kind += f", called {len(calls)} times"
         for _, tensor in calls[0]:
             yield InnerTensor(path, kind, dtype_name(tensor.dtype), tuple(tensor.shape))
 
@@ -76,9 +78,10 @@ class TappedSource(TorchSource):
 
     def __init__(self, plain: TorchSource, edits: SourceEdits) -> None:
         if other := next((key for key in edits.used if key != "add_outputs"), None):
+            hint = "" if other == "start_at" else ": its dynamic axes are its `Subnet`'s `axes`"
             raise RemodelerError(
                 f"`source.{other}` is for an ONNX file, and {quoted(plain.name)} is a PyTorch "
-                "module" + ": its dynamic axes are its `Subnet`'s `axes`" * (other != "start_at")
+                f"module{hint}"
             )
         paths = list(dict.fromkeys(edits.add_outputs))
         known = [path for path, _ in plain.module.named_modules(remove_duplicate=False) if path]
@@ -93,8 +96,7 @@ class TappedSource(TorchSource):
                 raise RemodelerError(
                     f"`add_outputs` needs a submodule that is called once and returns a tensor, "
                     f"but {quoted(path)} is called {len(made)} times"
-                    + ", and returns none"
-                    * (len(made) == 1)
+                    + (", and returns none" if len(made) == 1 else "")
                 )
             names += [name for name, _ in made[0]]
         subnet = replace(plain.subnet, module=_tapped(plain.module, paths), outputs=names)

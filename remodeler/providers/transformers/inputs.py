@@ -93,7 +93,7 @@ def token_ids(model: Any, shape: list[int]) -> torch.Tensor:
 def most_positions(model: Any, config: Any) -> int | None:
     """The longest sequence, where the model has one."""
     for name, table in model.named_modules():
-        # RoBERTa and its kin count positions from past the padding index.
+        # RoBERTa and similar models count positions from past the padding index.
         if name.endswith("position_embeddings") and getattr(table, "padding_idx", None) is not None:
             return int(table.weight.shape[0] - table.padding_idx - 1)
     if rescaled := first_rescaled_position(config):

@@ -152,7 +152,7 @@ def _require_plain_cache(model: Any, result: Any) -> None:
 
 
 def _require_same_logits(model: Any, stepped: Tensors, own: Any, missing: Sequence[str]) -> None:
-    """Verification takes our module for the source, so it is held to the real one here."""
+    """Compare our module with the real one, since verification will trust ours."""
     _sound({"logits": own.logits}, missing)
     expected = own.logits[:, _PAST:]
     tolerance = max(1e-3, 8 * torch.finfo(model.dtype).eps)

@@ -29,7 +29,9 @@ def how_to_bound(boundary: Boundary, name: str) -> str:
 
 
 def unknown_size(boundary: Boundary, *, runtime: str) -> Iterator[Diagnostic]:
-    for port in boundary.ports("original_shape") if boundary.is_sure(()) else ():
+    if not boundary.is_sure(()):
+        return
+    for port in boundary.ports("original_shape"):
         if port.side == "inputs" and port.shape and None in port.shape:
             message = (
                 f"axis {port.shape.index(None)} of {boundary.label(port)} has neither a size nor "

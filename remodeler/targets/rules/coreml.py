@@ -47,7 +47,9 @@ def no_input(boundary: Boundary) -> Iterator[Diagnostic]:
 
 
 def unfit_image(boundary: Boundary) -> Iterator[Diagnostic]:
-    for port in boundary.ports("color") if boundary.is_sure(()) else ():
+    if not boundary.is_sure(()):
+        return
+    for port in boundary.ports("color"):
         if port.side != "inputs" or port.shape is None or not is_image(port.tensor):
             continue
         axes, shape = image_axes(port.tensor), static_shape(boundary.contract, port.shape)

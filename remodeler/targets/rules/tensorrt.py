@@ -31,7 +31,9 @@ def rules(boundary: Boundary, options: Options) -> Iterator[Diagnostic]:
 
 
 def unspellable_name(boundary: Boundary) -> Iterator[Diagnostic]:
-    for port in boundary.ports("rename") if boundary.is_sure(()) else ():
+    if not boundary.is_sure(()):
+        return
+    for port in boundary.ports("rename"):
         marks = [mark for mark in UNSPELLABLE if mark in port.name]
         if marks and port.side == "inputs" and symbols_in([port.shape or ()]):
             message = (

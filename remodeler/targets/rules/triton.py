@@ -35,7 +35,9 @@ def rules(boundary: Boundary, options: Options) -> Iterator[Diagnostic]:
 
 
 def empty_axis(boundary: Boundary) -> Iterator[Diagnostic]:
-    for port in boundary.ports("eval_symbols") if boundary.is_sure(()) else ():
+    if not boundary.is_sure(()):
+        return
+    for port in boundary.ports("eval_symbols"):
         if port.shape and 0 in port.shape:
             message = (
                 f"axis {port.shape.index(0)} of {boundary.label(port)} is always empty, "

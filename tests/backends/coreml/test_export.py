@@ -245,7 +245,7 @@ def ranged(tmp_path_factory):
 @pytest.mark.parametrize(
     ("inputs", "outputs", "most", "told"),
     [
-        ("x: [T, 3], m: [4, 1]", "y: [T, 3], z: [4, 1]", 9, "where `x`, `m` are due"),
+        ("x: [T, 3], m: [4, 1]", "y: [T, 3], z: [4, 1]", 9, "where `x`, `m` are expected"),
         ("x: [T, 3], mask: [4, 1]", "y:int32: [T, 3], z: [4, 1]", 9, "`y` is float32"),
         ("x: [T, 3], mask: [4, 1]", "y: [T, 3], z: [4, 1]", 10, r"`x` is \[1..9, 3\]"),
         ("x: [T, 3], mask: [4, 1]", "y: [T, 3], z: [T, 1]", 9, r"`z` is \[4, 1\]"),

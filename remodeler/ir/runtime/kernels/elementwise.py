@@ -60,7 +60,7 @@ def _activation(op: ops.Activation, site: Site) -> Kernel:
 def activation(op: ops.Activation | None, in_place: bool = True) -> Callable[[Tensor], Tensor]:
     if op is None:
         return lambda x: x
-    alpha, beta, suffix = op.alpha, op.beta, "_" * in_place
+    alpha, beta, suffix = op.alpha, op.beta, "_" if in_place else ""
     match op.function:
         case "relu" | "sigmoid" | "tanh":
             return getattr(torch, op.function + suffix)  # type: ignore[no-any-return]

@@ -72,7 +72,7 @@ def _stft(op: ops.Stft, site: Site) -> Kernel:
     length, step = ints((op.length, op.step))
 
     def run(signal: Tensor, window: Tensor | None = None) -> Tensor:
-        wide = signal.double()  # a quiet bin would carry the rounding of the loud ones
+        wide = signal.double()  # a small bin would carry the rounding of the large ones
         is_real = wide.shape[2] == 1
         samples = wide[..., 0] if is_real else torch.complex(wide[..., 0], wide[..., 1])
         frames = samples.unfold(1, length, step)

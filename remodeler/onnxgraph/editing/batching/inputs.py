@@ -32,7 +32,7 @@ def pin_batch(model: ModelProto, given: Mapping[str, int] | None) -> Batch:
     declared = {i.name: declared_dims(i.type) for i in model.graph.input if i.name in inputs}
     for name, dims in declared.items():
         if dims is None:
-            help = ": give it in `source.shapes`" * isinstance(inputs[name], Tensor)
+            help = ": give it in `source.shapes`" if isinstance(inputs[name], Tensor) else ""
             raise RemodelerError(f"input {quoted(name)} is no tensor of a known rank{help}")
     shapes = {name: dims or [] for name, dims in declared.items()}
     axes = _axes(shapes, given)

@@ -235,7 +235,8 @@ class _Rewrite:
         dims = list(shape)
         if rows.axis is not None:
             dims[rows.axis] = dims[rows.axis] // self.baked if rows.gained else symbol(BATCH)
-        dims = [symbol(BATCH)] * rows.gained + dims
+        if rows.gained:
+            dims = [symbol(BATCH), *dims]
         return tuple(None if self.inference.symbols.is_fresh(dim) else dim for dim in dims)
 
 

@@ -51,9 +51,6 @@ class BatchNode:
         value = self.scope.shapes.get(name)
         return (value.shape or ()) if isinstance(value, Tensor) else ()
 
-    def result_dtype(self, position: int = 0) -> int:
-        return self._tensor(self.step.outputs[position]).dtype
-
     def uses(self, position: int) -> bool:
         """Whether anything reads that output."""
         outputs = self.step.outputs

@@ -63,8 +63,8 @@ def _repeated(build: Builder, operand: Operand, place: Place) -> Operand:
         before, after = shape[:axis], shape[axis:]
     else:
         inner = shape[axis] // (place.outer * build.baked)
-        before = (*shape[:axis], *[place.outer] * (place.outer != 1))
-        after = (*[inner] * (inner != 1), *shape[axis + 1 :])
+        before = shape[:axis] if place.outer == 1 else (*shape[:axis], place.outer)
+        after = shape[axis + 1 :] if inner == 1 else (inner, *shape[axis + 1 :])
     name = build.reshape(operand.name, shape, (*before, build.baked, *after))
     is_alike = rows_are_alike(build, operand, place)
     if is_alike is False:

@@ -65,8 +65,9 @@ def _copy(scope: BatchScope, step: OnnxNode) -> None:
     names = {name: scope.operand(name).name for name in step.reads if name}
     outputs = scope.emit(step, [names.get(name, "") for name in step.inputs], {})
     node, shared = scope.build.nodes[-1], scope.build.shared
-    for _, graph in subgraphs(node) if step.bodies else ():
-        rename(graph, {old: new for old, new in names.items() if old != new})
+    if step.bodies:
+        for _, graph in subgraphs(node):
+            rename(graph, {old: new for old, new in names.items() if old != new})
     if step.op_type == "Constant" and node.attribute[0].HasField("t"):
         shared.literals[outputs[0]] = node.attribute[0].t
     elif step.op_type == "Identity" and (tensor := shared.tensor(node.input[0])):

@@ -22,7 +22,7 @@ def concatenated(node: ShapeNode, parts: Sequence[Tensor], axis: int) -> Tensor:
     shapes = [part.shape for part in parts if part.shape is not None]
     if not shapes:
         raise Undecidable("the rank of its inputs is unknown")
-    # onnxruntime does not hold an empty input to the others' sizes.
+    # onnxruntime does not check an empty input against the others' sizes.
     filled = [shape for shape in shapes if 0 not in shape] or shapes[:1]
     dims = list(filled[0])
     axis = node.axis(axis, len(dims))

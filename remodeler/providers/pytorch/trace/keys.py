@@ -30,7 +30,7 @@ def numbers_in_names(frame: FrameType) -> list[int]:
     values = named_values(frame)
     owners = [each for each in values if isinstance(each, torch.nn.Module)]
     if _BY_NAME.isdisjoint(frame.f_code.co_names):
-        owners = [each for each in owners if hasattr(each, "keys")]  # a ModuleDict or its kin
+        owners = [each for each in owners if hasattr(each, "keys")]  # a ModuleDict or the like
     tables = [table for each in owners for table in attribute_tables(each)]
     texts = (key for key in (*values, *_keys([*values, *tables])) if isinstance(key, str))
     names = (text for text in texts if not re.search(r"[A-Za-z]\s", text))

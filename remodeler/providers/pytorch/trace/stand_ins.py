@@ -32,7 +32,7 @@ def max_pool1d_as_2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """Its two-dimensional kin keeps sizes symbolic."""
+    """The two-dimensional form of this op keeps sizes symbolic."""
     given = ((kernel_size, 1), (stride or kernel_size, 1), (padding, 0), (dilation, 1))
     window = [(across, along if isinstance(along, int) else along[0]) for along, across in given]
     kernel, step, pad, spread = window

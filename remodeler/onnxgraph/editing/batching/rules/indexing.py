@@ -24,7 +24,7 @@ def _gather(node: BatchNode) -> Operand | Sequence[Operand]:
         lane = seating.lane._replace(outputs=[axis + seating.lane.outputs[0]])
         return node.run(seating._replace(lane=lane))
     if _takes_all(node, axis):  # `x[0]`, at a batch of 1
-        return squeezed(node.build, data, node.result_shape(), [axis] * (not indices.shape))
+        return squeezed(node.build, data, node.result_shape(), [] if indices.shape else [axis])
     seating = node.seat(beside(data, [axis]))
     own = seating.lane.outputs[0]
     lane = seating.lane._replace(outputs=[own + (len(indices.shape) - 1) * (own > axis)])

@@ -114,7 +114,7 @@ def _einsum(node: BatchNode) -> list[Operand]:
     terms = left.split(",")
     if not arrow:
         single = sorted(c for c in left if c.isalpha() and left.count(c) == 1)
-        right = "..." * ("..." in left) + "".join(single)
+        right = ("..." if "..." in left else "") + "".join(single)
     labels = [_labels(term, len(node.operand(i).shape)) for i, term in enumerate(terms)]
     lanes = [
         Lane({i: own.index(label) for i, own in enumerate(labels) if label in own}, [axis])
