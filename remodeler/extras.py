@@ -1,4 +1,4 @@
-"""The optional dependencies, and the one line that a missing one gets."""
+"""Names the optional dependencies, and says how to install one that is missing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""All that we use of torch's private API. tests/test_torch_internals.py has a test for each."""
+"""Every use of torch's private API is here. tests/test_torch_internals.py tests each."""
 
 from __future__ import annotations
 

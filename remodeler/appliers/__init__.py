@@ -1,1 +1,1 @@
-"""Pure functions: registry -> plan, and plan -> signature, example, module."""
+"""The appliers turn a registry into a plan, and apply it to signatures, arrays and models."""

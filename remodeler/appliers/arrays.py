@@ -1,4 +1,4 @@
-"""A plan, applied to arrays: the example at the boundary, and what verification compares."""
+"""Applies a plan to arrays, for the boundary's example and for what verification compares."""
 
 from __future__ import annotations
 

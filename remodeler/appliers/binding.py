@@ -1,4 +1,4 @@
-"""From a registry to a plan, and from a plan to each subnet's steps, sizes and slots."""
+"""Makes a plan from a registry, and binds it to each subnet's signature."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Valid inputs at any size, made from one example.
+"""Makes valid inputs at any size from one example.
 
 Nothing says what an integer input means, so its role is guessed from its values and its name.
 A model for which the guess is wrong takes a function of the sizes instead.

@@ -1,4 +1,4 @@
-"""What a subnet with a new boundary says of itself, whether it is a module or a graph."""
+"""Describes a subnet that has a new boundary, whether it is a module or a graph."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A plan's signature at each stage."""
+"""Computes a plan's signature at each stage."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Exports, and their verification."""
+"""Each back end writes one format, and opens its files for verification."""

@@ -1,4 +1,4 @@
-"""What the export asks of a back end, and what a back end asks of a source."""
+"""Defines what the export needs of a back end, and what a back end needs of a source."""
 
 from __future__ import annotations
 

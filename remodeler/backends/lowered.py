@@ -1,4 +1,4 @@
-"""Routes for the formats that are written from the IR."""
+"""Provides the export routes of the formats that are written from the IR."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An artifact that is already on disk: what each back end's `reader` module tells of it."""
+"""Defines what each back end's `reader` module tells of an artifact on disk."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How the artifacts of one subnet's variants come to hold their weights once."""
+"""Defines how the artifacts of one subnet's variants share their weights."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What every exporter of a torch module starts from."""
+"""Prepares the inputs that every exporter of a torch module starts from."""
 
 from __future__ import annotations
 

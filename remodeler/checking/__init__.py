@@ -1,1 +1,1 @@
-"""Registries as files: finding them, checking them against their locks, and fixing them."""
+"""Finds registry files, checks them against their locks, and fixes them."""

@@ -1,4 +1,4 @@
-"""`check`: every finding about one registry, with no exception and no model loaded."""
+"""`check` returns every finding about one registry. It raises nothing and loads no model."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which files are registries, and the lock and the schema that lie beside each."""
+"""Decides which files are registries, and finds the lock and the schema beside each."""
 
 from __future__ import annotations
 

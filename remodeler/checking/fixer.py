@@ -1,4 +1,4 @@
-"""`check --fix`: replace the words that can only have meant one thing, and no other byte."""
+"""`check --fix` replaces the words that can only have meant one thing, and no other byte."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The registries and locks of a git commit, copied out so that they read like any others."""
+"""Copies the registries and locks out of a git commit, so that they read like any others."""
 
 from __future__ import annotations
 

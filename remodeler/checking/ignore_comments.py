@@ -1,4 +1,4 @@
-"""The comments that accept no warning, and why."""
+"""Reports the ignore comments that accept no warning, and says why."""
 
 from __future__ import annotations
 

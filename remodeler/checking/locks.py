@@ -1,4 +1,4 @@
-"""`init` and `lock`: the files that stand for a model, so that it need not be loaded again."""
+"""`init` and `lock` write the files that describe a model, so that it need not be loaded again."""
 
 from __future__ import annotations
 

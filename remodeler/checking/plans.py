@@ -1,4 +1,4 @@
-"""From the registry that a command was given to a plan that is known to fit the model."""
+"""Turns the registry that a command was given into a plan that is known to fit the model."""
 
 from __future__ import annotations
 

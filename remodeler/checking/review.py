@@ -1,4 +1,4 @@
-"""`diff --against`: each registry's boundary in the work tree, beside that in a commit."""
+"""`diff --against` compares each registry's boundary in the work tree with that in a commit."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`check --schema`: a team's own JSON Schema, on top of the registry's rules."""
+"""`check --schema` applies a team's own JSON Schema, on top of the registry's rules."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Progress and warnings on standard error, while a model is at work.
+"""Shows progress and warnings on standard error while a model runs.
 
 A record of the level INFO begins a stage. One of the level DEBUG is shown only with `--verbose`.
 """

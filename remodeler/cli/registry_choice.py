@@ -1,4 +1,4 @@
-"""Which registry a command applies to its MODEL."""
+"""Chooses the registry that a command applies to its MODEL."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Diagnostics for people, for programs and for GitHub. Plain strings, so that no name is markup."""
+"""Prints diagnostics for people, programs and GitHub, as plain strings: no name is markup."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The files that hold signatures, and can be read with no model loaded."""
+"""Reads the files that hold signatures, with no model loaded."""
 
 from __future__ import annotations
 

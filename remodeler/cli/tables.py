@@ -1,4 +1,4 @@
-"""Signatures as tables. Every cell is a `Text`, so that no name is taken for markup."""
+"""Prints signatures as tables. Every cell is a `Text`, so that no name is taken for markup."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How `export` and `verify` print what they found."""
+"""Prints what `export` and `verify` found."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""A signature as a promise: the sizes that it allows, and the changes that break it."""
+"""A contract says which sizes a signature allows, and which changes would break a caller."""

@@ -1,4 +1,4 @@
-"""Sizes that keep a contract's assertions. `check` and `export` both ask here, so they agree."""
+"""Finds sizes that meet a contract's assertions. `check` and `export` share it, to agree."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What changed between two sets of signatures, and whether a caller would break."""
+"""Lists what changed between two sets of signatures, and whether a caller would break."""
 
 from __future__ import annotations
 

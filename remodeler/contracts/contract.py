@@ -1,4 +1,4 @@
-"""A signature as a promise: which sizes it admits, and why it refuses others."""
+"""Decides which sizes a signature admits, and explains why it refuses others."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The shapes that a contract admits, in the two forms that runtimes take: a span, or a list."""
+"""Gives the shapes that a contract admits in the forms that runtimes take: a span, or a list."""
 
 from __future__ import annotations
 

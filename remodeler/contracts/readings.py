@@ -1,4 +1,4 @@
-"""How each symbol's size is read from the shapes of the inputs."""
+"""Works out how to read each symbol's size from the shapes of the inputs."""
 
 from __future__ import annotations
 

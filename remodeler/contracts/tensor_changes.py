@@ -1,4 +1,4 @@
-"""The changes to a subnet's tensors that have nothing to do with sizes."""
+"""Lists the changes to a subnet's tensors that have nothing to do with sizes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Writing a graph node by node, with each output typed by its op."""
+"""Builds a graph node by node, with each output typed by its op."""
 
 from __future__ import annotations
 

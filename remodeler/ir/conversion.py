@@ -1,4 +1,4 @@
-"""From an ONNX file to an optimised model of the IR."""
+"""Converts an ONNX file to an optimised model of the IR."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What holds of every graph, between any two passes."""
+"""Checks the invariants that every graph must meet between any two passes."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""`remodeler lsp`: what `check` and the plan know, in an editor. It has no rule of its own."""
+"""`remodeler lsp` shows an editor what `check` and the plan know. It has no rule of its own."""

@@ -1,4 +1,4 @@
-"""An editor's text, checked against the lock that lies beside its file."""
+"""Checks an editor's text against the lock beside its file."""
 
 from __future__ import annotations
 

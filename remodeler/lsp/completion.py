@@ -1,4 +1,4 @@
-"""Keys, tensors and symbols to complete."""
+"""Completes keys, tensors and symbols."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where in the registry the cursor stands, in text that need not parse."""
+"""Finds the cursor's place in the registry, even in text that does not parse."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Diagnostics as an editor takes them, and their quick fixes."""
+"""Converts diagnostics for an editor, and offers their quick fixes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Between offsets into a text and an editor's positions, which count code units."""
+"""Converts between offsets into a text and an editor's positions, which count code units."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the model's JSON Schema says of a place. So the server knows every key that it does."""
+"""Looks up a place in the model's JSON Schema, so that the server knows the same keys."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The protocol's side: open documents, requests, and the watch on their locks."""
+"""Speaks the protocol: it tracks open documents, answers requests, and watches locks."""
 
 from __future__ import annotations
 

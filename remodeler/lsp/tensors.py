@@ -1,4 +1,4 @@
-"""The tensors that a registry names, and what the plan makes of each."""
+"""Finds the tensors that a registry names, and describes what the plan makes of each."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How the models are written as JSON Schema."""
+"""Writes the pydantic models as JSON Schema draft-07."""
 
 from __future__ import annotations
 

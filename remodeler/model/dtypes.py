@@ -1,4 +1,4 @@
-"""What can be known of a dtype without NumPy."""
+"""Gives the ranges and precisions of dtypes without NumPy."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the package raises. Every message is written for the user, and shown as it is."""
+"""Defines the package's errors. Every message is written for the user, and shown as it is."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`verification.json`: what was shown of each artifact in a folder."""
+"""`verification.json` records what was verified of each artifact in a folder."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The other ways in which a file may write a value. Each is stated here, once.
+"""Defines, once each, the alternative forms in which a file may write a value.
 
 A form is attached to a field's type with `Annotated`. It turns what was written into the long form,
 for pydantic and for the loader alike, and it widens the field's JSON Schema to match. What it does

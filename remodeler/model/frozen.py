@@ -1,4 +1,4 @@
-"""The base of every value: it cannot be changed, and neither can the mappings in it."""
+"""Every value derives from this base, which freezes it and the mappings in it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A key of the registry has one home, its field. This is what such a field may say."""
+"""Defines what the field of a registry key may declare about that key."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Users' words in Markdown, where they must stay text."""
+"""Escapes users' words for Markdown, so that they stay plain text."""
 
 from __future__ import annotations
 

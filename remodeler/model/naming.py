@@ -1,4 +1,4 @@
-"""Symbols for axes that a model names badly or not at all, and advice on subnets' names."""
+"""Chooses symbols for axes that a model names badly or not at all, and advises on subnet names."""
 
 from __future__ import annotations
 

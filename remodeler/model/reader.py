@@ -1,4 +1,4 @@
-"""Validation whose cost follows the keys that a file uses, and not all that the language has.
+"""Validates only the keys that a file uses, so that a larger language costs no more time.
 
 pydantic builds the validator of every field of every model that a type can reach. A `Reader` has it
 leave out each optional field that the first file does not name, with all the models below it.

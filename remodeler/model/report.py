@@ -1,4 +1,4 @@
-"""What an export says of itself."""
+"""An export returns these results and verdicts."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a subnet takes and gives, and the file that stores it."""
+"""A signature says what a subnet takes and gives. A signature file stores several."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping

@@ -1,4 +1,4 @@
-"""A registry's `source` block: what the model is taken to be, before any other key."""
+"""A registry's `source` block edits the model itself, before any other key applies."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self

@@ -1,4 +1,4 @@
-"""`check --model`: whether the model runs at the sizes that a registry promises."""
+"""`check --model` tests whether the model runs at the sizes that a registry promises."""
 
 from __future__ import annotations
 

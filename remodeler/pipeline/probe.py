@@ -1,4 +1,4 @@
-"""`probe`: the search that narrows an export's contract, with no range declared, and more runs."""
+"""`probe` runs the search that narrows an export's contract, with more runs and no ranges."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`verify ARTIFACT --against MODEL`: anyone's artifact, judged as an export is."""
+"""`verify ARTIFACT --against MODEL` verifies anyone's artifact as it would an export."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The warnings of one export or verification, and what `strict` makes of them."""
+"""Collects the warnings of one export or verification, which `strict` turns into a failure."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Discovery: from a model to its subnets and their signatures."""
+"""A provider loads a model, and discovers its subnets and their signatures."""

@@ -1,4 +1,4 @@
-"""A factory's arguments: each name is checked, and each text gets its parameter's type."""
+"""Checks the names of a factory's arguments, and converts each text to its parameter's type."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a source can tell of the assumptions that an export of it makes."""
+"""Defines how a source reports the assumptions that an export of it makes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The half of `Provider` that follows from `load`, for subnets that know their own signature."""
+"""Implements most of `Provider` on top of `load`, for subnets that know their own signature."""
 
 from __future__ import annotations
 

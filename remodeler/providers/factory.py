@@ -1,4 +1,4 @@
-"""`file.py:factory` and `package.module:factory`: the only place where a user's code is named."""
+"""Imports `file.py:factory` or `package.module:factory`. No other module names a user's code."""
 
 from __future__ import annotations
 

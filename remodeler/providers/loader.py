@@ -1,4 +1,4 @@
-"""From what a user names to the provider that knows it, and the subnets that are wanted."""
+"""Finds the provider for the MODEL that a user names, and loads the wanted subnets."""
 
 from __future__ import annotations
 

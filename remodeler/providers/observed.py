@@ -1,4 +1,4 @@
-"""Holding a dim's proposed formula to the sizes that were really seen."""
+"""Checks a dim's proposed formula against the sizes that real runs gave."""
 
 from __future__ import annotations
 

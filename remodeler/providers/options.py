@@ -1,4 +1,4 @@
-"""What a user says about a MODEL besides its name. `check` loads this, so it stays light."""
+"""Holds a user's options for a MODEL. `check` imports this module, so it must stay light."""
 
 from __future__ import annotations
 

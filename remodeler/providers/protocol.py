@@ -1,4 +1,4 @@
-"""What a provider is. Another package adds one under the entry point `remodeler.providers`."""
+"""Defines a provider. Another package adds one under the entry point `remodeler.providers`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Loaded subnets as a registry's `source` blocks make them, whichever provider loaded them."""
+"""Applies a registry's `source` blocks to loaded subnets, whichever provider loaded them."""
 
 from __future__ import annotations
 

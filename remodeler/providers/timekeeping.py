@@ -1,4 +1,4 @@
-"""The limit on the CPU time of one subnet's export: the budget, and what its size explains."""
+"""Limits the CPU time of one subnet's export to the budget, plus what its size explains."""
 
 from __future__ import annotations
 

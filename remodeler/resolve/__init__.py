@@ -1,1 +1,1 @@
-"""A registry read against a signature: what each name and symbol stands for."""
+"""Resolves a registry against a signature, to find what each name and symbol stands for."""

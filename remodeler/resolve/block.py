@@ -1,4 +1,4 @@
-"""A subnet's block with its patterns spelt out, and the way back to what was written."""
+"""Expands the patterns of a subnet's block, and remembers where each key was written."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`--static`: a boundary whose sizes are listed, as one variant for each of them."""
+"""`--static` makes one variant for each combination of a boundary's listed sizes."""
 
 from __future__ import annotations
 

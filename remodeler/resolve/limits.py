@@ -1,4 +1,4 @@
-"""The sizes left to each symbol, once the model, the registry and the assertions have spoken."""
+"""Computes the sizes that the model, the registry and the assertions leave to each symbol."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A tensor's keys, as steps. This is the one place where a key gets its meaning for values."""
+"""Lowers a tensor's keys to steps. Only here does a key get its meaning for values."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One subnet's block, read against its signature: what each name in it refers to.
+"""Resolves each name in one subnet's block against its signature.
 
 Validators report what does not resolve here, and the plan is built from what does, so the two
 cannot disagree. Nothing raises: an entry that does not resolve is left out.

@@ -1,4 +1,4 @@
-"""One subnet, resolved: the only derivation of its plan and of its final signature."""
+"""Resolves one subnet. Its plan and its final signature are derived nowhere else."""
 
 from __future__ import annotations
 

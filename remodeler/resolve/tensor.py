@@ -1,4 +1,4 @@
-"""One tensor's keys, read against its shape. Every axis index here is the model's own."""
+"""Resolves one tensor's keys against its shape. Every axis index here is the model's own."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A variant's keys merged over its subnet's block, and which of the two holds a place."""
+"""Merges a variant's keys over its subnet's block, and tracks which of them set each key."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""The files: reading with positions, writing, the starter, and JSON Schema generation."""
+"""Reads registries with their positions, and writes registries, locks and JSON Schemas."""

@@ -1,4 +1,4 @@
-"""A registry as it was read: what could be understood, what could not, and where all of it is."""
+"""A document holds a registry as it was read: its values, its errors and their positions."""
 
 from __future__ import annotations
 

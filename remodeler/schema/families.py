@@ -1,4 +1,4 @@
-"""Patterns for many tensors whose names differ only by a number, as a cache's layers do."""
+"""Makes patterns for tensors whose names differ only by a number, as a cache's layers do."""
 
 from __future__ import annotations
 

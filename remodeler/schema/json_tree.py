@@ -1,4 +1,4 @@
-"""JSON to a tree. YAML's parser would misread some JSON, and Python's keeps no positions."""
+"""Parses JSON to a tree. YAML's parser would misread some, and Python's keeps no positions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Locks and contracts: reading them, and writing them the same way every time."""
+"""Reads locks and contracts, and writes them the same way every time."""
 
 from __future__ import annotations
 

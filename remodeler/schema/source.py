@@ -1,4 +1,4 @@
-"""A file's text: how it is decoded, and where an offset lies in it."""
+"""Decodes a file's text, and finds the line and column of an offset in it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The registry that a user starts from: it states the model as it is, and changes nothing."""
+"""Writes the registry that a user starts from, which describes the model and changes nothing."""
 
 from __future__ import annotations
 

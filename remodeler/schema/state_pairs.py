@@ -1,4 +1,4 @@
-"""Which output is the next value of which input, as far as their names and shapes tell."""
+"""Guesses from names and shapes which output is the next value of which input."""
 
 from __future__ import annotations
 

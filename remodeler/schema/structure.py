@@ -1,4 +1,4 @@
-"""From a file's tree to a `Registry`, going on past each fault.
+"""Builds a `Registry` from a file's tree, and goes on after each error.
 
 Pydantic judges the values. This follows the models' own types to apply their forms to the tree
 first, so that a place in the long form still leads to what was typed.

@@ -1,4 +1,4 @@
-"""Characters that look like a space or like nothing, as text pasted from a web page has them."""
+"""Finds characters that look like a space or like nothing, as in text pasted from the web."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A registry as YAML or JSON text."""
+"""Writes a registry as YAML or JSON text."""
 
 from __future__ import annotations
 

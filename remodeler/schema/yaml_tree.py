@@ -1,4 +1,4 @@
-"""YAML to a tree, from the parser's events alone: nothing is constructed and no scalar retyped."""
+"""Parses YAML to a tree from events alone: nothing is constructed, and no scalar retyped."""
 
 from __future__ import annotations
 

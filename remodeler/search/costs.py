@@ -1,4 +1,4 @@
-"""What a run would cost."""
+"""Estimates what a run would cost."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The sizes that every model is run at: the ends of its contract, and odd and even ones.
+"""Chooses the sizes to run every model at: the ends of its contract, and odd and even ones.
 
 No guard of the model points at them, but exporters and runtimes go wrong there.
 """

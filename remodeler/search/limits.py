@@ -1,4 +1,4 @@
-"""What a model needs of its sizes, found by runs where no trace or graph has told it."""
+"""Finds by runs which sizes a model needs, where no trace or graph has told it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The limits that a search found, as registry lines to paste."""
+"""Prints the limits that a search found, as registry lines to paste."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From conditions on sizes to what a registry can state: ranges and assertions."""
+"""Turns conditions on sizes into the ranges and assertions that a registry can state."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A model's runs at chosen sizes. Each is made once, and only where the budget allows it."""
+"""Runs a model at chosen sizes. Each run is made once, and only within the budget."""
 
 from __future__ import annotations
 

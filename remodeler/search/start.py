@@ -1,4 +1,4 @@
-"""The first sizes at which a model runs."""
+"""Finds the first sizes at which a model runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a row of the table holds."""
+"""`Target` is one row of the table of targets."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Small choices, drawn so that Hypothesis can shrink them."""
+"""Draws small choices in a way that Hypothesis can shrink."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What every provider must do, as a test that its author can call."""
+"""Checks a provider against the protocol, as a test that its author can call."""
 
 from __future__ import annotations
 

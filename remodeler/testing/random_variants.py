@@ -1,4 +1,4 @@
-"""A valid block, written as a shared block with variants."""
+"""Rewrites a valid block as a shared block with variants."""
 
 from __future__ import annotations
 

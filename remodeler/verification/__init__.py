@@ -1,1 +1,1 @@
-"""Whether an artifact matches its source, for every input that its contract allows."""
+"""Checks that an artifact matches its source, for every input that its contract allows."""

@@ -1,4 +1,4 @@
-"""Comparing sequences and maps, each of which comes as the one item of an array of objects."""
+"""Compares sequences and maps, each of which comes as the one item of an array of objects."""
 
 from __future__ import annotations
 

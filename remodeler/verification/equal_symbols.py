@@ -1,4 +1,4 @@
-"""Symbols that the source needs equal become one in the contract."""
+"""Merges the symbols that the source needs equal into one symbol of the contract."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Runs in which a value that Python takes from a tensor is replaced, to see what depends on it."""
+"""Replaces a value that Python reads from a tensor in a run, to see what depends on it."""
 
 from __future__ import annotations
 

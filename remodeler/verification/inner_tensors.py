@@ -1,4 +1,4 @@
-"""Two ONNX files whose output no input moves, compared on each side of the op that empties it."""
+"""Compares two ONNX files at inner tensors, where no input changes one of their outputs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A contract promises only what the source serves."""
+"""Narrows a contract to the sizes at which the source runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The obligation of noise: what is random in the source is as random in the artifact."""
+"""Checks that what is random in the source is as random in the artifact."""
 
 from __future__ import annotations
 

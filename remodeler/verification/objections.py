@@ -1,4 +1,4 @@
-"""Evidence against an export fails it, unless its registry accepts that kind."""
+"""Fails an export on evidence against it, unless its registry accepts that kind."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sizes just outside the contract, where an artifact must fail unless it is right."""
+"""Checks that just outside its contract an artifact either fails or is right."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The sizes that take one path through the source, worked out from the path's guards."""
+"""Works out from a path's guards which sizes take that path through the source."""
 
 from __future__ import annotations
 

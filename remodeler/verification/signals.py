@@ -1,4 +1,4 @@
-"""An output that is empty or constant would agree with a wrong artifact, so inputs must move it."""
+"""Looks for inputs that change each output, since an empty or constant one proves nothing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The obligation of state: a call's results may not depend on the calls before it."""
+"""Checks that a call's results do not depend on the calls before it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""States, over several calls: the source and the artifact each feed back their own."""
+"""Compares source and artifact over several calls, each feeding back its own states."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The two sides of a verification: a source model, and an artifact made from it."""
+"""Defines the two sides of a verification: a source model, and an artifact made from it."""
 
 from __future__ import annotations
 

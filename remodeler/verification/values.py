@@ -1,4 +1,4 @@
-"""The obligation of values: each way that a value can send the model is run, or cannot matter."""
+"""Checks that each branch on a tensor's value is either run or cannot change the result."""
 
 from __future__ import annotations
 

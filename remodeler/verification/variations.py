@@ -1,4 +1,4 @@
-"""Inputs unlike the example's, for the ways through a model that it never takes."""
+"""Makes inputs unlike the example's, to reach the branches that the example never takes."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""A plan, applied to an ONNX graph."""
+"""Applies a plan to an ONNX graph."""

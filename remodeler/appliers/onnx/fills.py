@@ -1,4 +1,4 @@
-"""Making, inside the graph, an input that has left the boundary."""
+"""Builds the nodes that compute an input which has left the boundary."""
 
 from __future__ import annotations
 

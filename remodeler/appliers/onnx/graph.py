@@ -1,4 +1,4 @@
-"""A model with a plan's boundary. Weights are never looked at, so they need not be loaded."""
+"""Gives an ONNX model a plan's boundary. It reads no weights, so they need not be loaded."""
 
 from __future__ import annotations
 

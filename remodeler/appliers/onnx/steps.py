@@ -1,4 +1,4 @@
-"""A tensor's steps, as nodes."""
+"""Writes a tensor's steps as ONNX nodes."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""A plan, applied to a PyTorch module."""
+"""Applies a plan to a PyTorch module."""

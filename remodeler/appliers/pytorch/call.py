@@ -1,4 +1,4 @@
-"""How to call a module with a flat list of tensors, learnt from one example."""
+"""Learns from one example how to call a module with a flat list of tensors."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The tensor that a model gets for an input that has left the boundary."""
+"""Makes the tensor that a model gets for an input that has left the boundary."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The wrapper: a module whose inputs and outputs are a plan's FINAL signature."""
+"""Wraps a module so that its inputs and outputs are a plan's FINAL signature."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Between nested values (tuples, lists, dicts, dataclasses) and the flat list of their tensors."""
+"""Flattens nested values (tuples, lists, dicts, dataclasses) to tensors, and rebuilds them."""
 
 from __future__ import annotations
 

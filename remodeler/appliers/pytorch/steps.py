@@ -1,4 +1,4 @@
-"""A tensor's steps, as calls that are chosen once so that `forward` only makes them."""
+"""Turns a tensor's steps into torch calls once, so that `forward` only has to make them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Between torch's tensors and dtypes, and NumPy's."""
+"""Converts tensors and dtypes between torch and NumPy."""
 
 from __future__ import annotations
 

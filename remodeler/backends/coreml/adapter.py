@@ -1,4 +1,4 @@
-"""Between the plan's boundary and Core ML's: once in the graph, and back again for verification."""
+"""Adapts the plan's boundary to Core ML's in the graph, and back again for verification."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Core ML. Nothing here loads coremltools before the registry has passed its rules."""
+"""Exports to Core ML. It loads coremltools only once the registry has passed its rules."""
 
 from __future__ import annotations
 

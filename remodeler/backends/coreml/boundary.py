@@ -1,4 +1,4 @@
-"""The boundary that Core ML can give a contract, and how it differs from the one asked for."""
+"""Computes the boundary that Core ML can give a contract, and reports the differences."""
 
 from __future__ import annotations
 

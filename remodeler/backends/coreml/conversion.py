@@ -1,4 +1,4 @@
-"""A torch module to a Core ML package, by either of coremltools' front ends."""
+"""Converts a torch module to a Core ML package, by either of coremltools' front ends."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An exported program in the operators that coremltools knows."""
+"""Decomposes an exported program into the operators that coremltools knows."""
 
 from __future__ import annotations
 

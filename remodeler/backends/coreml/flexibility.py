@@ -1,4 +1,4 @@
-"""Each input's shapes in the form that Core ML takes, from the contract alone."""
+"""Turns a contract into each input's shapes, in the form that Core ML takes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Several packages as the functions of one, in which equal weights stand once.
+"""Joins several packages as the functions of one, which stores equal weights once.
 
 coremltools' own `save_multifunction` holds every function's weights in memory at once.
 """

@@ -1,4 +1,4 @@
-"""Between an image at the boundary, the planes that a program sees, and Core ML's own type."""
+"""Converts between an image at the boundary, a program's planes and Core ML's image type."""
 
 from __future__ import annotations
 

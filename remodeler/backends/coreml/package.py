@@ -1,4 +1,4 @@
-"""The `.mlpackage`: saving it, reading its boundary back, and running it where macOS can."""
+"""Saves an `.mlpackage`, reads its boundary back, and runs it on macOS."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which ops compute in float16, where that is asked for."""
+"""Chooses the ops that compute in float16, where that is asked for."""
 
 from __future__ import annotations
 

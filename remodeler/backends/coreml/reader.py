@@ -1,4 +1,4 @@
-"""A Core ML package on disk."""
+"""Opens a Core ML package on disk."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What runs in the place of Apple's runtime, and what that leaves in doubt."""
+"""Runs a package where Apple's runtime is missing, and says what that leaves unchecked."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A TorchScript trace in which no op writes through a view.
+"""Rewrites a TorchScript trace so that no op writes through a view.
 
 coremltools reads an op in place as one that makes a new tensor, so the tensors that share its
 memory would keep their old values. Here each write becomes a scatter into the tensor that owns the

@@ -1,4 +1,4 @@
-"""The IR, by way of each route that leads to an ONNX graph."""
+"""Exports to the IR, by each route that leads to an ONNX graph."""
 
 from __future__ import annotations
 

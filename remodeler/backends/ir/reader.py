@@ -1,4 +1,4 @@
-"""An IR file on disk."""
+"""Opens an IR file on disk."""
 
 from __future__ import annotations
 

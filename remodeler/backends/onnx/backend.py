@@ -1,4 +1,4 @@
-"""ONNX. The other formats that start from an ONNX graph take their routes from here."""
+"""Exports to ONNX. Other formats that start from an ONNX graph take their routes from here."""
 
 from __future__ import annotations
 

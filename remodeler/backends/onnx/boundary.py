@@ -1,4 +1,4 @@
-"""Making an exporter's graph declare exactly the contract, and nothing that might be stale."""
+"""Makes an exporter's graph declare exactly the contract, and nothing that might be stale."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The last edits of an ONNX export, from whichever source."""
+"""Applies the last edits of an ONNX export, from any source."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An ONNX file to another, by an edit of its graph."""
+"""Exports an ONNX file to another by editing its graph."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An ONNX file on disk."""
+"""Opens an ONNX file on disk."""
 
 from __future__ import annotations
 

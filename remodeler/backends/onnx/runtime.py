@@ -1,4 +1,4 @@
-"""An exported ONNX file, in onnxruntime."""
+"""Runs an exported ONNX file in onnxruntime."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Nodes that make an ONNX file fail at sizes where it would give a wrong answer.
+"""Adds nodes that make an ONNX file fail at sizes where it would give a wrong answer.
 
 ONNX has no assertion. Each check is a Reshape that fits only while its rule holds, and is named
 by the rule, since a runtime's error gives the name of the node.

@@ -1,4 +1,4 @@
-"""Writing an exporter's model, one weight at a time."""
+"""Writes an exporter's model, one weight at a time."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a tool is told, and what its user should know beside that."""
+"""A profile holds the settings for a serving tool, and notes for its user."""
 
 from __future__ import annotations
 

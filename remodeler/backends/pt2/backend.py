@@ -1,4 +1,4 @@
-"""The traced program, saved with the contract's sizes in place of the trace's own."""
+"""Saves the traced program, with the contract's sizes in place of the trace's own."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The example inputs that a program is saved with. The user's own would ship with the file."""
+"""Makes the example inputs to save with a program, so that the user's own do not ship."""
 
 from __future__ import annotations
 

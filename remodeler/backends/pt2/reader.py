@@ -1,4 +1,4 @@
-"""A saved program on disk. Its contract is read without torch."""
+"""Opens a saved program on disk. Its contract is read without torch."""
 
 from __future__ import annotations
 

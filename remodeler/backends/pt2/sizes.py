@@ -1,4 +1,4 @@
-"""A contract's sizes as a program states them: ranges for compilers, and guards for a call."""
+"""Writes a contract's sizes into a program: ranges for compilers, and guards for a call."""
 
 from __future__ import annotations
 

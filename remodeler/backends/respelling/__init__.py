@@ -1,1 +1,1 @@
-"""Calls that a converter lacks, or that freeze a size, made in other words as they are traced."""
+"""Replaces, during a trace, the calls that a converter lacks or that would freeze a size."""

@@ -1,4 +1,4 @@
-"""Calls that coremltools gets wrong, most by dropping an argument, as calls that it gets right."""
+"""Replaces calls that coremltools gets wrong, most by dropping an argument."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What attention masks are built with, and coremltools lacks."""
+"""Replaces the calls that build attention masks and that coremltools lacks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The mode under which a module is traced. Verification runs the source without it."""
+"""Applies the replacements while a module is traced. Verification runs the source without."""
 
 from __future__ import annotations
 

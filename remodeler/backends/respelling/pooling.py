@@ -1,4 +1,4 @@
-"""Pooling at dynamic sizes, where a format has no such op or torch.export would freeze them."""
+"""Replaces pooling at dynamic sizes, where a format lacks it or torch.export would freeze it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Resizes that Core ML lacks: to a computed size, by a fraction, and with antialiasing."""
+"""Replaces the resizes that Core ML lacks: to a computed size, by a fraction, antialiased."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The file around the graph: a FlatBuffer, then the weights, then a trailer that seals both.
+"""A file holds a FlatBuffer of the graph, then the weights, then a trailer with checksums.
 
 The weights lie outside the FlatBuffer, which could not pass 2 GB. The graph's checksum is checked
 on opening. That of the weights takes a pass over all of them, so it is checked on demand.

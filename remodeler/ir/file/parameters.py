@@ -1,4 +1,4 @@
-"""How each field of an op is stored. Its table in the schema has the same names."""
+"""Describes how each field of an op is stored. Its table in the schema has the same names."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reading a model. Its weights are views of the mapped file, and nothing in it is run as code."""
+"""Reads a model. Its weights are views of the mapped file, and nothing in it is run as code."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Writing a model. The same model gives the same bytes."""
+"""Writes a model. The same model gives the same bytes."""
 
 from __future__ import annotations
 

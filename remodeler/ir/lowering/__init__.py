@@ -1,1 +1,1 @@
-"""From ONNX to the canonical ops. `model.lower` is the entry, and `rules` holds the families."""
+"""Lowers ONNX to the canonical ops. `model.lower` is the entry, and `rules` has the families."""

@@ -1,4 +1,4 @@
-"""The contract of a file that comes with none."""
+"""Derives a contract for an ONNX file that comes with none."""
 
 from __future__ import annotations
 

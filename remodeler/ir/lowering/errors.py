@@ -1,4 +1,4 @@
-"""How lowering refuses."""
+"""Lowering raises these errors for what the IR cannot express."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Lowering a whole model."""
+"""Lowers a whole ONNX model to the IR."""
 
 from __future__ import annotations
 

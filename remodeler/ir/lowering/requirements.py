@@ -1,4 +1,4 @@
-"""What the source demands of its sizes, kept as nodes.
+"""Keeps the source's requirements on its sizes as nodes.
 
 The lowered graph has lost the shape arithmetic that would have failed at other sizes, and its dims
 are simplified by these facts. Without them it could run where the source cannot, and be wrong.

@@ -1,4 +1,4 @@
-"""The values of one ONNX graph while it is lowered, beside what inference found of them."""
+"""Holds the values of one ONNX graph while it is lowered, with their inferred shapes."""
 
 from __future__ import annotations
 

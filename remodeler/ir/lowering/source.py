@@ -1,4 +1,4 @@
-"""An ONNX node as its rule sees it."""
+"""Gives a lowering rule the inputs and attributes of its ONNX node."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The walk over one ONNX graph, which joins each rule's result with what inference found."""
+"""Lowers one ONNX graph node by node, and joins each result with its inferred shape."""
 
 from __future__ import annotations
 

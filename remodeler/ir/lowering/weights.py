@@ -1,4 +1,4 @@
-"""ONNX's stored tensors as arrays. Large ones are mapped, and never copied."""
+"""Reads ONNX's stored tensors as arrays. Large ones are mapped, and never copied."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the type rules of the ops share."""
+"""Defines the base class of the ops, and the checks that their type rules share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where sizes and tensors meet."""
+"""These ops turn sizes into tensors, read sizes from tensors, and state requirements."""
 
 from __future__ import annotations
 

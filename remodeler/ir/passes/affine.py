@@ -1,4 +1,4 @@
-"""Arithmetic by a constant for each channel, which a neighbouring layer can take into its own."""
+"""Finds arithmetic by a constant for each channel, which a neighbouring layer can absorb."""
 
 from __future__ import annotations
 

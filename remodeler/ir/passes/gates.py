@@ -1,4 +1,4 @@
-"""Finding `x` times a gate of `x`, however an exporter has ordered the arithmetic.
+"""Finds `x` times a gate of `x`, however an exporter has ordered the arithmetic.
 
 Both the gate's argument and the whole are multiplied out as polynomials, and then compared.
 """

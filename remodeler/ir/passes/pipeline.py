@@ -1,4 +1,4 @@
-"""Running the passes, with the graph's invariants checked around each."""
+"""Runs the passes, and checks the graph's invariants around each."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The sweep that the passes share: each offers a replacement for one node at a time."""
+"""Sweeps a graph for a pass, which offers a replacement for one node at a time."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Running a `.rir` file on torch's kernels. `session.Session` is the entry."""
+"""Runs a `.rir` file on torch's kernels. `session.Session` is the entry."""

@@ -1,4 +1,4 @@
-"""Between NumPy and torch, sharing memory where it can be shared."""
+"""Converts between NumPy and torch, sharing memory where it can."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which buffers a graph's nodes may overwrite, and when each tensor can be let go."""
+"""Decides which buffers a graph's nodes may overwrite, and when each tensor can be freed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Running a model, with its inputs and outputs held to its contract."""
+"""Runs a model, and checks its inputs and outputs against its contract."""
 
 from __future__ import annotations
 

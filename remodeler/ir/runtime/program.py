@@ -1,4 +1,4 @@
-"""A graph, scheduled: each node a kernel between numbered slots."""
+"""Schedules a graph as a list of kernels that read and write numbered slots."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The public face of the runtime. Naming it loads no extra."""
+"""`Session` is the runtime's public class. Importing it loads no extra."""
 
 from __future__ import annotations
 

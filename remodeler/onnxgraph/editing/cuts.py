@@ -1,4 +1,4 @@
-"""Ending a graph at its inner tensors, and beginning it there."""
+"""Cuts a graph, so that it starts or ends at inner tensors."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Inference that takes a file's word for the shapes of some tensors, and of no others."""
+"""Infers shapes while trusting a file's declarations for chosen tensors only."""
 
 from __future__ import annotations
 

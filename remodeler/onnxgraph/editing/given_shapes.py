@@ -1,4 +1,4 @@
-"""Shapes that the user supplies, written into the graph as if it had declared them."""
+"""Writes the shapes that the user supplies into the graph, as if it had declared them."""
 
 from __future__ import annotations
 

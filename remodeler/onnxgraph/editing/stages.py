@@ -1,4 +1,4 @@
-"""A `source` block applied to an ONNX graph: shapes, then cuts, then the batch."""
+"""Applies a `source` block to an ONNX graph: shapes, then cuts, then the batch."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""ONNX files, opened and saved without loading their weights."""
+"""Opens and saves ONNX files without loading their weights."""

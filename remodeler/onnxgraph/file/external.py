@@ -1,4 +1,4 @@
-"""Where a model keeps its external data. The files themselves are never opened."""
+"""Lists where a model keeps its external data. The files themselves are never opened."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Copying the external data that a model still uses into one new file, a piece at a time."""
+"""Copies the external data that a model still uses into one new file, a piece at a time."""
 
 from __future__ import annotations
 

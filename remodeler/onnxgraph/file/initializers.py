@@ -1,4 +1,4 @@
-"""Initializers that are inputs too, which a caller may override and so no runtime may fold."""
+"""Handles initializers that are inputs too: a caller may override them, so none is folded."""
 
 from __future__ import annotations
 

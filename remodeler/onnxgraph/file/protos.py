@@ -1,4 +1,4 @@
-"""ONNX's message classes, without the second or so that `import onnx` takes.
+"""Loads ONNX's message classes without the second or so that `import onnx` takes.
 
 Protobuf keeps one class for each message type, so these are the very classes that `onnx` exports,
 whichever is imported first.

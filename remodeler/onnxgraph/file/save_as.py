@@ -1,4 +1,4 @@
-"""Saving an opened model under another name, so that it still finds its external weights."""
+"""Saves an opened model under another name, so that it still finds its external weights."""
 
 from __future__ import annotations
 

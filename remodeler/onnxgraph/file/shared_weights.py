@@ -1,4 +1,4 @@
-"""One data file for the weights of several models, in which equal bytes stand once."""
+"""Writes one data file for the weights of several models, with equal bytes stored once."""
 
 from __future__ import annotations
 

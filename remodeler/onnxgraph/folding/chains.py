@@ -1,4 +1,4 @@
-"""Reshapes and transposes that follow one another, where one would do."""
+"""Joins consecutive reshapes and transposes, where one would do."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Before a round, names of their own for all values. After it, nothing that is not needed."""
+"""Gives every value a unique name before a round, and removes what is unused after it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Nodes whose results are known without running anything."""
+"""Replaces the nodes whose results are known without running anything."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Nodes of constants alone, computed by onnxruntime: the runtime that the result is held to."""
+"""Computes nodes of constants in onnxruntime, the runtime that later verifies the result."""
 
 from __future__ import annotations
 

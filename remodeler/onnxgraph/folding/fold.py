@@ -1,4 +1,4 @@
-"""The rounds of folding, and what they leave."""
+"""Runs the rounds of folding, and reports the nodes that remain."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Nodes that one standard op says as well, with every weight's bytes as they are."""
+"""Fuses nodes into one standard op, where no weight has to change."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the rules know of a model's values. No two values share a name, at any depth."""
+"""Holds what the rules know of a model's values. No two values share a name, at any depth."""
 
 from __future__ import annotations
 

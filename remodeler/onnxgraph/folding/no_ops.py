@@ -1,4 +1,4 @@
-"""Nodes that give back one of their inputs as it is."""
+"""Finds the nodes that return one of their inputs unchanged."""
 
 from __future__ import annotations
 

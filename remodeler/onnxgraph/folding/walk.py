@@ -1,4 +1,4 @@
-"""One round: each node in running order, in subgraphs too, is replaced or stays."""
+"""Runs one round: each node in running order, in subgraphs too, is replaced or stays."""
 
 from __future__ import annotations
 

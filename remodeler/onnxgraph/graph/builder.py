@@ -1,4 +1,4 @@
-"""New nodes for a graph, spelt for its own opset."""
+"""Builds new nodes for a graph, spelt for its own opset."""
 
 from __future__ import annotations
 

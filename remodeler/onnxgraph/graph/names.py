@@ -1,4 +1,4 @@
-"""The names in a graph and its subgraphs: finding new ones, and changing old ones."""
+"""Makes fresh names for a graph and its subgraphs, and renames values in them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What depends on what in a graph, and removing all that its outputs do not need."""
+"""Finds what depends on what in a graph, and removes all that its outputs do not need."""
 
 from __future__ import annotations
 

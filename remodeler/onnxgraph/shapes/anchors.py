@@ -1,4 +1,4 @@
-"""The shapes that a model already declares: they fill gaps, and never overrule inference."""
+"""Uses the shapes that a model declares to fill gaps. They never overrule inference."""
 
 from __future__ import annotations
 

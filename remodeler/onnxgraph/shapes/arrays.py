@@ -1,4 +1,4 @@
-"""Moving the elements of small tensors, which are flat tuples in row-major order."""
+"""Rearranges the elements of small tensors, which are flat tuples in row-major order."""
 
 from __future__ import annotations
 

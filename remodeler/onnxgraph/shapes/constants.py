@@ -1,4 +1,4 @@
-"""The contents of small stored tensors."""
+"""Reads the contents of small stored tensors."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a graph demands of its sizes."""
+"""Collects the constraints that a graph puts on its sizes."""
 
 from __future__ import annotations
 

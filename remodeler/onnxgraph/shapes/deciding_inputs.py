@@ -1,4 +1,4 @@
-"""The inputs whose values, and not only their sizes, decide a shape."""
+"""Finds the inputs whose values, and not only their sizes, decide a shape."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The shapes that a model declares, compared with the final ones."""
+"""Compares the shapes that a model declares with the inferred ones."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How inference ends short of a shape."""
+"""A shape rule raises these errors where it cannot give a shape."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is known of the symbols in every run that succeeds, and dims simplified by it."""
+"""Tracks what is true of the symbols in every successful run, and simplifies dims with it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""ONNX's own inference of one node, for the ops that have no rule here."""
+"""Asks ONNX's own inference about a node whose op has no rule here."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sizes that pass through floats, followed only as far as rounding cannot change the result."""
+"""Follows sizes through float arithmetic, as long as rounding cannot change the result."""
 
 from __future__ import annotations
 

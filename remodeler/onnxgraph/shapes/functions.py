@@ -1,4 +1,4 @@
-"""A limit on the work that a model's functions ask for, known before any of it is done."""
+"""Limits the work of expanding a model's functions, before any of it is done."""
 
 from __future__ import annotations
 

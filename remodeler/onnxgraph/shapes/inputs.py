@@ -1,4 +1,4 @@
-"""The types of a model's inputs, with a symbol for every dynamic dim."""
+"""Reads the types of a model's inputs, and gives every dynamic dim a symbol."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""When each value of a schedule is needed for the last time."""
+"""Finds the last use of each value in a schedule."""
 
 from __future__ import annotations
 

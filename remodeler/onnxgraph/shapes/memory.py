@@ -1,4 +1,4 @@
-"""Memory: the scratch space of single nodes, and the peak of live activations."""
+"""Estimates the scratch space of single nodes, and the peak memory of live activations."""
 
 from __future__ import annotations
 

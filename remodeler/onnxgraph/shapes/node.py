@@ -1,4 +1,4 @@
-"""A node as its rule sees it."""
+"""Gives a shape rule the inputs and attributes of its node."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A graph as the annotations see it: its steps, their shapes, and the values that end at each."""
+"""Lists a graph's nodes for the annotations, with their shapes and the values that end at each."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The walk over one graph: each node's rule in turn, with the values that it can see."""
+"""Walks one graph, and calls each node's rule with the values that the node can see."""
 
 from __future__ import annotations
 

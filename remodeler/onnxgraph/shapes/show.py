@@ -1,4 +1,4 @@
-"""A model as text: one line for each node, with its shapes and annotations."""
+"""Prints a model as text: one line for each node, with its shapes and annotations."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What follows for single symbols from a statement about a dim."""
+"""Derives facts about single symbols from a statement about a dim."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The symbols of one inference: their spelling in the model, and where the fresh ones began."""
+"""Tracks the symbols of one inference: their spelling, and the origin of each fresh one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What each value is for: a shape, axes, or data."""
+"""Tags each value by its use: as a shape, as axes, or as data."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is known of a value: a tensor's type, shape and contents, or a container of tensors."""
+"""A value records what is known of a tensor's type, shape and contents, or of a container."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where the shape of a value stopped being known."""
+"""Explains at which node the shape of a value stopped being known."""
 
 from __future__ import annotations
 

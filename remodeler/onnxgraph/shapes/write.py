@@ -1,4 +1,4 @@
-"""Storing an inference in its model."""
+"""Stores the inferred shapes in their model."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`verify DIR`: whether a folder still holds what its evidence says, with no model at hand."""
+"""`verify DIR` checks that a folder still matches its evidence, without the model."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a folder holds, which of it an export wrote, and whether that still fits the contract."""
+"""Lists a folder's files, which of them an export wrote, and whether they fit the contract."""
 
 from __future__ import annotations
 

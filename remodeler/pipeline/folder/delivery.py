@@ -1,4 +1,4 @@
-"""Putting an export into its folder, beside what is there, so that nothing is lost."""
+"""Puts an export into its folder, beside what is there, so that nothing is lost."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reading and writing `verification.json`, and the hashes in it."""
+"""Reads and writes `verification.json`, and computes the hashes in it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Taking this machine's folders out of a message, before it is stored beside an artifact."""
+"""Removes this machine's folders from a message before it is stored beside an artifact."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Inputs and the model's outputs for them, stored so that an artifact can be judged without it.
+"""Stores inputs and the model's outputs, so that an artifact can be checked without the model.
 
 The file is an `.npz` with no pickles: `N/input/I` and `N/output/I` for sample N and tensor I of the
 contract, and `dtypes`, the model's own types, which set the tolerance.

@@ -1,4 +1,4 @@
-"""Writing several files into a folder, all of them or none, beside other processes that do."""
+"""Writes several files into a folder, all or none, even while other processes write there."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`ARTIFACT.states.npz`: what callers pass for each lifted buffer, in their first call."""
+"""`ARTIFACT.states.npz` holds what callers pass for each lifted buffer in their first call."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How many frames an encoder takes, from its configuration."""
+"""Reads from an encoder's configuration how many frames it takes."""
 
 from __future__ import annotations
 

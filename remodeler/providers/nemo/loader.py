@@ -1,4 +1,4 @@
-"""A NeMo model from its file or its published name, through NeMo's own loaders."""
+"""Loads a NeMo model from its file or its published name, through NeMo's own loaders."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A copy of a NeMo module that is set up for export, so that the user's own never has to be."""
+"""Copies a NeMo module and sets the copy up for export, so that the user's stays as it is."""
 
 from __future__ import annotations
 

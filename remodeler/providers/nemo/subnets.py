@@ -1,4 +1,4 @@
-"""Which subnets each kind of NeMo model has, under the names that existing registries use."""
+"""Divides each kind of NeMo model into subnets, under the names that existing registries use."""
 
 from __future__ import annotations
 

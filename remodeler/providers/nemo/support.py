@@ -1,4 +1,4 @@
-"""Refusing the models whose subnets, run one after another, would not be the model."""
+"""Refuses the models whose subnets, run one after another, would not equal the model."""
 
 from __future__ import annotations
 

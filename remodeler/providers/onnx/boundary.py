@@ -1,4 +1,4 @@
-"""An ONNX graph's signature: its inputs, as they are declared."""
+"""Reads the inputs of an ONNX graph's signature, as they are declared."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What inference learns of the outputs once a registry has made some inputs constant."""
+"""Infers the outputs again once a registry has made some inputs constant."""
 
 from __future__ import annotations
 

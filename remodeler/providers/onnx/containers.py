@@ -1,4 +1,4 @@
-"""Sequences, maps and optionals at a graph's boundary: their names as types, and examples."""
+"""Names the types of sequences, maps and optionals at a boundary, and makes examples."""
 
 from __future__ import annotations
 

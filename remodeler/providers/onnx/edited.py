@@ -1,4 +1,4 @@
-"""An ONNX file as a registry's `source` block makes it. It is run through the original."""
+"""Applies a registry's `source` block to an ONNX file. Its runs go through the original."""
 
 from __future__ import annotations
 

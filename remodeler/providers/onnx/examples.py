@@ -1,4 +1,4 @@
-"""An example for a model that comes with none: sizes that its graph allows, and likely values."""
+"""Makes an example for a model that has none: sizes that its graph allows, and likely values."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The tensors that the nodes of an ONNX graph make."""
+"""Lists the tensors that the nodes of an ONNX graph make."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An ONNX graph's random numbers, and the graph with fixed numbers in their place."""
+"""Finds an ONNX graph's random ops, and replaces their draws with fixed numbers."""
 
 from __future__ import annotations
 

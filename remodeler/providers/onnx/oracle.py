@@ -1,4 +1,4 @@
-"""What an edited ONNX file must give, found by running the original."""
+"""Computes what an edited ONNX file must give, by running the original."""
 
 from __future__ import annotations
 

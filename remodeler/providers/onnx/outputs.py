@@ -1,4 +1,4 @@
-"""The outputs of an ONNX graph's signature: as inferred, and else as the file claims them."""
+"""Finds the outputs of an ONNX graph's signature: as inferred, or else as the file declares."""
 
 from __future__ import annotations
 

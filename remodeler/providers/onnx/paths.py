@@ -1,4 +1,4 @@
-"""What inference tells of the one path through an ONNX graph, whose branches an edit keeps."""
+"""Describes an ONNX graph as one path, since an edit keeps all of its branches."""
 
 from __future__ import annotations
 

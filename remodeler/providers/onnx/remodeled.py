@@ -1,4 +1,4 @@
-"""An ONNX file with a new boundary, made when it is saved."""
+"""Gives an ONNX file a new boundary, at the moment that it is saved."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An ONNX file in onnxruntime, run on arrays in order."""
+"""Runs an ONNX file in onnxruntime, on arrays in the order of its inputs."""
 
 from __future__ import annotations
 

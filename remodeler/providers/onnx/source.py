@@ -1,4 +1,4 @@
-"""One ONNX file, ready to be asked for its signature and to be run at any size."""
+"""Wraps one ONNX file as a source, which gives its signature and runs at any size."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An ONNX file opened at inner tensors: to read them, or to put other values in their place."""
+"""Opens an ONNX file at inner tensors, to read them or to put other values in their place."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether an original that takes several rows at once gives each what it gives that row alone.
+"""Checks that a model made for several rows gives each the result that it would get alone.
 
 A freed batch computes each row alone. Where rows meet in the original, that changes its results.
 """

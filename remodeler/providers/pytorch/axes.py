@@ -1,4 +1,4 @@
-"""The dynamic axes of a module's inputs: as the user declares them, or as they can be found."""
+"""Finds the dynamic axes of a module's inputs, unless the user declares them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Running a user's module so that no trace of it remains."""
+"""Runs a user's module, and undoes whatever the run changed in it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A module's signature. A trace proposes each output dim, and real runs must bear it out."""
+"""Finds a module's signature. A trace proposes each output dim, and real runs confirm it."""
 
 from __future__ import annotations
 

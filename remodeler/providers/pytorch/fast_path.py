@@ -1,4 +1,4 @@
-"""torch's fused attention, which users get under `eval()` and which no exporter follows."""
+"""Handles torch's fused attention, which users get under `eval()` and no exporter follows."""
 
 from __future__ import annotations
 

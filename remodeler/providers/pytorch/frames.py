@@ -1,4 +1,4 @@
-"""Where in the model's own code something happens."""
+"""Finds the line of the model's own code that is running."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`source.state`: the buffers that `forward` changes, as inputs and outputs."""
+"""`source.state` turns the buffers that `forward` changes into inputs and outputs."""
 
 from __future__ import annotations
 

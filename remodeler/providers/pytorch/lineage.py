@@ -1,4 +1,4 @@
-"""Which inputs each tensor of a run comes from, and which tensors must hold the same values."""
+"""Tracks which inputs each tensor of a run comes from, and which tensors must be equal."""
 
 from __future__ import annotations
 

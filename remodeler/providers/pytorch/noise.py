@@ -1,4 +1,4 @@
-"""A module's random numbers, and the module with fixed numbers in their place."""
+"""Finds a module's random draws, and replaces them with fixed numbers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the tracer and the watcher both need to know of a call of torch."""
+"""Classifies torch's calls, for both the tracer and the watcher."""
 
 from __future__ import annotations
 

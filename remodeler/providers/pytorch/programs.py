@@ -1,4 +1,4 @@
-"""Exported programs and `.pt2` files, which bring their own example, axes and ranges."""
+"""Loads exported programs and `.pt2` files, which bring their own example, axes and ranges."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The formulas that a trace proposes for a module's output dims, and sizes to test them at."""
+"""Gets formulas for a module's output dims from a trace, and sizes to test them at."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The random numbers of a model's runs, kept apart from those of the program around it.
+"""Keeps the random numbers of a model's runs apart from those of the program around it.
 
 Where no other thread exists, the global generators serve and are put back. Otherwise they are never
 set, since another thread would then draw some numbers twice, and its draws would pass for ours.

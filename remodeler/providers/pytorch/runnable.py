@@ -1,4 +1,4 @@
-"""One PyTorch subnet, to be run on arrays, before anything is known of its signature."""
+"""Runs one PyTorch subnet on arrays, before anything is known of its signature."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether torch can open a `.pt2` file without running code that the file chose.
+"""Checks that torch can open a `.pt2` file without running code that the file chose.
 
 torch unpickles members, loads compiled libraries, evaluates sizes, imports the names in a call's
 structure, and pastes names and guards into Python source. So the file is read first, with torch's

@@ -1,4 +1,4 @@
-"""Runs of a module that keep only the shapes of its outputs, and need no values where it allows."""
+"""Runs a module for the shapes of its outputs alone, without values where it allows that."""
 
 from __future__ import annotations
 

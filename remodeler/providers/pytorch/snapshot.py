@@ -1,4 +1,4 @@
-"""All that a call could change in a module: to tell what it did change, and to put that back."""
+"""Saves all that a call could change in a module, to detect the changes and to undo them."""
 
 from __future__ import annotations
 

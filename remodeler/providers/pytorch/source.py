@@ -1,4 +1,4 @@
-"""One PyTorch subnet, ready to be asked for its signature and to be run at any size."""
+"""Wraps one PyTorch subnet as a source, which gives its signature and runs at any size."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether what one call leaves behind in a module changes the results of a later one."""
+"""Checks whether one call of a module changes the results of a later one."""
 
 from __future__ import annotations
 

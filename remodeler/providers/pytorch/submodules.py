@@ -1,4 +1,4 @@
-"""The results of a module's submodules, listed, or given as further outputs."""
+"""Lists the results of a module's submodules, and adds chosen ones to its outputs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How a user describes one PyTorch subnet."""
+"""`Subnet` is a user's description of one PyTorch subnet."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The globals, closure variables and class attributes that a module's own code names."""
+"""Finds the globals, closure variables and class attributes that a module's own code names."""
 
 from __future__ import annotations
 

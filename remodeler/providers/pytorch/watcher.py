@@ -1,4 +1,4 @@
-"""A real run of a module, watched: which values its Python reads, and what its ops are given."""
+"""Watches a real run of a module: which values its Python reads, and what its ops are given."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A checkpoint, loaded into transformers' own classes and never into code that comes with it."""
+"""Loads a checkpoint into transformers' own classes, and never runs code that comes with it."""
 
 from __future__ import annotations
 

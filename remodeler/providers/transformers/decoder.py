@@ -1,4 +1,4 @@
-"""A decoder's step as a subnet, with or without its positions at the boundary."""
+"""Makes a decoder's step a subnet, with or without its positions at the boundary."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The files of a checkpoint, whether it is a folder or a name on the hub."""
+"""Finds the files of a checkpoint, whether it is a folder or a name on the hub."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a model takes. Its config proposes a layout, and a run must bear it out."""
+"""Finds a model's inputs. Its config proposes a layout, and a run must confirm it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The weights of a checkpoint that its class does not use, less those that sound ones hold too."""
+"""Finds the weights that a checkpoint's class does not use, except known harmless ones."""
 
 from __future__ import annotations
 

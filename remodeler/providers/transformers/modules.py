@@ -1,4 +1,4 @@
-"""transformers' models as modules of plain tensors, with the key-value cache in the open."""
+"""Wraps transformers' models as modules of plain tensors, the key-value cache included."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an image model's preprocessor does to pixels, as keys for the starter to suggest."""
+"""Turns an image model's preprocessing into keys for the starter to suggest."""
 
 from __future__ import annotations
 

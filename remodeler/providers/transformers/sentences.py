@@ -1,4 +1,4 @@
-"""What a sentence-transformers checkpoint does after its transformer, by its `modules.json`."""
+"""Adds the layers that a sentence-transformers checkpoint lists in its `modules.json`."""
 
 from __future__ import annotations
 

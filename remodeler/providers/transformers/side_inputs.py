@@ -1,4 +1,4 @@
-"""The inputs beyond a model's usual layout that change its results, such as `pixel_mask`."""
+"""Finds inputs beyond a model's usual layout that change its results, such as `pixel_mask`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How each kind of model divides into subnets."""
+"""Divides each kind of model into subnets."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The one way in which the provider turns a model down."""
+"""Builds the error with which the provider refuses a model."""
 
 from remodeler.model.errors import RemodelerError
 

@@ -1,4 +1,4 @@
-"""The boundary that a runtime will see, and the line of the registry behind each part of it."""
+"""Gives the rules the boundary that a runtime will see, with the registry line of each part."""
 
 from __future__ import annotations
 

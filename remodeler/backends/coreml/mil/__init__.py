@@ -1,1 +1,1 @@
-"""The program in a Core ML package, run on arrays as the reference of MIL describes its ops."""
+"""Runs the program of a Core ML package on arrays, as the MIL reference describes its ops."""

@@ -1,4 +1,4 @@
-"""The types and the constant values of a saved program."""
+"""Reads the types and the constant values of a saved program."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One function of a saved ML program, run op by op where Apple's runtime cannot be had."""
+"""Runs one function of a saved ML program op by op, where Apple's runtime is missing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Giving an ONNX graph a dynamic batch: row `i` of each output is the original's for row `i`.
+"""Gives an ONNX graph a dynamic batch: row `i` of each output is the original's for row `i`.
 
 As in vmap, each tensor is either the same for all rows or has a `Place` where its rows lie, and a
 rule for each op carries that place from its inputs to its outputs. Shapes keep the values that

@@ -1,4 +1,4 @@
-"""The nodes of one new graph, and the sizes that they need at run time."""
+"""Builds the nodes of the batched graph, and the sizes that they need at run time."""
 
 from __future__ import annotations
 

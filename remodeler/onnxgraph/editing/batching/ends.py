@@ -1,4 +1,4 @@
-"""The two ends of the new graph: how rows come in, and how they go out."""
+"""Builds the inputs and outputs of the batched graph."""
 
 from __future__ import annotations
 

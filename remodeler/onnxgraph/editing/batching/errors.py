@@ -1,4 +1,4 @@
-"""How a rule ends short of a result."""
+"""A batching rule raises these errors where it cannot give a result."""
 
 
 class NoRule(Exception):

@@ -1,4 +1,4 @@
-"""Which axes of a model's inputs are its batch, and how many rows it was made for."""
+"""Finds the batch axis of each input, and the number of rows that the model was made for."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where the inputs and outputs of a model have its batch, and the original run by that."""
+"""Records the batch axis of each input and output, and runs the original row by row."""
 
 from __future__ import annotations
 

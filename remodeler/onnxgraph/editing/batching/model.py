@@ -1,4 +1,4 @@
-"""A whole model with a dynamic batch."""
+"""Gives a whole model a dynamic batch."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A node as its batching rule sees it. Shapes and axes are always the original's."""
+"""Gives a batching rule its node. Shapes and axes are always the original's."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where the rows of a batch lie in a tensor."""
+"""Describes where the rows of a batch lie in a tensor."""
 
 from __future__ import annotations
 

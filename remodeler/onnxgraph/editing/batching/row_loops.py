@@ -1,4 +1,4 @@
-"""The last resort: nodes that run unchanged, once for each row.
+"""Runs nodes unchanged in a loop over the rows, where no rule can batch them.
 
 Such a node waits until a rule needs its result. A result whose size depends on the data cannot
 leave a loop, so the nodes that read it wait too, and run in the same one.

@@ -1,4 +1,4 @@
-"""Bringing the rows of a tensor to another place, and its elements to another shape."""
+"""Moves the rows of a tensor to another axis, and reshapes it around them."""
 
 from __future__ import annotations
 

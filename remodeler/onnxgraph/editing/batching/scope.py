@@ -1,4 +1,4 @@
-"""The values of one graph, as the new graph holds them."""
+"""Maps the values of one original graph to those of the batched graph."""
 
 from __future__ import annotations
 

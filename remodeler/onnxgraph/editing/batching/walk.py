@@ -1,4 +1,4 @@
-"""The walk over one graph: each node is copied, given to its rule, or left for a loop over rows."""
+"""Walks one graph: each node is copied, given to its rule, or left for a loop over rows."""
 
 from __future__ import annotations
 

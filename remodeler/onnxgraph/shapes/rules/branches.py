@@ -1,4 +1,4 @@
-"""If: what holds in both branches, or in the only one that can run."""
+"""Infers for If what holds in both branches, or in the only one that can run."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""A module's call on symbolic sizes, and the assumptions that it makes."""
+"""Traces a module's call on symbolic sizes, and records the assumptions that it makes."""

@@ -1,4 +1,4 @@
-"""torch's questions about sizes, which are sympy's, as conditions."""
+"""Converts torch's guards on sizes, which are sympy expressions, to our conditions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The keys by which a frame's code could look something up with a size."""
+"""Finds the keys under which a frame's code could look something up by a size."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What follows from the ops of a trace: what a run costs, and how large its integers get."""
+"""Estimates from the ops of a trace what a run costs, and how large its integers get."""
 
 from __future__ import annotations
 

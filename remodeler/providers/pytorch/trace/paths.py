@@ -1,4 +1,4 @@
-"""The path that a module takes at given sizes, traced at no cost in memory."""
+"""Traces the path that a module takes at given sizes, without allocating its tensors."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One call of a module on tensors with symbolic sizes and no values, and all that it assumes.
+"""Records all that one call assumes, on tensors that have symbolic sizes and no values.
 
 Unlike `torch.export`, it follows the path of an eager call, builds no graph to run, and tells a
 question that the model's Python asks from one that an op asks for its own ends.

@@ -1,4 +1,4 @@
-"""torch's symbolic sizes, which are sympy's, in our own algebra."""
+"""Converts torch's symbolic sizes, which are sympy expressions, to our dims."""
 
 from __future__ import annotations
 

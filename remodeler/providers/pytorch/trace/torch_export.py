@@ -1,4 +1,4 @@
-"""One symbolic trace of a module: its shapes, and the assumptions under which they hold."""
+"""Traces a module with torch.export, for its shapes and the assumptions behind them."""
 
 from __future__ import annotations
 

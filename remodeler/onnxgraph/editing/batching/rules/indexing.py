@@ -1,4 +1,4 @@
-"""Gather, Scatter and their kin. An index always picks from its own row."""
+"""Batches the Gather and Scatter ops. An index always picks from its own row."""
 
 from __future__ import annotations
 
