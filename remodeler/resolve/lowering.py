@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from remodeler.model.dtypes import FLOATS, counts_to, greatest_count
+from remodeler.model.dtypes import FLOATS, INTEGER_RANGES, counts_to, greatest_count
 from remodeler.model.frozen import FrozenDict
 from remodeler.model.plan import TensorPlan
 from remodeler.model.signature import Fill, TensorSignature
@@ -50,6 +50,9 @@ def input_steps(tensor: ResolvedInput) -> Iterator[Step]:
     given = rules.dtype or own
     scaling = _normalize(tensor)
     working = _working_type(scaling, given, own) if scaling else own
+    if _may_wrap(given, working):  # it saturates on its way through a float
+        yield Cast(given, "float32")
+        given = "float32"
     yield from _cast(given, working)
     yield from map(inverse, reversed(list(_axes(tensor, list(range(tensor.rank))))))
     if (
@@ -156,6 +159,14 @@ def _working_type(scaling: Normalization, given: str, own: str) -> str:
     is_tiny = min(map(abs, scaling.affine[0])) < 2**-14  # a subnormal float16
     is_wide = counts_to(given) > count
     return "float32" if is_wide or is_tiny or scaling.is_far_from_zero else own
+
+
+def _may_wrap(source: str, target: str) -> bool:
+    """Whether a caller's integer may pass a type of 8 or 16 bits."""
+    if source not in INTEGER_RANGES or target not in ("int8", "uint8", "int16", "uint16"):
+        return False
+    (low, high), (least, greatest) = INTEGER_RANGES[source], INTEGER_RANGES[target]
+    return low < least or high > greatest
 
 
 def _cast(source: str, target: str) -> Iterator[Step]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from itertools import islice
+from itertools import chain, islice
 from math import isfinite
 from typing import Any
 
@@ -16,6 +16,7 @@ from remodeler.model.errors import CannotCompare
 from remodeler.providers.assumptions import Observation, Raised, Reads, Site
 from remodeler.verification.comparison import agree
 from remodeler.verification.sampler import Sample, Sampler
+from remodeler.verification.undecided import with_every_answer
 from remodeler.verification.variations import changed_values
 
 _MOST_COMPARED = 8
@@ -60,7 +61,7 @@ class ForcedReads:
             others += [type(value)(near + step) for step in (0, 0.5, 1, -1)]
         impact = _worst(self._impact(sample, site, each) for each in others)
         if impact is Impact.NONE:
-            return impact
+            return self._of_any_test(sample, site)
         ways = {tuple(each.seen.ops) for each in visits}
         runs = (self._run(sample.inputs, {site: each}) for each in others)
         if any(run and run.outputs and tuple(run.ops) not in ways for run in runs):
@@ -77,8 +78,16 @@ class ForcedReads:
             arrays = (array for _, array in changed_values(np.array(value), numbers))
             others = (a.tolist() if isinstance(value, list) else a for a in arrays)
             impacts = (self._ways(sample, {site: each}) for each in islice(others, _MOST_LISTS))
-            self._impacts[site, list] = max(Impact.UNSEEN, _worst(impacts))
+            worst = _worst(chain([self._of_any_test(sample, site)], impacts))
+            self._impacts[site, list] = max(Impact.UNSEEN, worst)
         return self._impacts[site, list]
+
+    def _of_any_test(self, sample: Sample, site: Site) -> Impact:
+        """Python may test a value in a way that no other value which was tried meets."""
+        if (site, bool) not in self._impacts:
+            values = (with_every_answer(sample.seen.reads[site], each) for each in (True, False))
+            self._impacts[site, bool] = _worst(self._ways(sample, {site: each}) for each in values)
+        return self._impacts[site, bool]
 
     def doubtful_starts(self) -> list[Sample]:
         return list({id(sample): sample for sample, _, _ in self._unproven}.values())

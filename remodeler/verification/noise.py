@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from remodeler.verification.comparison import agree
 from remodeler.verification.sampler import Sampler
 
 _DRAWS = 12  # two such groups from one distribution lie apart less than once in a million
+_ORDINARY_RUNS, _QUICK = 200, 0.01  # seconds
 _ROUNDING = 1e-2
 
 
@@ -21,8 +23,10 @@ def python_draws(sampler: Sampler) -> Iterator[Doubt]:
     if sample is None:
         return
     source, told = sampler.source, "the model draws from Python's or NumPy's random numbers"
-    runs = [source.run(sample.inputs), *source.runs_at_extreme_draws(sample.inputs)]
-    if all(agree(outputs, sampler.outputs_of(sample)) for outputs in runs):
+    extremes = source.runs_at_extreme_draws(sample.inputs)
+    turns = _ORDINARY_RUNS if sampler.cost(sample.sizes).seconds < _QUICK else 1
+    runs = chain(extremes, (source.run(sample.inputs) for _ in range(turns)))
+    if extremes and all(agree(outputs, sampler.outputs_of(sample)) for outputs in runs):
         message = f"{told}, which an export freezes, though no draw was seen to change a result"
         yield Doubt(code="noise", message=message)
     else:

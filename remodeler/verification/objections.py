@@ -11,10 +11,11 @@ from remodeler.model.report import Doubt, Objection
 def remaining_doubts(doubts: Iterable[Doubt], accepted: Collection[str]) -> tuple[Doubt, ...]:
     """Raises `VerificationError` for the objections whose codes are not accepted."""
     listed = list(dict.fromkeys(doubts))
-    refused = [d for d in listed if isinstance(d, Objection) and d.code not in accepted]
+    objections = (d for d in listed[::-1] if isinstance(d, Objection) and d.code not in accepted)
+    refused = list({(d.code, d.where or None): d for d in objections}.values())[::-1]
     if refused:
         codes = ", ".join(dict.fromkeys(each.code for each in refused))
-        lines = [f"error[{each.code}]: {each}" for each in refused]
+        lines = [f"{each} [{each.code}]" for each in refused]
         lines.append(
             f"if you know that it is harmless, write `# remodeler: ignore[{codes}]` on the "
             "subnet's line of the registry"

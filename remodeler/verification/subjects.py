@@ -27,7 +27,10 @@ class Source(Protocol):
     def run(self, arrays: Sequence[Array]) -> list[Array]: ...
 
     def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:
-        """With Python's and NumPy's own random numbers at their least, and at their greatest."""
+        """With Python's and NumPy's own random numbers at their least, and at their greatest.
+
+        There are none where the model has a generator of its own, which cannot be steered.
+        """
 
     def observe(
         self, arrays: Sequence[Array], forced: Reads = ..., rounding: int = 0

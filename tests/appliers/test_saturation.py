@@ -125,3 +125,13 @@ def test_the_inputs_of_a_module(tmp_path, target):
     for got, dtype in zip(run([values] * len(dtypes)), dtypes, strict=True):
         narrow = "int32" if (target, dtype) == ("coreml", "int64") else dtype
         assert got.tolist() == by_python(values, narrow)
+
+
+def test_a_callers_integer_does_not_wrap_round_in_a_narrow_model(tmp_path):
+    path = copying_file(tmp_path / "m.onnx", ["uint8"], 17)
+    (result,) = rm.export(
+        path, casts("inputs", ["x0"], ["int64"]), to="onnx", output=tmp_path / "o"
+    )
+    run = reader_of(result.path).open_artifact(result.path, own_contract(result.path)).load()
+    values = np.resize([300, -1, 255, 7, 2**40], COUNT)
+    assert run([values])[0].tolist() == values.clip(0, 255).tolist()

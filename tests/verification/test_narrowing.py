@@ -141,7 +141,7 @@ def test_an_integer_that_its_type_cannot_hold_is_refused_with_no_run(export, bod
     ],
 )
 def test_an_integer_that_can_wrap_is_refused(export, body, dtype, told):
-    with pytest.raises(rm.VerificationError, match=rf"error\[narrow-type\].*{told}"):
+    with pytest.raises(rm.VerificationError, match=rf"{told}.*\[narrow-type\]"):
         export(body, f"outputs: {{y: {{dtype: {dtype}}}}}")
 
 

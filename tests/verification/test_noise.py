@@ -8,6 +8,8 @@ import torch
 import remodeler as rm
 from tests.verification.nets import length
 
+OWN = np.random.default_rng(0)
+
 
 def test_noise_hides_no_branch(export):
     with pytest.raises(rm.VerificationError, match="T=91"):
@@ -37,11 +39,13 @@ def test_noise_that_cannot_be_fixed_hides_no_branch(export):
         lambda net, x: x + random.gauss(0, 1),
         lambda net, x: x + torch.from_numpy(np.random.randn(6)).float(),
         lambda net, x: -x if random.random() < 1e-9 else x,
+        lambda net, x: -x if OWN.random() < 1e-9 else x,
+        lambda net, x: x * random.choice([1] * 9 + [2] + [1] * 2),
         lambda net, x: -x if np.random.uniform() > 1 - 1e-9 else x,
     ],
 )
 def test_a_draw_that_the_export_would_freeze_is_refused(export, body):
-    with pytest.raises(rm.VerificationError, match=r"error\[noise\].*one draw for good"):
+    with pytest.raises(rm.VerificationError, match=r"one draw for good.*\[noise\]"):
         export(body)
 
 

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -78,9 +79,10 @@ def only_raises(net, x):
         only_raises,
         lambda net, x: x + x if x.sum() == 12345.678 else x * 2,
         lambda net, x: x / float(x.abs().max()),
+        lambda net, x: (f"{x.mean().item() * 2:.1f}", x + 1)[1],
         lambda net, x: x * 2 if net.tail.sum() == 0 else x,
     ],
-    ids=["raises", "computes the same", "a number that is followed", "a constant"],
+    ids=["raises", "computes the same", "a number that is followed", "only shown", "a constant"],
 )
 def test_a_harmless_branch_is_no_doubt(export, body):
     assert export(body, strict=True).verification.status == "verified"
@@ -121,11 +123,14 @@ def in_each_layer(net, x):
         (raises_only_sometimes, "value-branch"),
         (lambda net, x: -x if len(is_odd(x)[None].nonzero()) else x, "value-branch"),
         (lambda net, x: x * (1 + int(is_odd(x))), "value-read"),
+        (lambda net, x: -x if 3 * x.sum().item() + 2 == 31337 else x, "value-read"),
+        (lambda net, x: -x if sum(x[0, 0].tolist()) == 31337 else x, "value-read"),
+        (lambda net, x: -x if np.isclose(x.numpy().sum(), 4321.5) else x, "value-read"),
         (lambda net, x: -x if is_odd(x)[None].tolist() == [True] else x, "value-read"),
     ],
 )
 def test_a_way_that_gives_another_result_is_refused_though_no_input_takes_it(export, body, code):
-    with pytest.raises(rm.VerificationError, match=rf"error\[{code}\]: test_values.py:\d+"):
+    with pytest.raises(rm.VerificationError, match=rf"test_values.py:\d+: .*\[{code}\]"):
         export(body)
 
 

@@ -6,6 +6,7 @@ set, since another thread would then draw some numbers twice, and its draws woul
 
 from __future__ import annotations
 
+import pickle
 import random
 import sys
 from collections.abc import Callable, Iterator
@@ -18,12 +19,14 @@ import numpy as np
 import torch
 
 from remodeler.patches import Namespace, exclusive_turn, is_only_thread, patched
+from remodeler.providers.pytorch.variables import Variables
 from remodeler.torch_internals import DrawsFrom
 
 # The words of a Mersenne Twister's state that it gives out as all zeros, and as all ones.
 _LEAST_WORD, _GREATEST_WORD = 0, 0x12DD9BB3
 _EXTREME_WORDS = 600  # of 624; a loop that rejects such draws ends on the others
 _GLOBAL: tuple[Any, Any] = random.seed.__self__, np.random.get_state.__self__  # type: ignore[attr-defined]
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 _NO_METHODS: dict[int, Any] = {
     id(np.random.seed): _GLOBAL[1].seed,
     id(np.random.sample): _GLOBAL[1].random_sample,
@@ -50,14 +53,22 @@ def torch_draws(seed: int) -> Iterator[Callable[[], bool]]:
         yield lambda: not generator.get_state().equal(seeded)
 
 
-@contextmanager
-def python_draws(spaces: list[Namespace]) -> Iterator[Callable[[], bool]]:
-    """The function tells whether this thread has drawn from Python's or NumPy's generator."""
-    with _generators(spaces) as (own, numpys):
+def own_generators(variables: Variables) -> list[Any]:
+    """Those among the model's attributes and the variables that its code names."""
+    attributes = (space for space in variables.namespaces.values() if "__name__" not in space)
+    values = [*variables.values(), *(each for space in attributes for each in space.values())]
+    return [each for each in values if type(each) in _GENERATORS]
 
-        def states() -> tuple[object, str]:
+
+@contextmanager
+def python_draws(variables: Variables) -> Iterator[Callable[[], bool]]:
+    """The function tells whether this thread has drawn from a generator of Python or NumPy."""
+    private = own_generators(variables)
+    with _generators(list(variables.namespaces.values())) as (own, numpys):
+
+        def states() -> tuple[object, ...]:
             _, key, *position = numpys.get_state()
-            return own.getstate(), f"{key[:4]} {position}"
+            return own.getstate(), f"{key[:4]} {position}", pickle.dumps(private)
 
         before = states()
         yield lambda: states() != before

@@ -18,7 +18,7 @@ from remodeler.model.frozen import EMPTY
 from remodeler.model.signature import DecoderCache
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
-from remodeler.patches import patched
+from remodeler.patches import patched, silenced
 from remodeler.providers.assumptions import Observation, OnMetaDevice, Raised, Reads
 from remodeler.providers.pytorch.calls import FlatModule, restored
 from remodeler.providers.pytorch.fast_path import has_fast_path
@@ -76,6 +76,7 @@ class Runnable:
         with (
             restored(self.module, on_meta=self.call.is_meta, is_plain_call=True),
             self._fresh_draws(),
+            silenced(),  # torch calls its own nested tensors a prototype
         ):
             return [to_array(tensor) for _, tensor in self.called(self.tensors(arrays))]
 
@@ -101,7 +102,7 @@ class Runnable:
                 f"subnet {quoted(self.name)} is on the meta device and has no weights: "
                 "it can be locked and checked, but not exported"
             )
-        tensors, spaces = self.tensors(arrays), list(self.variables.namespaces.values())
+        tensors = self.tensors(arrays)
         watcher = Watcher(tensors, forced, rounding)
         with (
             restored(self.module) as snapshot,
@@ -110,7 +111,7 @@ class Runnable:
         ):
             outside = Snapshot(self.variables)  # not put back, since it is not the module's
             try:
-                with python_draws(spaces) as has_python_drawn, watcher:
+                with python_draws(self.variables) as has_python_drawn, watcher:
                     results = self.called(tensors)
             except Exception as error:
                 if forced and not watcher.failed_in_op and is_raised_on_purpose(error):

@@ -26,7 +26,7 @@ from remodeler.providers.assumptions import Path, Reads
 from remodeler.providers.pytorch.calls import FlatModule, call_within
 from remodeler.providers.pytorch.discovery import Discovery, discover
 from remodeler.providers.pytorch.noise import FixedDraws
-from remodeler.providers.pytorch.python_draws import extreme_draws, torch_draws
+from remodeler.providers.pytorch.python_draws import extreme_draws, own_generators, torch_draws
 from remodeler.providers.pytorch.runnable import Runnable
 from remodeler.providers.pytorch.state import Agree, held_tensors, state_that_is_read
 from remodeler.providers.pytorch.trace.size_shims import exact_size_arithmetic, following_sizes
@@ -100,6 +100,8 @@ class TorchSource(Runnable):
         return wrap(self.module, call, self.examples, plan)
 
     def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:
+        if own_generators(self.variables):
+            return []
         runs, spaces = [], list(self.variables.namespaces.values())
         for are_high in (False, True):
             with extreme_draws(spaces, are_high=are_high), suppress(Exception):  # `log(0)`, say
