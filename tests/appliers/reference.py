@@ -93,11 +93,12 @@ class Reference:
                 postprocess.items() if isinstance(postprocess, dict) else [(postprocess, -1)]
             )
             x = y.astype(float)
-            softmax = np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+            shifted = x - x.max(axis, keepdims=True)
+            log_softmax = shifted - np.logaddexp.reduce(shifted, axis, keepdims=True)
             y = {
-                "softmax": softmax,
-                "log_softmax": np.log(softmax),
-                "sigmoid": 1 / (1 + np.exp(-x)),
+                "softmax": np.exp(log_softmax),
+                "log_softmax": log_softmax,
+                "sigmoid": np.exp(-np.logaddexp(0, -x)),
                 "l2_normalize": x / np.sqrt((x * x).sum(axis, keepdims=True)).clip(1e-12),
                 "argmax": x.argmax(axis, keepdims=True),
             }[name]

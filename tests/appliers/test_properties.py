@@ -1,5 +1,6 @@
 """Each applier, under random registries, against a reference that is written from the manual."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import torch
@@ -18,37 +19,66 @@ from remodeler.appliers.pytorch.module import wrap
 from remodeler.appliers.pytorch.tensors import to_array, to_tensor
 from remodeler.onnxgraph.graph.builder import element_type
 from remodeler.testing import registries, signatures, sizes
-from tests.appliers.reference import Reference, real_shape
+from tests.appliers.reference import Reference, keys_of, real_shape
 
 CPU = torch.device("cpu")
 
 
+def drawn(random, shape, dtype, other):
+    """Values of both signs and of mixed magnitudes, which a cast to `other` can hold too."""
+    is_float = "float" in dtype
+    decades = 3 if is_float and "float" in other else 2
+    x = 10 ** random.uniform(-3 if is_float else -0.5, decades, shape)
+    if not any(each.startswith("uint") for each in (dtype, other)):
+        x = x * random.choice([-1, 1], shape)
+    x = np.where(random.random(shape) < 0.1, 0, x)
+    return np.asarray(x if is_float else np.trunc(x)).astype(dtype)
+
+
+def assert_close(got, expected, dtypes, scale):
+    """Within a few roundings of the narrowest float. `scale` is the size of terms that cancel."""
+    floats = [ml_dtypes.finfo(dtype) for dtype in dtypes if "float" in dtype]
+    rounding = 4 * max((float(each.eps) for each in floats), default=0)
+    smallest = max((float(each.smallest_subnormal) for each in floats), default=0)
+    np.testing.assert_allclose(
+        got.astype(float), expected.astype(float), rounding, rounding * scale + smallest
+    )
+
+
 class Case:
-    """Random values for the boundary and for the model's results, and what is due of each."""
+    """Random values for the boundary and for the model's results, and what each must become."""
 
     def __init__(self, raw, data):
         registry = data.draw(registries([raw], variants=False))
         self.plan = bind(rm.plan_from_registry(registry), [raw])[raw.name]
         self.sizes = data.draw(sizes(self.plan.final))
         reference = Reference(raw, registry.to_dict()[raw.name], self.sizes)
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(data.draw(st.integers(0, 2**16)))
 
-        def values(tensors, sizes):
+        def values(tensors, sizes, others):
             shapes = [real_shape(tensor, sizes) for tensor in tensors]
             assume(all(np.prod(shape) < 20_000 for shape in shapes))
-            pairs = zip(tensors, shapes, strict=True)
-            return [random.integers(0, 9, shape).astype(t.dtype) for t, shape in pairs]
+            return [
+                drawn(random, shape, t.dtype, others.get(t.name, t.dtype))
+                for t, shape in zip(tensors, shapes, strict=True)
+            ]
 
-        self.boundary = values(self.plan.final.inputs, self.sizes)
-        self.results = values(raw.outputs, reference.sizes)
+        inner = {t.outer.name: t.inner.dtype for t in self.plan.inputs if t.outer}
+        outer = {t.inner.name: t.outer.dtype for _, t in self.plan.kept}
+        self.reference = reference
+        self.boundary = values(self.plan.final.inputs, self.sizes, inner)
+        self.results = values(raw.outputs, reference.sizes, outer)
         self.inputs = list(reference.inputs(self.boundary))
         self.outputs = list(reference.outputs(self.results))
 
     def judge(self, inputs, outputs, is_cast=True):
-        for got, due in zip(inputs, self.inputs, strict=True):
+        for got, due, own in zip(inputs, self.inputs, self.plan.inputs, strict=True):
             assert (got.dtype, got.shape) == (due.dtype, due.shape)
-            np.testing.assert_allclose(got.astype(float), due.astype(float), 0.01, 0.01)
-        for got, due, outer in zip(outputs, self.outputs, self.plan.final.outputs, strict=True):
+            # `normalize` subtracts up to 4 / 0.25.
+            scale = 16 if self.reference.keys[own.inner.name].get("normalize") else 0
+            assert_close(got, due, [own.inner.dtype], scale)
+        for got, due, (_, own) in zip(outputs, self.outputs, self.plan.kept, strict=True):
+            outer = own.outer
             assert got.shape == due.shape
             assert all(
                 dim is None or size == real
@@ -60,7 +90,9 @@ class Case:
             # A fraction near a whole number may be cut either way.
             if not is_cast or "float" in outer.dtype or due.dtype.kind != "f":
                 due = due.astype(got.dtype) if is_cast else due
-                np.testing.assert_allclose(got.astype(float), due.astype(float), 0.03, 0.03)
+                keys = keys_of(self.reference.block["outputs"], own.inner.name)
+                scale = 1 if keys.get("postprocess") else 0
+                assert_close(got, due, [own.inner.dtype, got.dtype.name], scale)
 
 
 cases = given(signatures(max_subnets=1), st.data())

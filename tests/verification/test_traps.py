@@ -69,7 +69,17 @@ def cases(draw):
 @settings(max_examples=max(settings().max_examples // 4, 25))
 @given(cases())
 def test_no_module_is_verified_and_wrong(case):
-    layers, longest, calls = case
+    check(*case)
+
+
+@pytest.mark.parametrize("trap", TRAPS)
+def test_no_kind_of_trap_is_verified_and_wrong(trap):
+    calls = [(b, size, s) for b in (1, 15) for size in (24, 47, 50, 999) for s in (0, 1, 1e4)]
+    check([(trap, 40)], None, calls)
+
+
+def check(layers, longest, calls):
+    """The routes are tried in the order that users get."""
 
     def body(net, x):
         for name, number in layers:
@@ -78,8 +88,7 @@ def test_no_module_is_verified_and_wrong(case):
 
     model, is_sound = subnet(body), all(name in SOUND for name, _ in layers)
     rules = f"symbols: {{T: {{max: {longest}}}}}" if longest else ""
-    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as monkeypatch:
-        nets.torchscript_only(monkeypatch)
+    with TemporaryDirectory() as folder:
         try:
             result = nets.export(Path(folder), model, rules)
         except rm.VerificationError:

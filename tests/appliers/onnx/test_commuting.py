@@ -63,10 +63,13 @@ def test_both_orders_give_the_same_signature_and_values(tmp_path_factory, subnet
     assert all(ranges[n].covers(own) for n, own in Contract(direct.signature).ranges.items())
 
     chosen, random = data.draw(sizes(direct.signature)), np.random.default_rng(0)
-    inputs = [
-        np.array(random.integers(1, 5, [evaluate(dim, chosen) for dim in t.shape]), t.dtype)
-        for t in direct.signature.inputs
-    ]
+    inputs = []
+    for tensor in direct.signature.inputs:
+        shape = [evaluate(dim, chosen) for dim in tensor.shape]
+        values = random.integers(1, 5, shape)
+        if "float" in tensor.dtype:
+            values = random.choice([-1, 1], shape) * 10 ** random.uniform(-3, 1, shape)
+        inputs.append(np.array(values, tensor.dtype))
     for a, b in zip(*(Session(each.path).run(inputs) for each in (direct, edited)), strict=True):
         assert a.dtype == b.dtype
         np.testing.assert_allclose(
