@@ -12,10 +12,11 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
+from remodeler.contracts.contract import Contract
 from remodeler.dims import symbols_of
-from remodeler.model.errors import RemodelerError, UnconvertibleOp
+from remodeler.model.errors import Edit, RemodelerError, UnconvertibleOp
 from remodeler.model.signature import SubnetSignature
-from remodeler.model.spelling import listing, quoted
+from remodeler.model.spelling import quoted
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _MACHINERY = tuple(str(Path(file).parent) for file in (torch.__file__, Path(__file__).parent))
@@ -36,11 +37,10 @@ def blaming(target: str, signature: SubnetSignature, graph: Graph | None = None)
         if node is None:
             raise
         op = quoted(getattr(node.target, "__name__", str(node.target)).partition(".")[0])
-        advice = "write it with other ops"
-        if symbols := _symbols(node, signature):
-            advice += f", or if it needs fixed sizes, pin {listing(symbols)} with `eval_symbols`"
-        message = f"{op}{_place(node)} cannot be converted to {target}\n  {advice}"
-        raise UnconvertibleOp(message) from error
+        message = f"{op}{_place(node)} cannot be converted to {target}; write it with other ops"
+        pins = _pins(node, signature)
+        to_try = [Edit("eval_symbols", pins, signature.name)] if pins else []
+        raise UnconvertibleOp(message, to_try=to_try) from error
 
 
 def _failing_node(error: BaseException | None, graph: Graph | None) -> Node | None:
@@ -62,20 +62,21 @@ def _place(node: Node) -> str:
     return " at {}:{}".format(*own[-1]) if own else ""
 
 
-def _symbols(node: Node, signature: SubnetSignature) -> list[str]:
-    """The contract's symbols that have a part in the shapes of the node's operands."""
+def _pins(node: Node, signature: SubnetSignature) -> dict[str, int]:
+    """The traced sizes of the symbols that have a part in the shapes of the node's operands."""
     involved = set[Any]().union(
         *(_free(size) for n in (node, *node.all_input_nodes) for size in _sizes(n))
     )
     inputs = node.graph.find_nodes(op="placeholder")[-len(signature.inputs) :]
-    names = (
+    names = [
         name
         for placeholder, tensor in zip(inputs, signature.inputs, strict=False)
         for size, dim in zip(_sizes(placeholder), tensor.shape, strict=False)
         if _free(size) & involved
         for name in sorted(symbols_of(dim))
-    )
-    return list(dict.fromkeys(names))
+    ]
+    traced = Contract(signature).read([list(map(int, _sizes(each))) for each in inputs])
+    return {name: traced[name] for name in names}
 
 
 def _sizes(node: Node) -> list[Any]:

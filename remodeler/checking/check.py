@@ -55,7 +55,7 @@ class Checker:
         )
         if self.team_schema and not document.faults:
             found += self.team_schema.findings(document.registry)
-        faults = document.located(found)
+        faults = document.located(found, self.signatures or ())
         is_valid = not any(fault.diagnostic.is_error for fault in faults)
         if is_valid and self.try_on_model:
             faults += map(document.locate, self.try_on_model(document.registry))

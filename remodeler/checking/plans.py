@@ -110,7 +110,7 @@ class PendingPlan:
             target_rules=target_rules,
             static=self._static,
         )
-        found = self.document.report(findings)
+        found = self.document.report(findings, signatures)
         if any(diagnostic.is_error for diagnostic in found):
             raise RegistryError(found)
         for diagnostic in found:

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from remodeler.model.diagnostic import Diagnostic
 
 
+class Edit(NamedTuple):
+    """A keyword of `export`, or with a `subnet`, entries for a key of its registry block."""
+
+    key: str
+    value: Any
+    subnet: str = ""
+
+
 class RemodelerError(Exception):
     """The work could not be done, for the reason in the message."""
+
+    def __init__(self, *args: object, to_try: Sequence[Edit] = ()) -> None:
+        super().__init__(*args)
+        self.to_try = to_try  # edits that may mend it, and are offered only if they do
 
 
 class RegistryError(RemodelerError, ValueError):

@@ -23,6 +23,7 @@ from remodeler.pipeline.folder.delivery import Delivery
 from remodeler.pipeline.folder.records import SAMPLES, STATES, companions_of, records_of
 from remodeler.pipeline.folder.staging import staged
 from remodeler.pipeline.routes import first_that_holds
+from remodeler.pipeline.trials import with_tried_advice
 from remodeler.pipeline.warnings import collected_warnings, refuse_any, warn_of_drift
 from remodeler.providers.base import refined
 from remodeler.providers.installed import all_flags
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
+@with_tried_advice
 def export(
     model: Any,
     config: Config = None,

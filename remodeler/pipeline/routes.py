@@ -63,7 +63,9 @@ def first_that_holds(
                     shutil.rmtree(each) if each.is_dir() else each.unlink()
     if bug := next(filter(_is_our_bug, failures.values()), None):
         raise bug
-    raise _failure(name, failures) from failures[listed[-1].name]
+    failure = _failure(name, failures)
+    failure.to_try = [edit for each in failures.values() for edit in getattr(each, "to_try", ())]
+    raise failure from failures[listed[-1].name]
 
 
 def _is_our_bug(error: Exception) -> bool:

@@ -23,8 +23,9 @@ def buckets(resolved: Resolved) -> list[Variant]:
     listed = {n: r.values or ((r.least,) if r.least == r.greatest else ()) for n, r in free.items()}
     if unlisted := [n for n, values in listed.items() if not values]:
         raise RemodelerError(
-            f"--static needs every size of {name} listed, and has none for {full_listing(unlisted)}: "
-            f"pin or collapse it, or write `{unlisted[0]}: {{values: [16, 32]}}` under `symbols`"
+            f"--static needs every size of {name} listed, and has none for "
+            f"{full_listing(unlisted)}: pin or collapse it, or write "
+            f"`{unlisted[0]}: {{values: [16, 32]}}` under `symbols`"
         )
     if unknown := [tensor.name for tensor in final.inputs if None in tensor.shape]:
         raise RemodelerError(

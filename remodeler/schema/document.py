@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Any
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error
 from remodeler.model.errors import RegistryError
 from remodeler.model.registry import Registry
+from remodeler.model.signature import SubnetSignature
+from remodeler.schema.axis_indices import with_own_symbol
 from remodeler.schema.comments import Acceptance, acceptances
 from remodeler.schema.json_tree import read_json
 from remodeler.schema.source import Source
@@ -54,9 +56,12 @@ class Document:
     def acceptances(self) -> list[Acceptance]:
         return list(acceptances(self.source, self.root))
 
-    def located(self, findings: Iterable[Diagnostic]) -> list[Fault]:
+    def located(
+        self, findings: Iterable[Diagnostic], signatures: Sequence[SubnetSignature] = ()
+    ) -> list[Fault]:
         """The document's own faults, and the findings."""
-        return [*self.faults, *map(self.locate, findings)]
+        own = (with_own_symbol(fault, signatures) for fault in self.faults)
+        return [*own, *map(self.locate, findings)]
 
     def to_report(self, faults: Iterable[Fault]) -> list[Fault]:
         """In the order of the file, without the warnings that a comment accepts."""
@@ -70,8 +75,10 @@ class Document:
         }
         return list(distinct.values())
 
-    def report(self, findings: Iterable[Diagnostic] = ()) -> list[Diagnostic]:
-        return list(map(self.source.place, self.to_report(self.located(findings))))
+    def report(
+        self, findings: Iterable[Diagnostic] = (), signatures: Sequence[SubnetSignature] = ()
+    ) -> list[Diagnostic]:
+        return list(map(self.source.place, self.to_report(self.located(findings, signatures))))
 
 
 def load_axis_symbol_registry(path: str | os.PathLike[str]) -> Registry:

@@ -11,6 +11,16 @@ from remodeler.model.signature import SubnetSignature
 from remodeler.schema.writer import flow_text, key_line
 
 
+def pin_text(plan: SubnetPlan, sizes: Mapping[str, int]) -> str:
+    """By the model's own symbols, since a registry does not know of those that an export joined."""
+    pins = {
+        raw: sizes[name]
+        for raw, dim in plan.sizes.items()
+        if (name := name_of(dim)) and name in sizes
+    }
+    return f"`eval_symbols: {flow_text(pins)}`"
+
+
 def registry_lines(
     before: SubnetPlan,
     after: SubnetSignature,

@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from remodeler.dims import name_of, symbols_of
 from remodeler.model.diagnostic import Diagnostic, error, warning
 from remodeler.model.dtypes import FLOATS, INTEGER_RANGES
-from remodeler.model.naming import axis_symbol, is_batch_name
+from remodeler.model.naming import axis_symbol
 from remodeler.model.signature import shape_text
-from remodeler.model.source import ONLY_THE_BATCH
 from remodeler.model.spelling import Vocabulary, quoted
-from remodeler.schema.writer import flow_text
-from remodeler.validators.subject import Subject
+from remodeler.validators.subject import Subject, freeing_advice
 
 
 def stale_shape(subject: Subject) -> Iterator[Diagnostic]:
@@ -38,19 +36,14 @@ def stale_shape(subject: Subject) -> Iterator[Diagnostic]:
             found = error("stale-shape", (*path, axis), message, help)
             typed, meant = name_of(said), name_of(dim)
             if typed and isinstance(dim, int):
-                found = found.model_copy(update={"help": f"{help}. {_freeing(name, axis, typed)}"})
+                found = found.model_copy(
+                    update={"help": f"{help}. {freeing_advice(name, axis, typed)}"}
+                )
             if typed and meant and not subject.knows(typed):
                 guess = Vocabulary([meant], "symbols").guess(typed)
                 if guess and guess.sure:
                     found = found.model_copy(update={"fix": (typed, meant)})
             yield found
-
-
-def _freeing(input: str, axis: int, symbol: str) -> str:
-    if axis and not is_batch_name(symbol):
-        return f"Of an ONNX file's static axes, {ONLY_THE_BATCH}"
-    value = flow_text({input: axis}) if axis else "true"
-    return f"To free the batch of an ONNX file, write `source: {{dynamic_batch: {value}}}`"
 
 
 def doubtful_cast(subject: Subject) -> Iterator[Diagnostic]:

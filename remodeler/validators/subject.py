@@ -11,10 +11,13 @@ from functools import cached_property
 
 from remodeler.dims import symbols_of
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, unknown_word
+from remodeler.model.naming import is_batch_name
 from remodeler.model.signature import symbols_in
+from remodeler.model.source import ONLY_THE_BATCH
 from remodeler.model.spelling import Vocabulary, quoted
 from remodeler.resolve.subnet import Resolved
 from remodeler.resolve.tensor import ResolvedInput, ResolvedOutput, ResolvedTensor
+from remodeler.schema.writer import flow_text
 
 _SIZE_KEYS = ("collapse_dims", "eval_symbols", "bind_scalar_to_dim_size")
 
@@ -22,6 +25,13 @@ _SIZE_KEYS = ("collapse_dims", "eval_symbols", "bind_scalar_to_dim_size")
 def own_name(name: str) -> str:
     """The advice where a tensor is called by its `rename`."""
     return f"a registry uses the model's own names: write {quoted(name)}"
+
+
+def freeing_advice(input: str, axis: int, symbol: str) -> str:
+    if axis and not is_batch_name(symbol):
+        return f"Of an ONNX file's static axes, {ONLY_THE_BATCH}"
+    value = flow_text({input: axis}) if axis else "true"
+    return f"To free the batch of an ONNX file, write `source: {{dynamic_batch: {value}}}`"
 
 
 def unknown_tensor(
@@ -168,8 +178,17 @@ class Subject:
         if name in known:
             help = "it is only a part of a dim of this input, and no axis by itself"
             return found.model_copy(update={"help": help, "fix": None})
+        found = self.with_batch_advice(found, name)
         # Another input's symbol is spelt right, so the slip may as well be the input.
         return found.model_copy(update={"fix": None}) if self.knows(name) else found
+
+    def with_batch_advice(self, found: Diagnostic, name: str) -> Diagnostic:
+        """For a batch that the registry asks for, where each input has one fixed size for it."""
+        firsts = {tensor.shape[0] for tensor in self.scope.inputs.values() if tensor.shape}
+        if not (is_batch_name(name) and len(firsts) == 1 and isinstance(size := firsts.pop(), int)):
+            return found
+        help = f"the batch is fixed at {size}. {freeing_advice('', 0, name)}, which names it BATCH"
+        return found if found.guess else found.model_copy(update={"help": help})
 
     def unconfirmed(self, found: Diagnostic) -> Diagnostic:
         """With no lock, an unlisted input may explain a name: only a plain typo is an error."""

@@ -50,9 +50,8 @@ def _unknown(
     subject: Subject, name: str, path: KeyPath, known: Vocabulary, *, on_key: bool = False
 ) -> Diagnostic:
     message = f"no input of {quoted(subject.scope.name)} has a dynamic axis {quoted(name)}"
-    return subject.unconfirmed(
-        unknown_word("unknown-symbol", path, message, name, known, on_key=on_key)
-    )
+    found = unknown_word("unknown-symbol", path, message, name, known, on_key=on_key)
+    return subject.unconfirmed(subject.with_batch_advice(found, name))
 
 
 def _all_symbols_known(subject: Subject) -> bool:

@@ -20,7 +20,6 @@ ROUNDED_BY_EACH_OP = "float16, rounded by each op"  # more often than a runtime 
 _TOLERANCES[ROUNDED_BY_EACH_OP] = 5e-2
 _FINEST = 1e-5  # exporters round some constants of a float64 model to float32
 _ROUNDING = 1e-3  # the part of the tolerance that rounding may leave in a value near 0
-_NEAR_MISS = 5  # times the tolerance
 _MASKED = 1e4  # scores are masked with this and more, which must not widen the tolerance
 
 
@@ -106,11 +105,20 @@ def compare(
             return _verdict(got, due, (got < low) | (got > high), 0.0)
         close = ((error <= allowed) & np.isfinite(b)) | (a == b) | (np.isnan(a) & np.isnan(b))
         largest = float(np.max(error, initial=0, where=np.isfinite(error) & (slack == 0)))
-        found = _verdict(got, expected, ~close, largest)
-        if found.fault and np.max(error / allowed, initial=0, where=~close) < _NEAR_MISS:
-            hint = f"; if that is rounding, `--tolerance {tolerance * _NEAR_MISS:g}` allows it"
-            return found._replace(fault=found.fault + hint)
-    return found
+    return _verdict(got, expected, ~close, largest)
+
+
+def may_be_rounding(got: Array, expected: Array) -> bool:
+    """A frozen size moves values by a whole number, or all by the same amount or factor."""
+    if not (is_float(got) and is_float(expected)):
+        return False
+    a, b = (array.astype(np.complex128) for array in (got, expected))
+    usable = np.isfinite(a) & np.isfinite(b)
+    errors, b = a[usable] - b[usable], b[usable]
+    largest = np.abs(errors).max(initial=0)
+    is_whole = largest > 0.5 and abs(largest - round(largest)) < 0.01
+    steps = (errors, errors[b != 0] / b[b != 0])
+    return not is_whole and not any(s.size > 1 and s.std() < abs(s.mean()) / 20 for s in steps)
 
 
 def layout_fault(

@@ -24,6 +24,7 @@ from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import full_listing, quoted
 from remodeler.providers.assumptions import Guard, Untraceable
 from remodeler.schema.writer import flow_text
+from remodeler.search.printer import pin_text
 from remodeler.search.ranges import served_sizes
 from remodeler.search.runs import NEEDED, SPARE, Need
 from remodeler.verification.narrowing import Narrowing
@@ -205,7 +206,7 @@ class Cover:
                 ends = served.range.model_dump(exclude_none=True).items()
                 edit = {key: size for key, size in ends if size != (before[key] or 1)}
                 return f"`symbols: {flow_text({name: edit})}` keeps the contract clear of it"
-        return f"`eval_symbols: {flow_text({name: sampler.base[name] for name in names})}` pins it"
+        return f"{pin_text(sampler.plan, {name: sampler.base[name] for name in names})} pins it"
 
     def _visit_corners(self) -> None:
         sampler, visits = self._sampler, 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
+import shlex
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -18,11 +19,12 @@ from remodeler.contracts.contract import sizes_text
 from remodeler.dims import Sizes, evaluate
 from remodeler.dims.conditions import Comparison, Condition, all_of, rewritten
 from remodeler.model.budget import Budget
-from remodeler.model.errors import CannotCompare, RemodelerError, VerificationError, cause_of
+from remodeler.model.errors import CannotCompare, Edit, RemodelerError, VerificationError, cause_of
 from remodeler.model.naming import likely_batches
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
 from remodeler.providers.assumptions import Observation, Origin, Path, origin_of_input, refuses
+from remodeler.providers.onnx.source import OnnxSource
 from remodeler.search.costs import Cost, cost_of_work
 from remodeler.search.runs import Runs, without_broadcasts
 from remodeler.search.start import possible_sums, start
@@ -86,18 +88,26 @@ class Sampler(Runs):
         if refusal := start(self, example, likely=likely, sums=self.sums):
             raise VerificationError(
                 "under this registry the source itself does not run, at "
-                f"{sizes_text(refusal.refused)} ({refusal.cause}); {self._advice()}"
+                f"{sizes_text(refusal.refused)} ({refusal.cause}); {self._advice()}",
+                to_try=self.batch_edits,
             )
         sample = self.sample_at(self.base)
         assert isinstance(sample, Sample)
         return sample
 
+    @property
+    def batch_edits(self) -> list[Edit]:
+        return [Edit("dynamic_batch", True)] if isinstance(self.source, OnnxSource) else []
+
     def _advice(self) -> str:
-        names = self.source.examples.made_up
-        flags = " ".join(f"--input {name}=FILE.npy" for name in names or ["NAME"])
-        if names:
-            return f"it may refuse a made-up value, so give a real one with `{flags}`"
-        return f"check the pins and collapses, or give valid inputs with `{flags}`"
+        """Only a graph has no example. Its settings and whole numbers are the likeliest cause."""
+        examples, passed = self.source.examples, [own.inner for _, own in self.plan.passed]
+        guessed = [t for t in passed if t.name not in examples.verbatim]
+        likely = [t for t in guessed if t.name in examples.made_up or "int" in t.dtype] or guessed
+        if not (likely and isinstance(self.source, OnnxSource)):
+            return "check its pins, collapses and constants, and any given inputs"
+        flags = " ".join(f"--input {shlex.quote(t.name)}=FILE.npy" for t in likely)
+        return f"it may refuse a pin or a made-up value; `{flags}` gives real values"
 
     def attempt(self, sizes: Sizes) -> str | None:
         if self.samples and not self._keeps_all:

@@ -19,7 +19,6 @@ from remodeler.model.report import Doubt
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.assumptions import CannotRun, OnMetaDevice
-from remodeler.providers.onnx.source import OnnxSource
 from remodeler.schema.writer import under_variant
 from remodeler.search.goals import Goals, larger_sizes, usual_sizes
 from remodeler.search.printer import registry_lines
@@ -175,17 +174,14 @@ def _refuse_frozen(sampler: Sampler, narrowing: Narrowing, needs: Sequence[Need]
         need, before = next(iter(frozen.values())), narrowing.before
         pins = {name: SymbolRange(values=(sampler.base[name],)) for name in frozen}
         pinned = before.final.model_copy(update={"symbols": {**before.final.symbols, **pins}})
-        is_batch = isinstance(sampler.source, OnnxSource) and frozen.keys() <= sampler.batches
-        advice = (
-            "`--dynamic-batch` frees a batch that the graph holds, or else " if is_batch else ""
-        )
         lines = under_variant(
             before.final.name, list(registry_lines(before, pinned)), is_first=True
         )
         raise VerificationError(
             f"{listing(frozen)} could be compared at one size only, since the source refuses "
-            f"{sizes_text(need.refused)} ({need.cause}); {advice}pin it in the registry:\n"
-            + "\n".join(lines)
+            f"{sizes_text(need.refused)} ({need.cause}); pin it in the registry:\n"
+            + "\n".join(lines),
+            to_try=sampler.batch_edits if frozen.keys() <= sampler.batches else (),
         )
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import compress
 from pathlib import Path
@@ -24,6 +25,7 @@ from remodeler.model.signature import shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.providers.onnx.source import OnnxSource
 from remodeler.providers.timekeeping import plain_run
+from remodeler.search.printer import pin_text
 from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import (
     Columns,
@@ -31,6 +33,7 @@ from remodeler.verification.comparison import (
     compare,
     is_faint,
     layout_fault,
+    may_be_rounding,
     tolerance_for,
 )
 from remodeler.verification.containers import container_fault
@@ -45,6 +48,9 @@ from remodeler.verification.subjects import Artifact, Source
 
 # Writes another source into a folder, by the route that wrote the artifact.
 Rewrite: TypeAlias = Callable[[Source, Path], Artifact]
+
+_WIDER = 1, 5, 10  # times the default tolerance
+_WIDEST = 0.25  # more is no rounding in any type
 
 _log = logging.getLogger(__name__)
 
@@ -113,11 +119,17 @@ def _plainest_first(sample: Sample) -> tuple[bool, bool]:
     return sample.label is not None, sample.advice is None
 
 
+def _told(sample: Sample, fault: str) -> str:
+    label = f"with {sample.label}, " if sample.label else ""
+    return f"{label}at {sizes_text(sample.sizes)}, {fault}"
+
+
 class _Comparison:
     def __init__(self, study: Study, artifact: Artifact, samples: Sequence[Sample]) -> None:
         self.study, self.plan, self._artifact = study, study.plan, artifact
         self.runtime = plain_run()(artifact.load())
-        self.error = 0.0
+        self.error, self._tolerance = 0.0, study.tolerance
+        self._wider: list[float] = []  # tolerances to try, if the fault may be rounding
         self.random: dict[str, None] = {}
         self._frozen: dict[str, bool] = {}  # by random output: whether the artifact never varied
         self._shown: set[str] = set()  # the outputs that agreed with no allowance
@@ -128,18 +140,42 @@ class _Comparison:
         ]
         for sample in samples:
             if sample.label is None and sample.seen.outputs:
-                due = self._due(sample, sample.seen.outputs)
-                for columns, array, outer in zip(
-                    self._columns, due, self.plan.final.outputs, strict=True
-                ):
-                    if layout_fault(outer, array, sample.sizes, with_dtype=False) is None:
-                        columns.learn(array)
+                with suppress(VerificationError):  # `hold` tells it
+                    self._learn_columns(sample)
         for sample in (samples[0], *sorted(samples[1:], key=_plainest_first)):
             self.hold(sample)
 
+    def _learn_columns(self, sample: Sample) -> None:
+        due, outers = self._due(sample, sample.seen.outputs), self.plan.final.outputs
+        for columns, array, outer in zip(self._columns, due, outers, strict=True):
+            if layout_fault(outer, array, sample.sizes, with_dtype=False) is None:
+                columns.learn(array)
+
     def hold(self, sample: Sample) -> None:
         if fault := self._fault(sample):
-            raise VerificationError(self._told(sample, fault))
+            advice = sample.advice or self._artifact.advice or self._tried_edit(sample)
+            raise VerificationError("; ".join(filter(None, [_told(sample, fault), advice])))
+
+    def _tried_edit(self, failed: Sample) -> str | None:
+        """A tolerance with which every sample passes, or a pin that leaves only such samples."""
+        sampler, wider = self.study.sampler, self._wider
+        base, samples = sampler.base, list(sampler.allowed())
+        for tolerance in wider:
+            if self._all_pass([failed, *samples], tolerance):
+                return f"if that is rounding, `--tolerance {tolerance:g}` allows it"
+        if wider and self._all_pass([failed], wider[-1]):
+            return None  # a pin would only leave fewer values to be rounded
+        moved = [name for name in sampler.dynamic if failed.sizes[name] != base[name]]
+        for names in [*([name] for name in moved), moved, sampler.dynamic] if moved else ():
+            pins = {name: base[name] for name in names}
+            left = [each for each in samples if pins.items() <= each.sizes.items()]
+            if left and self._all_pass(left, self.study.tolerance):
+                return f"{pin_text(self.plan, pins)} pins it to sizes at which it is right"
+        return None
+
+    def _all_pass(self, samples: Sequence[Sample], tolerance: float | None) -> bool:
+        self._tolerance = tolerance
+        return not any(map(self._fault, samples))
 
     def doubts(self) -> Iterator[Doubt]:
         if names := sorted(self._excused - self._shown):
@@ -167,7 +203,7 @@ class _Comparison:
             apart = lie_apart(partial(draw, sample, True), partial(draw, sample, False))
             if (slot := next(compress(slots, apart), None)) is not None:
                 told = f"every draw of {quoted(outers[slot].name)} is far from the source's draws"
-                return Objection(code="noise", message=self._told(sample, told), where=where)
+                return Objection(code="noise", message=_told(sample, told), where=where)
         names = listing(self.random)
         message = f"the source is random, so {names} could only be compared by a few draws"
         return Doubt(code="noise", message=message, where=where)
@@ -177,35 +213,24 @@ class _Comparison:
             return self._due(sample, self.study.sampler.source.run(sample.inputs))
         return list(self.runtime(sample.boundary))
 
-    def _told(self, sample: Sample, fault: str) -> str:
-        base = self.study.sampler.base
-        moved = [name for name, size in sample.sizes.items() if size != base[name]]
-        advice = sample.advice or self._artifact.advice
-        if advice is None and moved:
-            advice = (
-                f"it is right at {sizes_text(base)}, so pin {listing(moved)} with `eval_symbols`, "
-                "or rule these sizes out in `symbols`"
-            )
-        label = f"with {sample.label}, " if sample.label else ""
-        return "; ".join(filter(None, [f"{label}at {sizes_text(sample.sizes)}, {fault}", advice]))
-
     def _due(self, sample: Sample, results: list[Array]) -> list[Array]:
         for i, own in self.plan.kept:
             if results[i].ndim != len(own.inner.shape):
                 shapes = shape_text(results[i].shape), shape_text(own.inner.shape)
                 told = f"has shape {shapes[0]} in the source, where its signature has {shapes[1]}"
-                raise VerificationError(
-                    self._told(sample, f"output {quoted(own.inner.name)} {told}")
-                )
+                raise VerificationError(f"output {quoted(own.inner.name)} {told}")
         try:
             return expected_outputs(self.plan, results, sample.sizes)
         except ContractError as error:
-            raise VerificationError(self._told(sample, str(error))) from None
+            raise VerificationError(str(error)) from None
 
     def _fault(self, sample: Sample) -> str | None:
         sampler, outers = self.study.sampler, self.plan.final.outputs
         _log.debug("comparing at %s", sizes_text(sample.sizes))
-        due = self._due(sample, sampler.outputs_of(sample))
+        try:
+            due = self._due(sample, sampler.outputs_of(sample))
+        except VerificationError as error:
+            return str(error)
         try:
             outputs = self.runtime(sample.boundary)
         except Exception as error:  # each runtime has errors of its own
@@ -216,7 +241,7 @@ class _Comparison:
         self._again = cache(lambda is_source, turn: self._drawn(sample, is_source))
         for slot, (outer, got) in enumerate(zip(outers, outputs, strict=True)):
             if is_container(outer.dtype):
-                fault = container_fault(got.item(), due[slot].item(), self.study.tolerance)
+                fault = container_fault(got.item(), due[slot].item(), self._tolerance)
             elif not (fault := layout_fault(outer, got, sample.sizes)):
                 fault = self._mismatch(sample, slot, got, due[slot], rounding)
             if fault:
@@ -229,7 +254,7 @@ class _Comparison:
         name = self.plan.final.outputs[slot].name
         dtypes = [got.dtype.name, due.dtype.name, *(t.dtype for t in self.plan.raw.inputs)]
         dtypes += filter(None, [self._artifact.precision])
-        tolerance = self.study.tolerance or tolerance_for(dtypes)
+        tolerance = self._tolerance or tolerance_for(dtypes)
         if got.shape != due.shape:
             fault = f"has shape {shape_text(got.shape)}, and the source's {shape_text(due.shape)}"
             return None if self._is_random(sample, slot, got, due) else fault
@@ -249,6 +274,9 @@ class _Comparison:
             (self._shown if is_shown else self._excused).add(name)
         if sample.label is None:
             self.error = max(self.error, found.largest)
+        if found.fault and may_be_rounding(got, due):
+            steps = (round(times * tolerance_for(dtypes), 8) for times in _WIDER)
+            self._wider = [step for step in steps if tolerance < step <= _WIDEST]
         return found.fault
 
     def _is_random(self, sample: Sample, slot: int, got: Array, due: Array) -> bool:

@@ -71,10 +71,10 @@ def test_it_is_right_at_every_size(target, forward, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["coreml", pytest.param("onnx", marks=slow)])
-def test_a_failure_names_the_op_the_line_and_what_to_pin(target, tmp_path):
+def test_a_failure_names_the_op_and_the_line_and_no_pin_that_fails(target, tmp_path):
     with pytest.raises(rm.RemodelerError) as refusal:
         export(lambda x: torch.special.airy_ai(x), target, tmp_path)
-    what, advice = str(refusal.value).splitlines()
+    what = str(refusal.value)
     assert "airy_ai" in what
     assert " at modules.py:" in what  # of `forward`
-    assert "pin `H`, `W`" in advice
+    assert "eval_symbols" not in what

@@ -31,3 +31,27 @@ def test_the_states_to_keep_are_all_named():
     (found,) = rm.check("net: {outputs_keep: [y]}", model)
     kept = ["y", *found.help.split("`")[1::2]]
     assert rm.check({"net": {"outputs_keep": kept}}, model) == []
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "inputs: {x: {collapse_dims: [@]}}",
+        "inputs: {x: {eval_symbols: {@: 224}}}",
+        "inputs: {n: {bind_scalar_to_dim_size: @}}",
+        "eval_symbols: {@: 224}",
+        "variants: {short: {inputs: {x: {eval_symbols: {@: 4}}}}}",
+    ],
+)
+@pytest.mark.parametrize("index", ["1", "-2"])
+def test_an_axis_index_is_told_its_symbol(block, index):
+    model, text = [signature("x: [B, T, 3], n:int64: []")], f"net: {{{block}}}"
+    (found,) = rm.check(text.replace("@", index), model)
+    word = found.help.split("`")[1]
+    assert word in ("T", "x.T")
+    assert rm.check(text.replace("@", word), model) == []
+
+
+def test_a_fixed_axis_is_told_no_symbol():
+    (found,) = rm.check("net: {inputs: {x: {collapse_dims: [0]}}}", [signature("x: [1, T]")])
+    assert "axis 0 has no symbol" in found.help

@@ -223,7 +223,7 @@ def test_each_explained_example_gets_its_code(code):
 
 
 def test_every_code_in_the_source_is_explained():
-    folders = ("model", "targets", "validators", "schema", "checking", "probing")
+    folders = ("model", "targets", "validators", "schema", "checking", "pipeline")
     source = "".join(p.read_text() for f in folders for p in (ROOT / "remodeler" / f).rglob("*.py"))
     call = (
         r'(?:\berror|warning|unknown_word|Unreadable|_refusal|Flaw)\(\s*(?:[\w()]+, )?"([a-z-]+)"'
@@ -278,7 +278,7 @@ def test_defaults_and_values_are_held_to_assertions(assertion, symbols, message)
     ("text", "advice"),
     [
         ("outputs_keep:", "belongs under a subnet's name: the subnets are `net`"),
-        ("net: {inputs: {audio: {collapse_dims: [0]}}}", "an input's axes go by symbol"),
+        ("net: {inputs: {audio: {collapse_dims: [0]}}}", "write `A__BATCH`"),
         ("net: {outputs: {out: {collapse_dims: [A__BATCH]}}}", "an output's axes go by index"),
         ("net: {symbols: {TIME: 100}}", "`eval_symbols` pins a size"),
         ("net: {inputs: {audio: {rename: mel}, mel: {}}}", "own names: write `audio`"),

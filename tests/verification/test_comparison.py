@@ -30,12 +30,3 @@ INF, NAN = np.inf, np.nan
 )
 def test_compare(got, expected, same):
     assert (compare(np.array(got), np.array(expected), 1e-3).fault is None) == same
-
-
-@pytest.mark.parametrize(
-    ("got", "is_near"), [([1.002, 2], True), ([1.002, 3], False), ([1.002, NAN], False)]
-)
-def test_only_a_near_miss_names_a_tolerance_that_allows_it(got, is_near):
-    arrays = np.array(got), np.array([1.0, 2.0])
-    assert ("`--tolerance 0.005` allows it" in compare(*arrays, 1e-3).fault) == is_near
-    assert (compare(*arrays, 0.005).fault is None) == is_near

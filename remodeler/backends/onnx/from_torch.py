@@ -20,9 +20,10 @@ from remodeler.backends.respelling.mode import Respelling
 from remodeler.backends.respelling.noise import BERNOULLI
 from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
 from remodeler.backends.trace_inputs import copies, tracing_example, varying_axes
-from remodeler.model.errors import VerificationError
+from remodeler.contracts.contract import Contract, sizes_text
+from remodeler.dims import symbols_of
+from remodeler.model.errors import Edit, VerificationError
 from remodeler.model.plan import SubnetPlan
-from remodeler.model.spelling import quoted
 from remodeler.providers.pytorch.calls import exporting, has_torchscript
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.torch_internals import no_graph_dump, plain_size_algebra
@@ -76,15 +77,19 @@ class _Job:
         return self._artifact(path)
 
     def _refuse_frozen(self, model: onnx_ir.Model) -> None:
-        for tensor, axes, value in zip(
-            self.plan.final.inputs, self.dynamic, model.graph.inputs, strict=True
-        ):
-            for axis in axes:
-                if value.shape is not None and isinstance(size := value.shape[axis], int):
-                    raise VerificationError(
-                        f"axis {axis} of {quoted(tensor.name)} is frozen at "
-                        f"{tensor.shape[axis]}={size}"
-                    )
+        final = self.plan.final
+        sizes = Contract(final).read([tensor.shape for tensor in self.example])
+        if pins := {
+            name: sizes[name]
+            for tensor, axes, value in zip(
+                final.inputs, self.dynamic, model.graph.inputs, strict=True
+            )
+            for axis in axes
+            if value.shape is not None and isinstance(value.shape[axis], int)
+            for name in sorted(symbols_of(tensor.shape[axis]))
+        }:
+            pin = Edit("eval_symbols", pins, final.name)
+            raise VerificationError(f"it is frozen at {sizes_text(pins)}", to_try=[pin])
 
     def by_torchscript(self, path: Path) -> Artifact:
         axes = {

@@ -10,12 +10,13 @@ import onnx
 import onnx_ir
 import torch
 
-from remodeler.model.errors import RemodelerError, UnconvertibleOp
+from remodeler.model.errors import Edit, RemodelerError, UnconvertibleOp
 from remodeler.model.spelling import quoted
 
 # How TorchScript's exporter names an op that an opset lacks, or lacks in the form that is needed.
 _LACKING = re.compile(r"'aten::(\w+)' to ONNX opset|ONNX export of (?:operator )?(\w+) in opset")
 _NEEDED = re.compile(r"(?:added in version|try opset version) (\d+)")
+_FULLEST = 20  # later opsets add no op that the exporters cannot do without
 
 
 @contextmanager
@@ -39,9 +40,11 @@ def hold_to_opset(model: onnx_ir.Model, opset: int) -> None:
     if newer := {op: first for op, first in sorted(firsts.items()) if first > opset}:
         raise _refusal(newer)
     if (found := model.opset_imports.get("", opset)) != opset:
-        raise RemodelerError(f"its graph has opset {found}, and cannot be converted to {opset}")
+        message = f"its graph has opset {found}, and cannot be converted to {opset}"
+        raise RemodelerError(message, to_try=[Edit("opset", found)])
 
 
 def _refusal(needs: dict[str, int]) -> UnconvertibleOp:
     told = ", ".join(f"{quoted(op)} needs opset {opset}" for op, opset in needs.items())
-    return UnconvertibleOp(f"{told}; pass `--opset {max(needs.values())}`, or use other ops")
+    least = max(needs.values())  # a later op may need more
+    return UnconvertibleOp(told, to_try=[Edit("opset", n) for n in (least, max(least, _FULLEST))])

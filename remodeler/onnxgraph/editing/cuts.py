@@ -97,8 +97,8 @@ def _refuse_bypass(
     inner = upstream & front - sources
     if missing := [name for name in crossing if not inner.isdisjoint(needed_for(steps, [name]))]:
         raise RemodelerError(
-            f"the model still needs {full_listing(missing)}, from before `start_at`: add that to the "
-            f"list, or add {full_listing(sorted(sources))} to go on computing it"
+            f"the model still needs {full_listing(missing)}, from before `start_at`: add that to "
+            f"the list, or add {full_listing(sorted(sources))} to go on computing it"
         )
 
 
