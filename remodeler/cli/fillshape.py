@@ -80,8 +80,7 @@ def command(
     from remodeler.onnxgraph.shapes import report
     from remodeler.onnxgraph.shapes.errors import ShapeConflictError
     from remodeler.onnxgraph.shapes.fill import fill_model, is_same_file
-    from remodeler.onnxgraph.shapes.show import show_model
-    from remodeler.onnxgraph.shapes.why import explain
+    from remodeler.onnxgraph.shapes.report import explain, show_model
 
     is_saved = not show and (why is None or output is not None)
     with open_model(model) as file:

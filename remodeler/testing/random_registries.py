@@ -16,7 +16,6 @@ from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_
 from remodeler.testing.choices import Dice
 from remodeler.testing.random_signatures import names
 from remodeler.testing.random_transforms import input_keys, output_keys
-from remodeler.testing.random_variants import split_into_variants
 
 _COUNTING = set(CASTABLE) - {"bool"}
 
@@ -203,3 +202,15 @@ class _Block(Dice):
                     asserted.append(f"tract_assert {name}<={low + 10}")
                     continue
             self.keys.setdefault("symbols", {})[name] = sizes
+
+
+def split_into_variants(dice: Dice, keys: dict[str, Any]) -> dict[str, Any]:
+    """Each variant states the keys that the shared block lacks, and adds its own metadata."""
+    if not dice.chance(5):
+        return keys
+    moved = {key: keys[key] for key in dice.some(key for key in keys if key != "source")}
+    names = dice.some(["prefill", "decode", "x-1"]) or ["only_"]
+    metadata = moved.get("metadata", {})
+    variants = {name: moved | {"metadata": {**metadata, "variant": name}} for name in names}
+    shared = {key: value for key, value in keys.items() if key not in moved}
+    return {"inputs": {}, "outputs": {}, **shared, "variants": variants}

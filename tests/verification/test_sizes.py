@@ -37,7 +37,6 @@ def test_a_second_threshold_is_refused_with_its_line_and_the_edit_that_passes(ex
     [
         (lambda net, x: x - (x.mean(0) if len(x) >= 12 else 0), "BATCH=12, T=24"),
         (lambda net, x: -x if len(x) == 1 and length(x) > 500 else x, "BATCH=1, T=501"),
-        (lambda net, x: x + torch.tensor([length(x) // 5000]), "T=5[01]"),
         (lambda net, x: x.clamp(-3, 3) if length(x) > 100 else x, "1000 times as large.*T=101"),
         (lambda net, x: -x if isinstance(length(x), int) and length(x) == 777 else x, "T=777"),
         (lambda net, x: -x if length(x) % 97 == 5 else x, "T=(5|102),"),
@@ -54,6 +53,24 @@ def test_a_second_threshold_is_refused_with_its_line_and_the_edit_that_passes(ex
 def test_a_branch_on_sizes_is_found_however_it_is_written(export, body, sizes):
     with pytest.raises(rm.VerificationError, match=sizes):
         export(body)
+
+
+def adds_a_size(net, x):
+    return x + torch.tensor([length(x) // 5000])
+
+
+def test_a_size_that_torchscript_freezes_in_a_tensor_is_found(tmp_path, monkeypatch):
+    nets.torchscript_only(monkeypatch)
+    with pytest.raises(rm.VerificationError, match=r"T=5[01]"):
+        nets.export(tmp_path, adds_a_size)
+
+
+@pytest.mark.routes
+def test_torch_export_keeps_a_size_in_a_tensor_dynamic(tmp_path):
+    session = onnxruntime.InferenceSession(nets.export(tmp_path, adds_a_size).path)
+    for size, added in [(4999, 0), (5000, 1), (15001, 3)]:
+        (y,) = session.run(None, {"x": np.zeros((1, size, 6), np.float32)})
+        assert np.unique(y).tolist() == [added]
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import coremltools as ct
 import numpy as np
 import torch
+from coremltools.converters.mil.mil import types
 
 from remodeler.appliers.examples import Array
 from remodeler.appliers.pytorch.tensors import to_array, to_tensor
@@ -20,7 +21,6 @@ from remodeler.backends.coreml.boundary import coreml_signature, forced_changes
 from remodeler.backends.coreml.decomposition import convertible
 from remodeler.backends.coreml.flexibility import flexibilities
 from remodeler.backends.coreml.images import image_type
-from remodeler.backends.coreml.precision import compute_precision
 from remodeler.backends.coreml.writes import refuse_writes_to_views
 from remodeler.backends.reader import NOT_RUN
 from remodeler.backends.trace_inputs import copies, tracing_example
@@ -36,6 +36,13 @@ from remodeler.providers.pytorch.source import TorchSource
 from remodeler.targets.coreml_images import is_image, program_shape
 from remodeler.targets.coreml_platform import Platform
 from remodeler.verification.subjects import Artifact, Runtime
+
+_EXACT_ON_COUNTS = frozenset(
+    """add sub mul real_div floor_div mod floor ceil round abs sign maximum minimum clip cast select
+    equal not_equal greater greater_equal less less_equal range_1d fill fill_like tile cumsum
+    reduce_sum reduce_max reduce_min identity expand_dims squeeze reshape transpose concat stack
+    gather slice_by_index""".split()  # noqa: SIM905
+)
 
 
 class Conversion:
@@ -159,3 +166,32 @@ def _input_types(signature: SubnetSignature) -> list[Any]:
         else:
             types.append(ct.TensorType(tensor.name, shape, np.dtype(tensor.dtype).type))
     return types
+
+
+def compute_precision(precision: str) -> Any:
+    """coremltools turns some integer arithmetic into floats, and float16 counts only to 2048.
+
+    So arithmetic on lengths, positions and ids stays in float32, or a mask would be cut wrongly.
+    """
+    if precision == "float32":
+        return ct.precision.FLOAT32
+
+    @cache  # ops are asked in order, so the recursion is shallow
+    def is_counting(op: Any) -> bool:
+        return op.op_type in _EXACT_ON_COUNTS and all(map(is_count, op.get_flattened_inputs()))
+
+    def is_count(var: Any) -> bool:
+        if not types.is_float(var.dtype):
+            return True
+        if var.val is not None:
+            return bool(np.all(np.mod(var.val, 1) == 0))
+        return var.op is not None and is_counting(var.op)
+
+    def may_be_narrow(op: Any) -> bool:
+        # Rounded, the end of int16 would lie outside it.
+        is_exact_clip = op.op_type == "clip" and any(
+            c.op_type == "cast" for c in op.outputs[0].child_ops
+        )
+        return not (is_exact_clip or is_counting(op))
+
+    return ct.transform.FP16ComputePrecision(op_selector=may_be_narrow)

@@ -49,7 +49,7 @@ def _interpolate(
         if antialias:
             input = _averaged(input, axis, (places + 0.5) * step, step.clamp(min=1.0))
             continue
-        # Whole numbers alone keep this out of float16: see `coreml/precision.py`.
+        # Whole numbers alone keep this out of float16: see `coreml/conversion.py`.
         if align_corners:
             source = places * (old - 1) / (new - 1).clamp(min=1)
         elif keeps_factor:

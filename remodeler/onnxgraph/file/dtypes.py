@@ -1,4 +1,4 @@
-"""ONNX's element types, by their numbers."""
+"""Gives the numbers, names and widths of ONNX's element types."""
 
 from __future__ import annotations
 
@@ -19,3 +19,16 @@ def dtype_name(dtype: int) -> str:
 def numpy_name(dtype: int) -> str:
     usual = next((name for name, each in USUAL.items() if each == dtype), None)
     return usual or helper.tensor_dtype_to_np_dtype(dtype).name
+
+
+def _bits(name: str) -> int | None:
+    digits = name.lstrip("ABCDEFGHIJKLMNOPQRSTUVWXYZ").partition("E")[0]  # FLOAT8E4M3FN has 8
+    return int(digits) if digits.isdigit() else {"FLOAT": 32, "DOUBLE": 64, "BOOL": 8}.get(name)
+
+
+_BITS = {number: _bits(name) for name, number in TensorProto.DataType.items()}
+
+
+def bits_of(dtype: int) -> int | None:
+    """None for strings and unknown types."""
+    return _BITS.get(dtype)

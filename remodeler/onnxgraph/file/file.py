@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from remodeler.model.errors import RemodelerError
 from remodeler.onnxgraph.file import wire
-from remodeler.onnxgraph.file.external import weight_files
+from remodeler.onnxgraph.file.external_data import weight_files
 from remodeler.onnxgraph.file.placeholders import RAW_DATA, Placeholders
 from remodeler.onnxgraph.file.protos import ModelProto, TensorProto
 from remodeler.onnxgraph.file.wire import Piece, Span

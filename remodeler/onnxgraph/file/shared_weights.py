@@ -9,11 +9,11 @@ from typing import BinaryIO
 
 import numpy as np
 
+from remodeler.onnxgraph.file.dtypes import bits_of
 from remodeler.onnxgraph.file.external_data import place_of, refer_to
 from remodeler.onnxgraph.file.file import LARGEST_LOADED, OnnxFile, open_model
 from remodeler.onnxgraph.file.protos import ModelProto, TensorProto, helper, numpy_helper
 from remodeler.onnxgraph.file.walk import all_graphs, all_tensors
-from remodeler.onnxgraph.file.widths import bits_of
 
 _LEAST_SHARED = 256  # bytes; a reference takes some too, and shape inference reads the smallest
 _INDICES = (TensorProto.INT32, TensorProto.INT64)  # of which it reads longer ones

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from remodeler.onnxgraph.file.dtypes import STRING
+from remodeler.onnxgraph.file.dtypes import STRING, bits_of
 from remodeler.onnxgraph.file.protos import ModelProto, TensorProto
-from remodeler.onnxgraph.file.widths import bits_of
 from remodeler.onnxgraph.folding.known_values import KnownValues
 from remodeler.onnxgraph.graph.nodes import OnnxNode
 from remodeler.onnxgraph.graph.ops import is_random

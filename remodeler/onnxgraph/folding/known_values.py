@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
-from remodeler.onnxgraph.file.dtypes import BOOL, INT32, INT64
+from remodeler.onnxgraph.file.dtypes import BOOL, INT32, INT64, bits_of
 from remodeler.onnxgraph.file.file import LARGEST_LOADED
 from remodeler.onnxgraph.file.protos import GraphProto, NodeProto, TensorProto
 from remodeler.onnxgraph.file.walk import all_graphs
-from remodeler.onnxgraph.file.widths import bits_of
 from remodeler.onnxgraph.graph.names import Names
 from remodeler.onnxgraph.graph.nodes import OnnxNode
 from remodeler.onnxgraph.shapes.constants import decode, encode

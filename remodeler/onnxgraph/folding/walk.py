@@ -6,8 +6,7 @@ from collections import ChainMap
 from collections.abc import Hashable, Sequence
 
 from remodeler.onnxgraph.file.protos import GraphProto, NodeProto
-from remodeler.onnxgraph.folding import chains, decided, evaluation
-from remodeler.onnxgraph.folding import fusions as fusing
+from remodeler.onnxgraph.folding import decided, evaluation, fusions
 from remodeler.onnxgraph.folding import no_ops as idle
 from remodeler.onnxgraph.folding.known_values import KnownValues, Rule
 from remodeler.onnxgraph.graph.names import rename
@@ -19,11 +18,11 @@ RULES: tuple[Rule, ...] = (
     idle.idle,
     decided.inferred_integers,
     evaluation.evaluated,
-    chains.reshaped_weight,
-    chains.joined_reshapes,
-    chains.joined_transposes,
-    fusing.added_bias,
-    fusing.hard_swish,
+    fusions.reshaped_weight,
+    fusions.joined_reshapes,
+    fusions.joined_transposes,
+    fusions.added_bias,
+    fusions.hard_swish,
 )
 
 Seen = ChainMap[Hashable, OnnxNode]  # the nodes in scope, by what they compute
@@ -52,7 +51,7 @@ class Walk:
         known.stored.update((t.name, t) for t in body.graph.initializer if t.name not in given)
         for step in body.steps:
             if not self._equal.keys().isdisjoint(step.inputs):
-                chains.rewire(step, self._in_place_of(step.inputs))
+                fusions.rewire(step, self._in_place_of(step.inputs))
             equal: Sequence[str] | None
             is_standard = not canonical_domain(step.domain)
             if is_standard and (branch := self._taken_branch(step)):

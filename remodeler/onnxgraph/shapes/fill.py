@@ -13,11 +13,10 @@ from remodeler.model.errors import RemodelerError
 from remodeler.onnxgraph.file.file import open_model
 from remodeler.onnxgraph.file.protos import ModelProto
 from remodeler.onnxgraph.file.save_as import save_as
+from remodeler.onnxgraph.shapes.buffer_hints import annotate_inplace, annotate_releases
 from remodeler.onnxgraph.shapes.errors import ShapeConflictError
 from remodeler.onnxgraph.shapes.infer import Inference, declared_inputs, infer_shapes
-from remodeler.onnxgraph.shapes.inplace import annotate_inplace
 from remodeler.onnxgraph.shapes.memory import Peak, annotate_scratch, peak_activations
-from remodeler.onnxgraph.shapes.release import annotate_releases
 from remodeler.onnxgraph.shapes.schedule import Schedule
 from remodeler.onnxgraph.shapes.tags import annotate_tags
 from remodeler.onnxgraph.shapes.values import Tensor

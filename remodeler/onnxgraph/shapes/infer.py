@@ -11,8 +11,7 @@ from remodeler.model.errors import RemodelerError
 from remodeler.onnxgraph.file.protos import ModelProto
 from remodeler.onnxgraph.graph.nodes import Body, ordered_nodes
 from remodeler.onnxgraph.graph.ops import canonical_domain
-from remodeler.onnxgraph.shapes.constraints import Constraint
-from remodeler.onnxgraph.shapes.facts import Facts
+from remodeler.onnxgraph.shapes.facts import Constraint, Facts
 from remodeler.onnxgraph.shapes.functions import require_modest_calls
 from remodeler.onnxgraph.shapes.inputs import read_inputs
 from remodeler.onnxgraph.shapes.scope import ShapeScope, Shared

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from remodeler.dims import Dim
+from remodeler.onnxgraph.file.dtypes import bits_of
 from remodeler.onnxgraph.file.protos import GraphProto
-from remodeler.onnxgraph.file.widths import bits_of
 from remodeler.onnxgraph.graph.nodes import Body, OnnxNode, ordered_nodes
 from remodeler.onnxgraph.shapes.infer import GraphShapes
 from remodeler.onnxgraph.shapes.lifetimes import last_uses

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import os
+import re
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -16,7 +18,6 @@ from remodeler.model.spelling import listing, quoted
 from remodeler.patches import silenced
 from remodeler.providers.pytorch.python_draws import torch_generator_kept
 from remodeler.providers.transformers.files import Files
-from remodeler.providers.transformers.leftovers import unused_weights
 from remodeler.providers.transformers.sentences import Head, read_modules
 from remodeler.providers.transformers.unsupported import Unsupported
 
@@ -30,6 +31,12 @@ _OWN_KERNELS = {
 _ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", "adapter_model.bin")
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 _ENVIRONMENT = threading.Lock()  # another load must not take our value for the caller's
+# Tables and counters that older releases saved, and a vector that only training uses.
+_NEVER_READ = re.compile(
+    r"(^|\.)(position_ids|inv_freq|num_batches_tracked|masked_bias|causal_mask|_float_tensor"
+    r"|version|masked_spec_embed|(attn|attention)\.bias)$"
+)
+_PRETRAINING = ("AutoModel", "AutoModelForPreTraining", "AutoModelForMaskedLM")
 
 
 class Checkpoint(NamedTuple):
@@ -141,3 +148,26 @@ def _encoder_class(settings: dict[str, Any]) -> Any:
 def _cause(error: Exception) -> str:
     """The library's own words where it has them, since the hub's speak of requests."""
     return str(error).strip().splitlines()[0] if type(error) is OSError else cause_of(error)
+
+
+def unused_weights(model: Any, unexpected: Iterable[str], others: Iterable[str] = ()) -> list[str]:
+    """A pooler, or a head from pretraining, is no part of another task. `others` name more classes.
+
+    Anything else, such as one more layer or a classifier, was part of the model that was saved.
+    """
+    prefix = f"{model.base_model_prefix}."
+    buffers = {name.removeprefix(prefix) for name, _ in model.named_buffers()}
+    unused = {key: key.removeprefix(prefix) for key in unexpected if not _NEVER_READ.search(key)}
+    unused = {key: short for key, short in unused.items() if short not in buffers}
+    for name in (*_PRETRAINING, *others):
+        if unused:
+            known = {key.removeprefix(prefix) for key in _keys_of(name, model.config)}
+            unused = {key: short for key, short in unused.items() if short not in known}
+    return sorted(unused)
+
+
+def _keys_of(class_name: str, config: Any) -> list[str]:
+    with suppress(Exception), torch.device("meta"):  # not every family has each class
+        kind = getattr(transformers, class_name)
+        return list(getattr(kind, "from_config", kind)(copy.deepcopy(config)).state_dict())
+    return []

@@ -1,4 +1,4 @@
-"""Builds the error with which the provider refuses a model."""
+"""The provider refuses a model with this error."""
 
 from remodeler.model.errors import RemodelerError
 
