@@ -17,6 +17,7 @@ from remodeler.patches import exclusive_turn, silenced
 from remodeler.providers.pytorch.fast_path import fast_path_in_plain_ops
 from remodeler.providers.pytorch.python_draws import python_draws, torch_generator_kept
 from remodeler.providers.pytorch.snapshot import Snapshot
+from remodeler.providers.pytorch.variables import Variables
 from remodeler.torch_internals import exporters_confined
 
 
@@ -83,5 +84,10 @@ def restored(
 @contextmanager
 def exporting(module: torch.nn.Module, *, on_meta: bool = False) -> Iterator[None]:
     """Every call of one of torch's exporters on a user's module is made within this."""
-    with restored(module, on_meta=on_meta), silenced(), exporters_confined(), python_draws([]):
+    with (
+        restored(module, on_meta=on_meta),
+        silenced(),
+        exporters_confined(),
+        python_draws(Variables(module)),
+    ):
         yield
