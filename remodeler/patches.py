@@ -293,14 +293,20 @@ def interrupted_when(is_due: Callable[[bool], bool]) -> Iterator[None]:
     outer = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
     raise_in = partial(ctypes.pythonapi.PyThreadState_SetAsyncExc, ctypes.c_ulong(target))
 
+    def interrupt() -> bool:
+        top = sys._current_frames()[target]
+        names = {f.f_code.co_name for f, _ in traceback.walk_stack(top) if f not in outer}
+        is_safe = names.isdisjoint(("_find_and_load", "__enter__", "__exit__", "__del__"))
+        if is_safe and sys._current_frames()[target] is top:
+            return bool(raise_in(ctypes.py_object(Interrupted)))
+        return False
+
     def watch() -> None:
+        # It reads no frame before it must: one that it holds keeps a trace's tensors alive.
+        modules = len(sys.modules)
         while not has_ended.wait(0.05):
-            top = sys._current_frames()[target]
-            names = {f.f_code.co_name for f, _ in traceback.walk_stack(top) if f not in outer}
-            is_importing = "_find_and_load" in names
-            is_safe = not is_importing and names.isdisjoint(("__enter__", "__exit__", "__del__"))
-            if is_due(is_importing) and is_safe and sys._current_frames()[target] is top:
-                raise_in(ctypes.py_object(Interrupted))
+            before, modules = modules, len(sys.modules)
+            if is_due(modules > before) and interrupt():
                 has_ended.wait(2)  # a bare `except` may swallow it
 
     watchdog = threading.Thread(target=watch, name="remodeler-budget", daemon=True)
