@@ -19,7 +19,7 @@ _SEARCH_SHARE = 1 / 8  # of the budget, at each of the sizes
 _MANY = 8  # distinct fractions, which no padding has
 _LOOKED_AT = 4096  # values, from all over an array
 _PICTURE = 320  # a size that detectors are trained at
-_LOUDEST = 1e4  # beyond it, two runtimes may differ through no fault
+_LARGEST_TAME = 1e4  # beyond it, two runtimes may differ through no fault
 
 
 def find_signals(sampler: Sampler) -> list[int]:
@@ -95,7 +95,7 @@ class _Search:
         for label, boundary in self._inputs(start):
             if not left or time.process_time() > deadline:
                 break
-            is_tame = all((np.abs(a) < _LOUDEST).all() for a in boundary if is_float(a))
+            is_tame = all((np.abs(a) < _LARGEST_TAME).all() for a in boundary if is_float(a))
             if is_tame and (sample := sampler.varied(start, boundary, label)):
                 due = self._due(sample)
                 is_finite = not any(np.isnan(array).any() for array in due if is_float(array))

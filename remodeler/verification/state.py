@@ -12,7 +12,7 @@ from remodeler.verification.comparison import agree, is_float
 from remodeler.verification.sampler import Sample, Sampler
 
 _OTHER_SIZES = 3
-_DEAR = 0.1  # seconds
+_SLOW = 0.1  # seconds
 
 
 def refuse_state(sampler: Sampler) -> None:
@@ -32,7 +32,7 @@ def refuse_state(sampler: Sampler) -> None:
                 f"`forward` changes {listing(names)}, which a later call reads, and an export "
                 f"would freeze it; {_remedy(names, sampler)}"
             )
-    again = first if sampler.cost(first.sizes).seconds < _DEAR else min(samples, key=_input_values)
+    again = first if sampler.cost(first.sizes).seconds < _SLOW else min(samples, key=_input_values)
     if again.seen.noise is None and not agree(source.run(again.inputs), sampler.outputs_of(again)):
         raise VerificationError(
             "a second call on the same inputs gives other results, so the model keeps state "

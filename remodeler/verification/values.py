@@ -24,7 +24,7 @@ from remodeler.verification.variations import variations
 
 _SEARCH_SHARE, _CHECK_SHARE = 1 / 3, 1 / 20
 _SAMPLES_OF_A_WAY = 3
-_LOUD = 1000
+_LARGE_SCALE = 1000
 _ADVICE = "write it with `torch.where` or `torch.cond`, or fix the input with `constant`"
 _TRACER_ADVICE = "the model asks whether it is being exported, and must compute the same either way"
 
@@ -82,18 +82,18 @@ class Values:
         if not has_ways:
             return
         for start in list(firsts.values())[:_SAMPLES_OF_A_WAY]:
-            if sample := self._louder(start, _LOUD):
+            if sample := self._scaled_up(start, _LARGE_SCALE):
                 advice = start.advice or self._advice(sample, sampler.samples[0])
                 sample.advice = advice if len(firsts) > 1 else _TRACER_ADVICE
                 sampler.keep(sample)
 
     def meet_clips(self) -> None:
         """Values near 1 would never meet a clip that only an artifact has, as ReLU6 for ReLU."""
-        sample = self._louder(next(self._sampler.allowed()), _LOUD // 10)
+        sample = self._scaled_up(next(self._sampler.allowed()), _LARGE_SCALE // 10)
         if sample and all(np.isfinite(a).all() for a in sample.seen.outputs if is_float(a)):
             self._sampler.keep(sample)
 
-    def _louder(self, start: Sample, scale: int) -> Sample | None:
+    def _scaled_up(self, start: Sample, scale: int) -> Sample | None:
         sampler, boundary = self._sampler, list(start.boundary)
         slots = [i for i in sampler.free_slots if _is_signal(boundary[i])]
         with np.errstate(over="ignore"):

@@ -124,6 +124,7 @@ def test_the_torch_module(model, data):
     case.judge(module.got, list(map(to_array, outputs)))
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:onnx.reference.ops.op_sigmoid")
 @cases
 def test_the_onnx_graph(model, data):
     """The graph hands its inputs to an op that notes them, and that gives the results."""

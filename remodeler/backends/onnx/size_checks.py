@@ -19,14 +19,12 @@ from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.onnxgraph.file.file import open_model
 from remodeler.onnxgraph.file.initializers import PLAIN_INITIALIZERS, freeze_initializers
-from remodeler.onnxgraph.graph.builder import NodeBuilder
+from remodeler.onnxgraph.graph.builder import OLDEST_OPSET, NodeBuilder
 from remodeler.onnxgraph.graph.names import Names, rename
 from remodeler.onnxgraph.graph.ops import opset_of
 from remodeler.verification.outside import Rule, has_rules, unchecked_rules
 from remodeler.verification.study import Study
 from remodeler.verification.subjects import Artifact
-
-_OLDEST_OPSET = 7
 
 
 def with_size_checks(artifact: Artifact, study: Study) -> Artifact:
@@ -48,7 +46,7 @@ def _add_checks(path: Path, plan: SubnetPlan, rules: Sequence[Rule]) -> None:
         opset = opset_of(model) or 0
         made = {name for node in graph.node for name in node.output}
         tensors = (t for t in plan.final.outputs if t.name in made and not is_container(t.dtype))
-        if (carrier := next(tensors, None)) is None or opset < _OLDEST_OPSET:
+        if (carrier := next(tensors, None)) is None or opset < OLDEST_OPSET:
             raise VerificationError(
                 f"it would answer at sizes that the model refuses, and cannot check that "
                 f"{rules[0].words}; pin the symbol with `eval_symbols`"

@@ -17,6 +17,7 @@ from remodeler.onnxgraph.file.walk import all_graphs, initializer_names
 from remodeler.onnxgraph.folding.evaluation import LARGEST_RESULT
 from remodeler.onnxgraph.folding.known_values import Computed, KnownValues
 from remodeler.onnxgraph.folding.walk import Walk
+from remodeler.onnxgraph.graph.builder import OLDEST_OPSET
 from remodeler.onnxgraph.graph.names import Names, rename
 from remodeler.onnxgraph.graph.nodes import Body, ordered_nodes
 from remodeler.onnxgraph.graph.ops import opset_of
@@ -24,7 +25,6 @@ from remodeler.onnxgraph.graph.unused import remove, remove_unused
 from remodeler.onnxgraph.shapes.infer import infer_shapes
 
 _SIZE_OPS = frozenset({"Shape", "Size", "Range", "ConstantOfShape"})
-_OLDEST_OPSET = 7  # before it, broadcasting had other rules
 _MOST_ROUNDS = 16
 
 
@@ -50,7 +50,7 @@ def fold_to_contract(model: ModelProto, signature: SubnetSignature) -> list[str]
 def fold(model: ModelProto, shapes: Mapping[str, Sequence[Dim]], ranges: Ranges) -> None:
     """The result is the same for all inputs of these shapes and ranges that the model runs on."""
     opset = opset_of(model) or 0
-    if opset < _OLDEST_OPSET or model.training_info:
+    if opset < OLDEST_OPSET or model.training_info:
         return
     graph, computed = model.graph, Computed()
     if model.ir_version < PLAIN_INITIALIZERS:
