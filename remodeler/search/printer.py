@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from remodeler.dims import name_of, symbols_of
+from remodeler.dims.conditions import Condition
 from remodeler.model.frozen import EMPTY
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
 from remodeler.schema.writer import flow_text, key_line
+from remodeler.search.ranges import served_sizes
+from remodeler.search.runs import Runs
 
 
 def pin_text(plan: SubnetPlan, sizes: Mapping[str, int]) -> str:
@@ -19,6 +22,21 @@ def pin_text(plan: SubnetPlan, sizes: Mapping[str, int]) -> str:
         if (name := name_of(dim)) and name in sizes
     }
     return f"`eval_symbols: {flow_text(pins)}`"
+
+
+def range_text(runs: Runs, name: str, needed: Condition) -> str | None:
+    """The keys that keep a symbol to several sizes which meet the need, if there are such."""
+    before, rows = runs.contract.ranges[name], runs.contract.rows
+    served = served_sizes(needed, name, runs.ranges[name], runs.base[name])
+    if not served or served.least == served.greatest or served.remainder(name):
+        return None
+    ends = served.range.model_dump(exclude_none=True).items()
+    edit = {key: size for key, size in ends if size != (getattr(before, key) or 1)}
+    if before.values:
+        edit = {"values": [size for size in before.values if served.range.allows(size)]}
+    if before.default is not None and not served.range.allows(before.default):
+        edit["default"] = edit.get("values", [served.range.nearest(before.default)])[-1]
+    return None if rows and name in rows[0] else f"`symbols: {flow_text({name: edit})}`"
 
 
 def registry_lines(

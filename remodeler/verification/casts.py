@@ -28,6 +28,7 @@ from remodeler.model.dtypes import FLOATS, INTEGER_RANGES
 from remodeler.model.errors import VerificationError
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import quoted
+from remodeler.search.printer import range_text
 from remodeler.search.runs import NEEDED, SPARE, Need
 from remodeler.verification.comparison import is_float
 from remodeler.verification.narrowing import Narrowing
@@ -148,10 +149,10 @@ def _hold(cast: _Cast, fits: Comparison, sampler: Sampler, narrowing: Narrowing)
         narrowing.add([Need(fits, sizes, told)], reason=told)
     elif limit < _PLENTY or not open_ended:
         at = f" at {sizes_text({name: sizes[name] for name in names})}" if names else ""
-        bound = f"`symbols: {{{names[0]}: {{max: {sizes[names[0]] - 1}}}}}`" if names else ""
+        bound = len(names) == 1 and range_text(sampler, names[0], fits)
         raise VerificationError(
             f"{told}, but it can be {evaluate(cast.greatest, sizes)}{at}; give it a wider `dtype`"
-            + (f", or state {bound}" if len(names) == 1 else "")
+            + (f", or state {bound}" if bound else "")
         )
 
 

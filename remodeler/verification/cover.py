@@ -23,9 +23,7 @@ from remodeler.dims.search import Undecided
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import full_listing, quoted
 from remodeler.providers.assumptions import Guard, Untraceable
-from remodeler.schema.writer import flow_text
-from remodeler.search.printer import pin_text
-from remodeler.search.ranges import served_sizes
+from remodeler.search.printer import pin_text, range_text
 from remodeler.search.runs import NEEDED, SPARE, Need
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.regions import Region, region_of
@@ -198,14 +196,9 @@ class Cover:
         sampler, names = self._sampler, sorted(symbols_in_condition(guard.condition))
         alike = any_of(r.condition for r in self.regions if _work_of(r) == _work_of(home))
         if len(names) == 1:
-            name, allowed = names[0], sampler.ranges[names[0]]
-            others = {other: size for other, size in sampler.base.items() if other != name}
-            served = served_sizes(rewritten(alike, others), name, allowed, sampler.base[name])
-            if served and served.least < served.greatest and not served.remainder(name):
-                before = sampler.contract.ranges[name].model_dump()
-                ends = served.range.model_dump(exclude_none=True).items()
-                edit = {key: size for key, size in ends if size != (before[key] or 1)}
-                return f"`symbols: {flow_text({name: edit})}` keeps the contract clear of it"
+            others = {other: size for other, size in sampler.base.items() if other not in names}
+            if edit := range_text(sampler, names[0], rewritten(alike, others)):
+                return f"{edit} keeps the contract clear of it"
         return f"{pin_text(sampler.plan, {name: sampler.base[name] for name in names})} pins it"
 
     def _visit_corners(self) -> None:

@@ -236,9 +236,11 @@ class Sampler(Runs):
         raw, example = raw_sizes(self.plan, sizes), self.source.examples.sizes
         name = max(raw, key=lambda name: raw[name] / max(example[name], 1), default=None)
         cause = f" at {name}={raw[name]}" if name else ""
+        advice = "give that symbol a smaller pin, `min` or `default`"
+        if self.samples:  # a smaller run has fitted
+            advice = "give that symbol a smaller `max`, or keep runs smaller with `--memory`"
         return CannotCompare(
-            f"a run of {quoted(self.plan.final.name)}{cause} needs {need}; give that symbol a "
-            "smaller pin, `min` or `default`, or keep runs smaller with `--memory`"
+            f"a run of {quoted(self.plan.final.name)}{cause} needs {need}; {advice}"
         )
 
 

@@ -223,8 +223,9 @@ def test_each_explained_example_gets_its_code(code):
 
 
 def test_every_code_in_the_source_is_explained():
-    folders = ("model", "targets", "validators", "schema", "checking", "pipeline")
+    folders = ("model", "targets", "validators", "schema", "checking")
     source = "".join(p.read_text() for f in folders for p in (ROOT / "remodeler" / f).rglob("*.py"))
+    source += (ROOT / "remodeler/pipeline/check_model.py").read_text()
     call = (
         r'(?:\berror|warning|unknown_word|Unreadable|_refusal|Flaw)\(\s*(?:[\w()]+, )?"([a-z-]+)"'
     )

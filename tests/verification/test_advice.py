@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+import yaml
 from torch.nn import functional
 
 import remodeler as rm
@@ -140,3 +141,42 @@ def test_the_opset_serves_every_op(tmp_path):
     export = partial(nets.export, tmp_path, nets.subnet(body, torch.randn(2, 2, 3, 4), ["BATCH"]))
     assert re.findall(r"`--opset (\d+)`", refusal(export, opset=11)) == ["16"]
     assert export(opset=16).verification.status == "verified"
+
+
+@slow
+def test_a_converter_is_offered_the_pin_that_it_needs(tmp_path):
+    model = nets.subnet(lambda net, x: torch.eye(x.shape[1]) @ x, axes=(None, "T"))
+
+    def export(rules):
+        return rm.export(model, registry(f"model: {{{rules}}}"), to="coreml", output=tmp_path)
+
+    limits = "symbols: {T: {max: 32}}"
+    assert export(f"{limits}, {pin_in(refusal(export, limits))}")[0].path.exists()
+
+
+def with_offered_range(sizes, told):
+    offered = yaml.safe_load(re.search(r"`(symbols: .*?)`", told)[1])["symbols"]["T"]
+    return sizes | offered
+
+
+@pytest.mark.parametrize("sizes", [{"values": [4, 100, 400]}, {"max": 400, "default": 350}])
+def test_a_narrow_type_is_offered_a_range_that_fits(sizes, tmp_path):
+    path = saved(tmp_path / "m.onnx", "{ y = Shape(x) }", "float[T] x", "int64[1]")
+
+    def export(sizes):
+        rules = {"model": {"outputs": {"y": {"dtype": "uint8"}}, "symbols": {"T": sizes}}}
+        return rm.export(path, rules, to="onnx", output=tmp_path / "out")
+
+    (result,) = export(with_offered_range(sizes, refusal(export, sizes)))
+    assert result.verification.status == "verified"
+
+
+def test_listed_sizes_are_offered_a_shorter_list(export):
+    model = nets.subnet(lambda net, x: x * (1 if x.shape[1] < 30 else 2), axes=(None, "T"))
+    sizes = {"values": [8, 24, 40]}
+    sizes = with_offered_range(sizes, refusal(export, model, f"symbols: {{T: {sizes}}}"))
+    assert sizes == {"values": [8, 24]}
+    assert export(model, f"symbols: {{T: {sizes}}}").verification.status == "verified"
+    rows = "enumerated_sizes: [{T: 8}, {T: 24}, {T: 40}]"
+    pin = pin_in(refusal(export, model, rows))
+    assert export(model, f"{rows}, {pin}").verification.status == "verified"
