@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import onnx
+import pytest
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
