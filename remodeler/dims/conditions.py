@@ -1,4 +1,4 @@
-"""Statements about sizes, in the one form that assertions, guards and graphs all come to."""
+"""Conditions on sizes have one form here, shared by assertions, guards and graphs."""
 
 from __future__ import annotations
 

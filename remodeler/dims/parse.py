@@ -1,4 +1,4 @@
-"""Text to dim, with Python's precedence and without Python's `eval`."""
+"""Parses a dim, with Python's precedence and without Python's `eval`."""
 
 from __future__ import annotations
 
@@ -102,7 +102,7 @@ class _Parser:
 
 
 def _within_limits(dim: Dim) -> Dim:
-    """A short text can multiply out to a vast polynomial, so each step is held to a size."""
+    """A short text can multiply out to a vast polynomial, so the size of each step is limited."""
     terms = terms_of(dim)
     if any(abs(coefficient) >= _MAX_NUMBER for _, coefficient in terms):
         raise DimSyntaxError("a number in the expression is past the limit of 64 bits")

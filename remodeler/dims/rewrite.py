@@ -1,4 +1,4 @@
-"""What takes a dim apart and builds another: min and max, substitution, evaluation, solving."""
+"""Builds dims from other dims: min and max, substitution, evaluation and solving."""
 
 from __future__ import annotations
 

@@ -256,7 +256,7 @@ def _contradict(comparisons: list[Comparison], case: _Case) -> bool:
             return True
     few = [part.dim for part in comparisons if part.relation == ">="][:8]
     sums = (a + b for i, a in enumerate(few) for b in few[:i])
-    # Bounds are dear, and a sum that reaches 0 at the wished sizes needs none.
+    # Bounds are expensive, and a sum that reaches 0 at the wished sizes needs none.
     return any(not holds(Comparison(s), case.wish) and bounds(s, case.box)[1] < 0 for s in sums)
 
 

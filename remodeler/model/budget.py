@@ -1,4 +1,4 @@
-"""What may be spent on running a model."""
+"""A budget limits the time and memory that runs of a model may take."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The export: write each subnet aside, verify it, and only then put anything in place."""
+"""The export writes each subnet aside, verifies it, and only then puts anything in place."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Trying a back end's routes in turn, and saying why none led to an artifact."""
+"""Tries a back end's routes in turn, and says why if none leads to an artifact."""
 
 from __future__ import annotations
 

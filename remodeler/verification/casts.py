@@ -1,4 +1,4 @@
-"""The obligation of narrow types: no cast at the boundary may change an integer."""
+"""Checks that no cast to a narrow type at the boundary can change an integer."""
 
 from __future__ import annotations
 
@@ -223,7 +223,7 @@ def _full_runs(sampler: Sampler) -> Iterator[tuple[Sizes, list[int]]]:
 
 
 def _formula(seen: Sequence[tuple[Sizes, int]], sampler: Sampler) -> Dim | None:
-    """A formula of sizes that all runs bear out. A number that never moves shows nothing."""
+    """A formula of sizes that fits all runs. A number that never moves shows nothing."""
     if not seen:
         return None
     (first, value), final = seen[0], sampler.plan.final

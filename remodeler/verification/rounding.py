@@ -1,4 +1,4 @@
-"""How far rounding alone moves the source's outputs: a tie in a ranking, or a sum that cancels."""
+"""Measures how far rounding alone moves the source's outputs, as in a tie or a cancelling sum."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import is_float
 from remodeler.verification.sampler import Sample, Sampler
 
-_ROUNDS = 3, 12  # for a dear run, and for a cheap one; a tie of many may need them all
+_ROUNDS = 3, 12  # for an expensive run, and for a cheap one; a tie of many may need them all
 _UNITS = 4  # in the last place
 _MARGIN = 16  # a few runs show a part of the spread only
 

@@ -1,4 +1,4 @@
-"""NNEF, by way of each route that leads to the IR."""
+"""Exports to NNEF, by each route that leads to the IR."""
 
 from __future__ import annotations
 

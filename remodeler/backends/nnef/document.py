@@ -1,13 +1,13 @@
-"""The text of `graph.nnef`, and the arrays that its variables stand for."""
+"""Writes the text of `graph.nnef`, and collects the arrays of its variables."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from remodeler.backends.nnef.header import header
 from remodeler.backends.nnef.names import Namer, identifier, with_artifact_names
-from remodeler.backends.nnef.properties import EXTENSIONS, properties
 from remodeler.backends.nnef.statements import Fragment, Statement, generic_type, needed
 from remodeler.backends.nnef.translation import translate
 from remodeler.ir.graph import Array, Model, Tensor
@@ -15,6 +15,7 @@ from remodeler.ir.ops import Random
 from remodeler.model.signature import SubnetSignature
 
 _SMALL = 64  # bytes; equal constants of this size share one variable
+_METADATA_EXTENSIONS = ["KHR_enable_fragment_definitions", "KHR_enable_operator_expressions"]
 
 
 class Document(NamedTuple):
@@ -35,22 +36,20 @@ def compose(model: Model, streamed: str | None = None) -> Document:
     statements = needed(build.statements, [*inputs, *outputs])
     body = list(printer.block(statements, dict(zip([*inputs, *outputs], spelt, strict=True))))
     fragments = [line for fragment in build.fragments for line in printer.fragment(fragment)]
-    if is_random := any(isinstance(node.op, Random) for node in model.graph.nodes):
+    extensions = list(_METADATA_EXTENSIONS) if contract.metadata else []
+    if printer.uses_tract:
+        extensions.append("tract_registry tract_core")
+    if any(isinstance(node.op, Random) for node in model.graph.nodes):
+        extensions.append("tract_registry tract_onnx")
         notes.append("it draws random numbers, so load it with `tract.nnef().with_onnx()`")
-    extensions = [
-        *(EXTENSIONS if contract.metadata else ()),
-        *["tract_registry tract_core"] * printer.uses_tract,
-        *["tract_registry tract_onnx"] * is_random,
-        *(f"tract_symbol {name}" for name in build.sizes.declared),
-        *stated,
-    ]
+    extensions += [*(f"tract_symbol {name}" for name in build.sizes.declared), *stated]
     takes, gives = ", ".join(spelt[: len(inputs)]), ", ".join(spelt[len(inputs) :])
     lines = [
         "version 1.0;",
         "",
         *(f"extension {text};" for text in dict.fromkeys(extensions)),
-        *[""] * bool(extensions),
-        *(properties(contract.metadata) if contract.metadata else ()),
+        *([""] if extensions else []),
+        *(_properties(contract.metadata) if contract.metadata else ()),
         *fragments,
         f"graph {identifier(contract.name)}({takes}) -> ({gives})",
         *body,
@@ -99,3 +98,23 @@ class _Printer:
             self._labels[key] = self.namer.fresh(x.name)
             self.variables[self._labels[key]] = data
         return self._labels[key]
+
+
+def _properties(metadata: Mapping[str, str]) -> list[str]:
+    """The fragment from which tract reads metadata. Khronos's parser needs its parameter."""
+    pairs = (f"        ({_string(key)}, {_string(text)})" for key, text in metadata.items())
+    return [
+        "fragment tract_core_properties(unused: scalar = 0.0) -> (properties: (string, string)[])",
+        "{",
+        "    properties = [",
+        ",\n".join(pairs),
+        "    ];",
+        "}\n",
+    ]
+
+
+def _string(text: str) -> str:
+    """tract needs quotes escaped. Khronos's parser has no escape, so no part holds its own kind."""
+    parts = re.split(r'("+)', text) if '"' in text else [text]
+    escaped = (re.sub(r"""[\\"']""", r"\\\g<0>", part) for part in parts if part or not text)
+    return " + ".join(f"'{part}'" if '"' in part else f'"{part}"' for part in escaped)

@@ -1,4 +1,4 @@
-"""What an emitter writes with.
+"""Provides the operations with which an emitter writes NNEF statements.
 
 It is the IR's builder, whose nodes become statements at once. So an op may be written as other ops
 (`build.add`, `build.reshape`), each typed by its own rule, or as NNEF's own with `build.call`.

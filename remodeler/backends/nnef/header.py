@@ -1,4 +1,4 @@
-"""The `extension` statements that say what the contract does, as far as tract can take it."""
+"""Writes the contract as `extension` statements, as far as tract can read them."""
 
 from __future__ import annotations
 

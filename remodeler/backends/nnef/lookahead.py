@@ -1,4 +1,4 @@
-"""The nodes that need a whole sequence at once. tract streams some of them, and gets them wrong."""
+"""Finds the nodes that need a whole sequence. tract streams some of them, and wrongly."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Identifiers that both tract and Khronos's parser read as such."""
+"""Makes identifiers that both tract and Khronos's parser accept."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def identifier(name: str) -> str:
     """The name itself, if it is one."""
     word = re.sub("[^A-Za-z0-9_]+", "_", name)
     is_misread = not word or word[0].isdigit() or word in _KEYWORDS or word.startswith(_LITERALS)
-    return "_" * is_misread + word
+    return f"_{word}" if is_misread else word
 
 
 class Namer:

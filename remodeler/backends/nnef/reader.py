@@ -1,4 +1,4 @@
-"""An NNEF archive on disk."""
+"""Opens an NNEF archive on disk."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An archive in tract. tract aborts its process on some faults, so it gets one of its own."""
+"""Runs an archive in tract, in a separate process, since tract aborts on some errors."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ def load(tract: Tract, path: Path, contract: SubnetSignature) -> Runtime:
         raise VerificationError(f"tract cannot load it: {error}") from None
     names, due = [name for name, _ in inputs], [x.artifact_name or x.name for x in contract.inputs]
     if names != due:
-        raise VerificationError(f"it has {listing(names)}, where {listing(due)} are due")
+        raise VerificationError(f"it has {listing(names)}, where {listing(due)} are expected")
     for (name, dims), tensor in zip(inputs, contract.inputs, strict=True):
         # tract writes an expression in its own way, so only running it can tell.
         plain = [

@@ -1,4 +1,4 @@
-"""Dims, as tract must see them.
+"""Spells dims in the form that tract needs.
 
 tract has an algebra of its own, and takes two sizes for equal only if they have one form there. So
 each factor of a dim is spelt once, and every tensor's size in tract is kept the same polynomial of

@@ -1,4 +1,4 @@
-"""Holding an archive, as tract streams it, to the same archive run on whole sequences."""
+"""Checks that an archive gives the same results streamed as on whole sequences."""
 
 from __future__ import annotations
 
@@ -147,7 +147,7 @@ class _Stream:
 
     def _fault(self, trial: _Trial, is_told_length: bool = False) -> str | None:
         length = trial.sizes[self.pulse.symbol]
-        told = [np.zeros((0, length), np.float32)] * is_told_length
+        told = [np.zeros((0, length), np.float32)] if is_told_length else []
         chunks = partial(self._chunks, trial)
         (first,) = self.tract.ask("stream", [[*chunks(0), *told]])
         count = -(-length // self.pulse.size)

@@ -1,4 +1,4 @@
-"""From a model of the IR to the statements of a graph."""
+"""Translates a model of the IR to the statements of an NNEF graph."""
 
 from __future__ import annotations
 

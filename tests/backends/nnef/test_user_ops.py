@@ -80,7 +80,10 @@ def test_a_wrong_function_fails_verification(tmp_path):
         (lambda node, x: 1 / 0, "ZeroDivisionError"),
         (lambda node, x: None, "must return tensors"),
         (lambda node, x: node.cast(x, "int64"), "dtypes and ranks"),
-        (lambda node, x: node.call("copy", x, like=("float32", [9])), "size 9, where 4 is due"),
+        (
+            lambda node, x: node.call("copy", x, like=("float32", [9])),
+            "size 9, where 4 is expected",
+        ),
         (lambda node, x: node.call("neg(x); z = neg", x), "is no identifier"),
         (lambda node, x: node.call("neg", x, label="'); "), "cannot spell the value"),
     ],

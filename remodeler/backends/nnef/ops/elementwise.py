@@ -56,11 +56,12 @@ def _standard_binary(build: Emitter, op: ops.Binary, a: Tensor, b: Tensor) -> Te
         return build.via("uint8", partial(build.map, op.function), a, b)
     if op.function == "mul" and a is b and not is_float(a.dtype):  # tract squares only floats
         return build.sub(build.map("mul", a, build.add(a, 1)), a)
-    for x, other in ((a, b), (b, a)) if op.function == "mul" else ():
-        # tract would make the zeros without reading `x`, whose size it cannot know then.
-        is_sized_by_data = any(map(build.sizes.is_opaque, x.shape))
-        if is_sized_by_data and other.data is not None and not other.data.any():
-            return build.add(build.sub(x, x), other)
+    if op.function == "mul":
+        for x, other in ((a, b), (b, a)):
+            # tract would make the zeros without reading `x`, whose size it cannot know then.
+            is_sized_by_data = any(map(build.sizes.is_opaque, x.shape))
+            if is_sized_by_data and other.data is not None and not other.data.any():
+                return build.add(build.sub(x, x), other)
     return build.map(op.function, a, b)
 
 

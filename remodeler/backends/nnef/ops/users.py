@@ -1,4 +1,4 @@
-"""An ONNX node that a user's function writes. It passes through the IR as an op of unknown work."""
+"""Lets a user's function write an ONNX node, which passes through the IR as an opaque op."""
 
 from __future__ import annotations
 
@@ -121,9 +121,9 @@ def user_op(build: Emitter, op: UserOp, *inputs: Tensor) -> Sequence[Tensor]:
     results: list[Any] = list(made) if isinstance(made, list | tuple) else [made]
     if not all(isinstance(result, Tensor) for result in results):
         raise Inexpressible("its function must return tensors")
-    # A result is cut to the form of its due size, which must not hide another size.
+    # A result is cut to the form of its expected size, which must not hide another size.
     for result, due in zip(results, op.types, strict=False):
         for found, size in zip(result.shape, due.shape, strict=False):
             if isinstance(found, int) and isinstance(size, int) and found != size:
-                raise Inexpressible(f"its function gave the size {found}, where {size} is due")
+                raise Inexpressible(f"its function gave the size {found}, where {size} is expected")
     return results
