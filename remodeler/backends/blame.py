@@ -1,4 +1,4 @@
-"""Which op, of which line of the model, a converter failed on."""
+"""Finds the op, and the line of the model, on which a converter failed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Users' words in messages: quoting them, listing them, and guessing what a typo meant."""
+"""Quotes and lists users' words in messages, and guesses what a typo meant."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ def printable_lines(text: str) -> str:
 
 def quoted(word: object) -> str:
     text = str(word)
-    return f"`{printable(text[:_LONGEST_QUOTE])}{'…' * (len(text) > _LONGEST_QUOTE)}`"
+    more = "…" if len(text) > _LONGEST_QUOTE else ""
+    return f"`{printable(text[:_LONGEST_QUOTE])}{more}`"
 
 
 def full_listing(words: Iterable[object]) -> str:
@@ -42,7 +43,7 @@ def listing(words: Collection[object]) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 class Guess(NamedTuple):

@@ -58,11 +58,13 @@ def no_sizes_left(subject: Subject) -> Iterator[Diagnostic]:
     names = sorted(symbols_in_condition(limits.condition(last.assertion)))
     states = " and ".join(f"{name} is {_range(limits, name)}" for name in names)
     others = [claim.text for claim in claims[start : end - 1]]
-    message = (
-        f"{quoted(last.text)} cannot hold"
-        + f" together with {listing(others)}" * bool(others)
-        + (" in any of the enumerated sizes" if rows else f" where {states}" * bool(states))
-    )
+    message = f"{quoted(last.text)} cannot hold"
+    if others:
+        message += f" together with {listing(others)}"
+    if rows:
+        message += " in any of the enumerated sizes"
+    elif states:
+        message += f" where {states}"
     stated = [s.path for name in names for s in limits.statements.get(name, ()) if s.path]
     cause = first.path if others else next(iter(stated), None)
     path = last.path or cause or subject.scope.path()

@@ -1,4 +1,4 @@
-"""The rule that a decoder can still tell each token's position, whatever is done to its cache."""
+"""Checks that a decoder can still tell each token's position, whatever is done to its cache."""
 
 from __future__ import annotations
 
@@ -50,7 +50,9 @@ def _slice_of(subject: Subject, cache: DecoderCache, past: Dim) -> KeyPath | Non
     """The first `select` after which the cache no longer holds every token so far."""
     scope = subject.scope
     for output in subject.outputs_with("select"):
-        for axis in output.selections if output.name in scope.kept else ():
+        if output.name not in scope.kept:
+            continue
+        for axis in output.selections:
             if cache.length not in symbols_of(scope.outputs[output.name].shape[axis]):
                 continue
             whole, size = output.inner.shape[axis], output.shape[axis]

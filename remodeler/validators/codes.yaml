@@ -179,7 +179,7 @@ invalid-selection:
         features: {select: {1: 0}}
 invalid-value:
   text: >-
-    A value is of the wrong kind for its key, such as a word where a list is due, or a fraction
+    A value is of the wrong kind for its key, such as a word in place of a list, or a fraction
     for a size. An extension may hold no `;` and no line break, which would end its statement.
   example: |
     net:

@@ -61,7 +61,8 @@ def no_row_left(subject: Subject) -> Iterator[Diagnostic]:
     scope, limits = subject.scope, subject.limits
     own = scope.path("enumerated_sizes") if scope.rules.enumerated_sizes else None
     rows = [limits.canonical_row(row) for row in limits.rows]
-    for name in (name for name in rows[0] if name in scope.fixed) if rows else ():
+    fixed = [name for name in rows[0] if name in scope.fixed] if rows else []
+    for name in fixed:
         rows = [row for row in rows if row.get(name, scope.fixed[name]) == scope.fixed[name]]
         if not rows:
             message = f"{quoted(name)} is fixed to {scope.fixed[name]}, which no combination allows"
@@ -75,7 +76,9 @@ def no_row_left(subject: Subject) -> Iterator[Diagnostic]:
 def two_defaults(subject: Subject) -> Iterator[Diagnostic]:
     scope = subject.scope
     rows = subject.limits.remaining_rows() if scope.rules.enumerated_sizes else []
-    for name, sizes in scope.rules.symbols.items() if rows else ():
+    if not rows:
+        return
+    for name, sizes in scope.rules.symbols.items():
         first = rows[0].get(scope.canonical(name))
         if None not in (first, sizes.default) and first != sizes.default:
             message = (

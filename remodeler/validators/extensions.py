@@ -41,7 +41,9 @@ def false_assertion(subject: Subject) -> Iterator[Diagnostic]:
             f"{n} is {scope.fixed[n] if n in scope.fixed else limits.ranges.get(n, '1 or more')}"
             for n in names
         ]
-        message = f"{quoted(text)} cannot hold{' where ' * bool(states)}{' and '.join(states)}"
+        message = f"{quoted(text)} cannot hold"
+        if states:
+            message += f" where {' and '.join(states)}"
         help = None if path else "this assertion is the provider's; `extensions` replaces it"
         cause = causes[0] if causes else None
         yield error(

@@ -84,7 +84,9 @@ def _is_unsettled(subject: Subject, dim: Dim | None) -> bool:
 
 def unsized_input(subject: Subject) -> Iterator[Diagnostic]:
     scope = subject.scope
-    for name in scope.leaving if scope.signature else ():
+    if not scope.signature:
+        return
+    for name in scope.leaving:
         if name not in scope.inputs or _has_binding_fault(subject, name):
             continue
         missing = [

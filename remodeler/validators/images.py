@@ -56,23 +56,25 @@ def _channel_fault(
     )
     may_be_pinned = any(subject.is_axis_in_doubt(input, axis) for axis in range(input.rank))
     who = f"input {quoted(input.name)}"
-    for count, path in needs if is_sure else ():
-        axes, told = input.channel_axes(count), f"`{path[-1]}` is for {counted(count, 'channel')}"
-        if not axes and may_be_pinned:
-            break
-        if not axes and input.letters and "c" in input.letters:
-            size = input.shape[input.letters.index("c")]
-            message = f"{told}, but the `c` of {who} is {quoted(size)}"
-            help = None if isinstance(size, int) else f"pin it to {count} with `eval_symbols`"
-            return error("channel-axis", path, message, help)
-        # One number is the same along any axis.
-        if not axes or (len(axes) > 1 and (count > 1 or path[-1] == "color")):
-            message = f"{told}, and {len(axes) or 'no'} axes of {who} have that size"
-            help = (
-                f"its shape is {shape_text(input.shape)}; "
-                "name the channel axis `c` in a `layout`, as in `layout: nchw`"
-            )
-            return error("channel-axis", path, message, help)
+    if is_sure:
+        for count, path in needs:
+            axes = input.channel_axes(count)
+            told = f"`{path[-1]}` is for {counted(count, 'channel')}"
+            if not axes and may_be_pinned:
+                break
+            if not axes and input.letters and "c" in input.letters:
+                size = input.shape[input.letters.index("c")]
+                message = f"{told}, but the `c` of {who} is {quoted(size)}"
+                help = None if isinstance(size, int) else f"pin it to {count} with `eval_symbols`"
+                return error("channel-axis", path, message, help)
+            # One number is the same along any axis.
+            if not axes or (len(axes) > 1 and (count > 1 or path[-1] == "color")):
+                message = f"{told}, and {len(axes) or 'no'} axes of {who} have that size"
+                help = (
+                    f"its shape is {shape_text(input.shape)}; "
+                    "name the channel axis `c` in a `layout`, as in `layout: nchw`"
+                )
+                return error("channel-axis", path, message, help)
     (first, at), *others = needs
     for count, path in others:
         if count != first:

@@ -21,7 +21,9 @@ def unknown_input(subject: Subject) -> Iterator[Diagnostic]:
     uses += [
         (n, scope.path("inputs_order", i)) for i, n in enumerate(scope.rules.inputs_order or ())
     ]
-    for name, path in uses if scope.signature else ():
+    if not scope.signature:
+        return
+    for name, path in uses:
         if name not in scope.inputs:
             message = f"subnet {quoted(scope.name)} has no input {quoted(name)}"
             yield subject.unknown_input(name, path, message, on_key=True)
@@ -103,11 +105,14 @@ def bad_rename(subject: Subject) -> Iterator[Diagnostic]:
         ("inputs", written.inputs, scope.inputs, scope.input_names),
         ("outputs", written.outputs, scope.outputs, scope.output_names),
     ):
-        for pattern, block in blocks.items() if scope.signature else ():
-            if pattern not in own and 0 < pattern.count("*") < (block.rename or "").count("*"):
-                message = f"{quoted(block.rename)} has more `*`s than {quoted(pattern)}"
-                help = "each `*` takes what one of the pattern's matched, in order"
-                yield error("invalid-rename", scope.path(side, pattern, "rename"), message, help)
+        if scope.signature:
+            for pattern, block in blocks.items():
+                if pattern not in own and 0 < pattern.count("*") < (block.rename or "").count("*"):
+                    message = f"{quoted(block.rename)} has more `*`s than {quoted(pattern)}"
+                    help = "each `*` takes what one of the pattern's matched, in order"
+                    yield error(
+                        "invalid-rename", scope.path(side, pattern, "rename"), message, help
+                    )
         for raw, name in names.items():
             if name != raw and not 0 < len(name) <= MAX_NAME_LENGTH:
                 message = f"this leaves {quoted(raw)} a name that is empty or too long"

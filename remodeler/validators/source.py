@@ -1,4 +1,4 @@
-"""The rule that a registry's `source` block is the one that its signature was found with."""
+"""Checks that a registry's `source` block is the one that its signature was found with."""
 
 from __future__ import annotations
 

@@ -27,7 +27,9 @@ def unknown_state(subject: Subject) -> Iterator[Diagnostic]:
     scope = subject.scope
     known = Vocabulary(scope.outputs, "outputs")
     renamed = {block.rename: name for name, block in scope.rules.outputs.items()}
-    for input, output in scope.rules.states.items() if scope.signature else ():
+    if not scope.signature:
+        return
+    for input, output in scope.rules.states.items():
         path, subnet = scope.path("states", input), quoted(scope.name)
         message = f"subnet {subnet} has no output {quoted(output)}"
         if input in scope.inputs and output in known:
@@ -162,8 +164,8 @@ class _Fitting:
                 if reason := self._symbol_fault(name, size, output):
                     yield error("unfit-state", path, f"{pair}: {reason}")
             elif self.may_differ(due, size):
-                mend = self._mend(input, output, axis, due)
-                yield error("unfit-state", path, f"{pair}: {shapes}", mend)
+                fix = self._fix(input, output, axis, due)
+                yield error("unfit-state", path, f"{pair}: {shapes}", fix)
 
     def _symbol_fault(self, name: str, size: Dim, output: str) -> str | None:
         other, giver = self.next_sizes.setdefault(name, (size, output))
@@ -173,7 +175,7 @@ class _Fitting:
             return f"it makes {name} {quoted(size)}, but that must be {self.contract.ranges[name]}"
         return None
 
-    def _mend(self, input: str, output: str, axis: int, due: Dim) -> str | None:
+    def _fix(self, input: str, output: str, axis: int, due: Dim) -> str | None:
         """The `select` that lets a cache slide, where it has grown."""
         scope = self.scope
         axes = self.resolved.input(input).order[axis], self.resolved.output(output).order[axis]

@@ -1,4 +1,4 @@
-"""What a rule looks at: one resolved subnet, and which parts of it to distrust.
+"""A subject is what a rule checks: one resolved subnet, and the parts of it that are in doubt.
 
 A fault leaves a hole in the plan. Rules ask here before they report what that hole could explain.
 """

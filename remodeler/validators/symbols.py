@@ -27,9 +27,10 @@ def unknown_symbol_on_input(subject: Subject) -> Iterator[Diagnostic]:
 
 
 def unknown_symbol_in_subnet(subject: Subject) -> Iterator[Diagnostic]:
-    for name, path, on_key in _subnet_wide_uses(subject) if _all_symbols_known(subject) else ():
-        if not subject.knows(name) and not subject.is_excused(name):
-            yield _unknown(subject, name, path, subject.symbol_words, on_key=on_key)
+    if _all_symbols_known(subject):
+        for name, path, on_key in _subnet_wide_uses(subject):
+            if not subject.knows(name) and not subject.is_excused(name):
+                yield _unknown(subject, name, path, subject.symbol_words, on_key=on_key)
 
 
 def unknown_alias_source(subject: Subject) -> Iterator[Diagnostic]:
@@ -38,7 +39,9 @@ def unknown_alias_source(subject: Subject) -> Iterator[Diagnostic]:
         Vocabulary(scope.raw_symbols, "symbols", in_full=True),
         scope.rules.renamed_symbols,
     )
-    for target, sources in aliases.items() if _all_symbols_known(subject) else ():
+    if not _all_symbols_known(subject):
+        return
+    for target, sources in aliases.items():
         if scope.signature is None and target in known:
             continue  # the shapes are written in the new name
         for i, source in enumerate(sources):
@@ -75,8 +78,9 @@ def _subnet_wide_uses(subject: Subject) -> Iterator[tuple[str, KeyPath, bool]]:
         for name in row:
             yield name, scope.path("enumerated_sizes", i, name), True
     for i, text in enumerate(scope.rules.extensions or ()):
-        for name in asserted_symbols(text) if malformed(text) is None else ():
-            yield name, scope.path("extensions", i), False
+        if malformed(text) is None:
+            for name in asserted_symbols(text):
+                yield name, scope.path("extensions", i), False
 
 
 def alias_clash(subject: Subject) -> Iterator[Diagnostic]:
@@ -115,13 +119,16 @@ def _told(fixing: Fixing) -> str:
 def partial_collapse(subject: Subject) -> Iterator[Diagnostic]:
     scope = subject.scope
     holders: dict[str, dict[str, None]] = {}
-    for input in scope.staying if scope.collapsed else ():
-        gone = scope.collapsed_input_axes(input)
-        for axis, name in enumerate(map(name_of, scope.shapes.get(input, ()))):
-            if name in scope.collapsed and axis not in gone:
-                holders.setdefault(name, {})[input] = None
+    if scope.collapsed:
+        for input in scope.staying:
+            gone = scope.collapsed_input_axes(input)
+            for axis, name in enumerate(map(name_of, scope.shapes.get(input, ()))):
+                if name in scope.collapsed and axis not in gone:
+                    holders.setdefault(name, {})[input] = None
     for name, inputs in holders.items():
-        for fixing in scope.fixings[name] if not subject.is_in_doubt([name]) else ():
+        if subject.is_in_doubt([name]):
+            continue
+        for fixing in scope.fixings[name]:
             if fixing.is_collapse:
                 message = f"{quoted(fixing.symbol)} stays on {listing(inputs)}, with size 1"
                 help = "a symbol is one size in its subnet; collapse it there too to drop the axis"
@@ -133,7 +140,9 @@ def impossible_size(subject: Subject) -> Iterator[Diagnostic]:
     scope = subject.scope
     blamed = set()
     for side, tensors in (("input", scope.inputs), ("output", scope.outputs)):
-        for tensor in tensors.values() if scope.fixed else ():
+        if not scope.fixed:
+            continue
+        for tensor in tensors.values():
             for dim in tensor.shape:
                 causes = sorted(
                     n for n in map(scope.canonical, symbols_of(dim)) if n in scope.fixed

@@ -1,4 +1,4 @@
-"""The rule for a variant's pins, and how the findings of a subnet's variants are told."""
+"""Checks a variant's pins, and merges the findings of a subnet's variants."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from remodeler.validators.subject import Subject
 def pin_outside_subnet(subject: Subject) -> Iterator[Diagnostic]:
     """A variant's own `symbols` do not let a pin out of the range that its subnet states."""
     scope = subject.scope
-    for name, sizes in scope.shared.symbols.items() if scope.variant.key else ():
+    if not scope.variant.key:
+        return
+    for name, sizes in scope.shared.symbols.items():
         for fixing in scope.fixings.get(scope.canonical(name), ())[:1]:
             is_told = subject.limits.objection(scope.canonical(name), fixing.size)
             if not (sizes.is_empty or sizes.allows(fixing.size) or is_told):

@@ -1,4 +1,4 @@
-"""Whether two arrays hold the same values, as far as their precision lets one tell."""
+"""Decides whether two arrays hold the same values, within the precision of their types."""
 
 from __future__ import annotations
 

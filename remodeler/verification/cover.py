@@ -1,4 +1,4 @@
-"""The obligation of sizes: paths through the source, until their regions cover the contract."""
+"""Traces paths through the source until their regions of sizes cover the whole contract."""
 
 from __future__ import annotations
 
@@ -217,7 +217,9 @@ class Cover:
     def _hold_shapes(self, region: Region, narrowing: Narrowing) -> Doubt | None:
         """The contract's formulas come from a few runs, and must be the trace's at every size."""
         sampler, plan = self._sampler, self._sampler.plan
-        for i, own in plan.kept if region.path.shapes else ():
+        if not region.path.shapes:
+            return None
+        for i, own in plan.kept:
             for due, traced in zip(plan.raw.outputs[i].shape, region.path.shapes[i], strict=False):
                 if due is None or traced is None or due == traced:
                     continue

@@ -1,4 +1,4 @@
-"""Runs of the source under a plan, which an artifact is later held to."""
+"""Runs the source under a plan, for the samples that an artifact is later compared with."""
 
 from __future__ import annotations
 

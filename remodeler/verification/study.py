@@ -1,4 +1,4 @@
-"""All that can be learnt from the source alone, before any artifact is written."""
+"""Learns all that it can from the source alone, before any artifact is written."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Study:
         return self.sampler.plan
 
     def samples(self) -> Iterator[tuple[Sizes, list[Array], list[Array]]]:
-        """Sizes, the boundary's inputs, and the outputs that are due before their cast."""
+        """Sizes, the boundary's inputs, and the expected outputs before their cast."""
         for sample in self.sampler.allowed():
             results = self.sampler.outputs_of(sample)
             yield sample.sizes, sample.boundary, expected_outputs(self.plan, results, sample.sizes)
@@ -147,7 +147,8 @@ def _settle_contract(
     _refuse_frozen(sampler, narrowing, goals.needs)
     doubts += cover.settle(narrowing)
     narrowing.warn()
-    for need in goals.needs[:1] if is_guess else ():
+    if is_guess and goals.needs:
+        need = goals.needs[0]
         message = "%s: with made-up settings, the source refuses %s (%s); %s"
         advice = "`--input` or `constant` gives it real ones"
         _log.warning(message, quoted(plan.final.name), sizes_text(need.refused), need.cause, advice)

@@ -1,4 +1,4 @@
-"""Holding an artifact to the samples of its source, for any back end.
+"""Compares an artifact with the samples of its source, for any back end.
 
 The source runs unwrapped. The plan is applied to its inputs and outputs on arrays, so that a fault
 in a wrapper or in a graph edit cannot hide on both sides of the comparison.
@@ -166,11 +166,12 @@ class _Comparison:
         if wider and self._all_pass([failed], wider[-1]):
             return None  # a pin would only leave fewer values to be rounded
         moved = [name for name in sampler.dynamic if failed.sizes[name] != base[name]]
-        for names in [*([name] for name in moved), moved, sampler.dynamic] if moved else ():
-            pins = {name: base[name] for name in names}
-            left = [each for each in samples if pins.items() <= each.sizes.items()]
-            if left and self._all_pass(left, self.study.tolerance):
-                return f"{pin_text(self.plan, pins)} pins it to sizes at which it is right"
+        if moved:
+            for names in [*([name] for name in moved), moved, sampler.dynamic]:
+                pins = {name: base[name] for name in names}
+                left = [each for each in samples if pins.items() <= each.sizes.items()]
+                if left and self._all_pass(left, self.study.tolerance):
+                    return f"{pin_text(self.plan, pins)} pins it to sizes at which it is right"
         return None
 
     def _all_pass(self, samples: Sequence[Sample], tolerance: float | None) -> bool:

@@ -1,4 +1,4 @@
-"""A wrapped module to ONNX, by either of torch's exporters, since each has its own faults."""
+"""Exports a wrapped module by either of torch's ONNX exporters, as each has its own faults."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Holding torch's exporters to the opset that was asked for, and naming the op that needs more."""
+"""Checks that torch's exporters kept to the requested opset, and names an op that needs more."""
 
 from __future__ import annotations
 
