@@ -166,7 +166,7 @@ def _may_wrap(source: str, target: str) -> bool:
     if source not in INTEGER_RANGES or target not in ("int8", "uint8", "int16", "uint16"):
         return False
     (low, high), (least, greatest) = INTEGER_RANGES[source], INTEGER_RANGES[target]
-    return low < least or high > greatest
+    return bool(low < least or high > greatest)
 
 
 def _cast(source: str, target: str) -> Iterator[Step]:

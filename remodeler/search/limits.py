@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from fractions import Fraction
 from itertools import chain, islice
+from math import lcm
 
-from remodeler.dims import Dim, Sizes, symbol
+from remodeler.dims import Sizes, symbol
 from remodeler.dims.conditions import (
     Comparison,
     Condition,
@@ -22,6 +24,7 @@ from remodeler.search.runs import NEEDED, SPARE, Need, Runs, fixed_at
 _LARGEST_STEP = 1024
 _UNEVEN_STEPS = 20  # that leave a remainder
 _MOST_OTHERS = 8
+_STRIDE, _STEEPEST = 12, 16  # how far another symbol is moved, and how much further an edge may go
 # In steps. Where sizes run and fail in turns of any length, one of these falls in a gap.
 _WITNESSES = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33)
 
@@ -105,7 +108,10 @@ class _Line:
             )
             found.append(self._need(Comparison((own - anchor) % step, "=="), between))
         if edge is not None:
-            margin = sign * (edge - own) + self._room_from_others(edge, sign * step)
+            slopes = dict(self._slopes(edge, sign * step))
+            scale = lcm(*(slope.denominator for slope in slopes.values()))
+            room = (int(scale * k) * (symbol(n) - self._origin[n]) for n, k in slopes.items())
+            margin = scale * sign * (edge - own) + sum(room)
             found.append(self._need(Comparison(margin), edge + sign * step))
         return found
 
@@ -186,16 +192,21 @@ class _Line:
         members += [edge + sign * count * step for count in (2, 3, 4)]
         return any(self.runs(size) for size in members if sign * (size - edge) > 0 and size > 1)
 
-    def _room_from_others(self, edge: int, step: int) -> Dim:
-        """A limit may be on a sum or a difference, and only look like a bound at these sizes."""
-        room: Dim = 0
+    def _slopes(self, edge: int, step: int) -> Iterator[tuple[str, Fraction]]:
+        """How far each other symbol moves the edge. A relation looks like a bound at one size."""
         for other in self._others[:_MOST_OTHERS]:
-            for way in (-1, 1):
-                distance = 1 if self._origin[other] < 4 else 3
-                changes = {other: self._origin[other] + way * distance * abs(step)}
-                moved = edge + distance * step
-                if changes[other] > 0 and self.runs(moved, changes):
-                    if not self.runs(moved + step, changes):
-                        room += way * (symbol(other) - self._origin[other])
+            size = self._origin[other]
+            short = min(_STRIDE * abs(step), (size - 1) // 2)
+            for distance in (_STRIDE * abs(step), -short, 2 * abs(step), -min(2, short), 1, -1):
+                moved = distance and self._moved(edge, step, {other: size + distance})
+                if moved and self._moved(edge, step, {other: size + 2 * distance}) == 2 * moved:
+                    yield other, Fraction(moved * abs(step), distance)
                     break
-        return room
+
+    def _moved(self, edge: int, step: int, changes: Sizes) -> int:
+        """By how many steps these changes move the edge outwards."""
+
+        def runs(count: int) -> bool:
+            return self.runs(edge + count * step, changes)
+
+        return first_passing(runs, 2 * _STRIDE * _STEEPEST, 1) if runs(1) else 0

@@ -55,6 +55,8 @@ def _wishes(
         yield default, total
     for factor in (2, 3):  # which keeps a ratio that the model may need
         yield {name: size * factor for name, size in known.items()}, True
+    for name in long[:4] if len(long) > 1 else ():  # one may be an index into another
+        yield known | {name: known[name] // 8}, True
     for size in ROUND_SIZES if floor > 1 else (1,):
         yield known | dict.fromkeys(long, size), likely
         yield known | dict.fromkeys(long, size), True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from remodeler.appliers.arrays import raw_sizes
 from remodeler.contracts.contract import sizes_text
@@ -16,6 +17,7 @@ from remodeler.dims.conditions import (
     any_of,
     holds,
     negated,
+    parts_of,
     rewritten,
     symbols_in_condition,
 )
@@ -108,6 +110,23 @@ class Cover:
                 cause = ", at ".join(filter(None, [region.path.refusal, region.path.end]))
                 sizes = self._sampler.nearest(region.condition) or sizes
                 yield Need(negated(next(decisive, region.condition)), sizes, cause)
+        yield from self._needs_but_for_broadcasts()
+
+    def _needs_but_for_broadcasts(self) -> Iterator[Need]:
+        """Past a guard, the source may run only where some size happens to be 1."""
+        base = self._sampler.base
+        home = next((r for r in self.regions if holds(r.condition, base)), None)
+        for guard in home.branches if home else ():
+            beyond = [
+                r for r in self.regions if not self._exists(all_of([r.condition, guard.condition]))
+            ]
+            refused = next((r for r in beyond if r.path.refusal is not None), None)
+            served = [r for r in beyond if r.path.refusal is None]
+            if refused and served and all(_fixes_a_size(r.served) for r in served):
+                with suppress(Undecided):
+                    if sizes := self._sampler.find(refused.condition):
+                        cause = ", at ".join(filter(None, [refused.path.refusal, refused.path.end]))
+                        yield Need(guard.condition, sizes, cause)
 
     def settle(self, narrowing: Narrowing) -> list[Doubt]:
         """Makes the runs that each region calls for, or narrows the contract to do without them."""
@@ -273,6 +292,11 @@ class Cover:
                 return False
             sampler.attempt(sizes)
         return True
+
+
+def _fixes_a_size(condition: Condition) -> bool:
+    parts = (part for part in parts_of(condition) if isinstance(part, Comparison))
+    return any(relation == "==" and "%" not in str(dim) for dim, relation in parts)
 
 
 def _work_of(region: Region) -> tuple[str, frozenset[str]]:

@@ -16,9 +16,11 @@ from remodeler.dims.assertion import respell
 from remodeler.dims.conditions import Comparison, all_of, symbols_in_condition
 from remodeler.dims.expr import terms_of
 from remodeler.dims.search import Undecided
+from remodeler.model.errors import VerificationError
 from remodeler.model.frozen import FrozenDict
 from remodeler.model.naming import is_batch_name
 from remodeler.model.plan import SizeReading, SubnetPlan
+from remodeler.model.spelling import listing
 from remodeler.search.ranges import calls_in
 from remodeler.search.runs import Need
 from remodeler.verification.sampler import Sampler
@@ -84,6 +86,14 @@ def with_symbols_joined(plan: SubnetPlan, kept: Mapping[str, str]) -> SubnetPlan
         for row in final.enumerated_sizes
         if all(row.get(kept.get(name, name), size) == size for name, size in row.items())
     ]
+    for name in {*kept.values()} & {*symbols} & {*(rows[0] if rows else ())}:
+        listed = symbols.pop(name)
+        rows = [row for row in rows if listed.allows(row[name])]
+    if (final.enumerated_sizes and not rows) or any(each.is_empty for each in symbols.values()):
+        names = listing([*dict.fromkeys(kept.values()), *kept])
+        raise VerificationError(
+            f"{names} must be equal, and the registry gives them no common size"
+        )
     dims = {old: symbol(new) for old, new in kept.items()}
     stated = {
         "symbols": FrozenDict(symbols),

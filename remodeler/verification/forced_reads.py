@@ -50,6 +50,12 @@ class ForcedReads:
     def of_test(self, sample: Sample, site: Site) -> Impact:
         return self._impact(sample, site, not sample.seen.reads[site])
 
+    def of_test_again(self, sample: Sample, site: Site) -> None:
+        """The other way may have tests of sizes, so it is forced at other sizes too."""
+        key = site, not sample.seen.reads[site]
+        if self._impacts.get(key, Impact.DIFFERS) is not Impact.DIFFERS:
+            self._impacts[key] = max(self._impacts[key], self._ways(sample, {site: key[1]}))
+
     def of_number(self, site: Site, visits: Sequence[Sample]) -> Impact:
         """A number is harmless if nothing depends on it, or if samples would show it frozen."""
         sample = visits[0]
@@ -116,8 +122,9 @@ class ForcedReads:
                 return Impact.DIFFERS
             if other.outputs and not _differing_ops(other, sample.seen) <= _SMOOTH:
                 impact = Impact.UNSEEN
-                if site is not None:
-                    self._unproven.append((sample, forced, site))
+            # With the same ops too, a test may pick between tensors that differ on other inputs.
+            if other.outputs and site and (impact or isinstance(forced[site], bool)):
+                self._unproven.append((sample, forced, site))
             for later in _later_reads(other, forced, sample.seen):
                 if isinstance(other.reads[later], bool):
                     todo.append({**forced, later: not other.reads[later]})

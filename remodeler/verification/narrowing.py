@@ -20,13 +20,14 @@ from remodeler.dims.conditions import (
 )
 from remodeler.dims.search import Undecided, first_passing
 from remodeler.model.frozen import FrozenDict
+from remodeler.model.plan import SubnetPlan
 from remodeler.model.sizes import SymbolRange
-from remodeler.model.spelling import quoted
+from remodeler.model.spelling import listing, quoted
 from remodeler.schema.writer import under_variant
 from remodeler.search.printer import registry_lines
 from remodeler.search.ranges import assertion_text, calls_in, plainer, served_sizes
-from remodeler.search.runs import LARGEST_SIZE, Need, without_broadcasts
-from remodeler.verification.equal_symbols import equal_symbols, is_equal_pair
+from remodeler.search.runs import LARGEST_SIZE, Need
+from remodeler.verification.equal_symbols import equal_symbols, is_equal_pair, with_symbols_joined
 from remodeler.verification.sampler import Sampler
 
 _UNREAL = 10**9  # exporters write such a size for "to the end"
@@ -83,17 +84,18 @@ class Narrowing:
 
     def _relation(self, condition: Condition) -> Comparison | None:
         """The assertion that states a need of several symbols. A registry has no "or"."""
-        base, chosen = self._sampler.base, without_broadcasts(condition)
-        if self._states_all and isinstance(chosen, AnyOf):
-            chosen = next((part for part in chosen.parts if holds(part, base)), chosen)
+        base, chosen = self._sampler.base, condition
+        if isinstance(condition, AnyOf):
+            # Equalities alone are a broadcast, of which the first run's way is taken.
+            relations = {getattr(part, "relation", None) for part in condition.parts}
+            if self._states_all or relations == {"=="}:
+                chosen = next((part for part in condition.parts if holds(part, base)), chosen)
         if not isinstance(chosen, Comparison) or chosen.relation == "!=":
             return None
         relation = plainer(chosen)
-        is_plain = self._states_all or not calls_in(relation.dim)
-        is_kept = holds(relation, base) or chosen is condition
-        return (
-            relation if is_plain and is_kept and len(symbols_in_condition(relation)) > 1 else None
-        )
+        calls = calls_in(relation.dim)
+        is_plain = self._states_all or (len(calls) < 2 and all(c.constant_divisor for c in calls))
+        return relation if is_plain and len(symbols_in_condition(relation)) > 1 else None
 
     def _assert(self, relation: Comparison) -> None:
         sampler = self._sampler
@@ -145,14 +147,19 @@ class Narrowing:
         spares_broadcasts = not self._states_all
         return equal_symbols(self._sampler, self.needs, self._may_run, spares_broadcasts)
 
-    def warn_of_equal(self, kept: Mapping[str, str]) -> None:
+    def joined(self, kept: Mapping[str, str]) -> SubnetPlan:
+        """The plan in which they are one."""
         need = next(
             n
             for n in self.needs
             if len(symbols_in_condition(n.condition) & {*kept, *kept.values()}) > 1
         )
         told = f"symbols that must be equal are one in the contract, since {_refusal_text(need)}"
-        self._warn(self._with_lines(told, registry_lines(self.before, self.before.final, kept)))
+        plan = with_symbols_joined(self.before, kept)
+        if kept.keys() & self.before.final.symbols.keys():
+            told += f". Remove the range of {listing(kept)}"
+        self._warn(self._with_lines(told, registry_lines(self.before, plan.final, kept)))
+        return plan
 
     def warn(self) -> None:
         if self._reasons:

@@ -14,6 +14,7 @@ from remodeler.dims import Sizes, evaluate, name_of, symbol
 from remodeler.dims.conditions import Comparison, Condition, any_of, holds, symbols_in_condition
 from remodeler.model.errors import CannotCompare
 from remodeler.model.spelling import quoted
+from remodeler.search.runs import fixed_at
 from remodeler.verification.comparison import compare, tolerance_for
 from remodeler.verification.study import Study
 from remodeler.verification.subjects import Runtime
@@ -64,6 +65,9 @@ class _Outside:
             if allowed.step > 1:
                 words = f"{name} must be a multiple of {allowed.step}"
                 yield Rule(words, Comparison(size % allowed.step, "=="))
+        if contract.rows and len(contract.rows[0]) > 1:
+            words = f"{', '.join(contract.rows[0])} must be one of the enumerated sizes"
+            yield Rule(words, any_of(map(fixed_at, contract.rows)))
         for text, assertion in contract.assertions.items():
             yield Rule(f"{quoted(text)} must hold", assertion.condition)
 
@@ -97,15 +101,18 @@ class _Outside:
             if not holds(condition, sizes):
                 found.append(sizes)
         found += [n.refused for n in self._study.unstated if n.condition == condition]
-        return found[:_MOST_TRIED]
+        # First those that no range of one symbol rules out.
+        found.sort(key=lambda sizes: not all(sampler.ranges[n].allows(sizes[n]) for n in names))
+        return found[: _MOST_TRIED * len(names)]
 
     def _near_edges(self, condition: Condition, name: str) -> Iterator[int]:
         sampler = self._sampler
         allowed, base = sampler.contract.ranges[name], sampler.base[name]
+        yield from (allowed.values or ())[:3]
         yield from (base, 1, base + 1, base + 2, base + allowed.step - 1)
         yield max(allowed.least - allowed.step, 1)
         if allowed.greatest < inf:
-            yield int(allowed.greatest) + allowed.step
+            yield from (int(allowed.greatest) + allowed.step, int(allowed.greatest))
         if isinstance(condition, Comparison):  # where it comes to 0, were it a straight line
             here, beside = (
                 evaluate(condition.dim, sampler.base | {name: n}) for n in (base, base + 1)

@@ -26,7 +26,6 @@ from remodeler.search.runs import SPARE, Need
 from remodeler.verification.casts import hold_casts
 from remodeler.verification.comparison import COLUMN_VALUES
 from remodeler.verification.cover import Cover
-from remodeler.verification.equal_symbols import with_symbols_joined
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.noise import python_draws
 from remodeler.verification.sampler import Sampler
@@ -115,8 +114,7 @@ def narrow(plan: SubnetPlan, source: Source, budget: Budget) -> Study:
         sampler.base = sampler.served_near(example) or example
         narrowing.add(Cover(sampler, may_run=False).needs())
         if kept := narrowing.equal_symbols():
-            narrowing.warn_of_equal(kept)
-            return narrow(with_symbols_joined(plan, kept), source, budget)
+            return narrow(narrowing.joined(kept), source, budget)
         _refuse_frozen(sampler, narrowing)
         narrowing.warn()
     return Study(sampler)
@@ -142,8 +140,7 @@ def _settle_contract(
             goals.visit(usual_sizes, larger_sizes)
         kept = narrowing.equal_symbols() if goals.needs else {}
     if kept:
-        narrowing.warn_of_equal(kept)
-        return _settle_contract(with_symbols_joined(plan, kept), source, budget, is_foreign)
+        return _settle_contract(narrowing.joined(kept), source, budget, is_foreign)
     _refuse_frozen(sampler, narrowing, goals.needs)
     doubts += cover.settle(narrowing)
     narrowing.warn()

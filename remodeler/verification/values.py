@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
 from math import inf
 
 import numpy as np
 
-from remodeler.appliers.arrays import contrary_inputs
+from remodeler.appliers.arrays import contrary_inputs, raw_sizes
 from remodeler.appliers.examples import Array
 from remodeler.dims import symbols_of
+from remodeler.dims.conditions import negated
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import quoted
-from remodeler.providers.assumptions import FROM_SIZES, Observation, Site, origin_of_input
+from remodeler.providers.assumptions import (
+    FROM_SIZES,
+    Observation,
+    Site,
+    Untraceable,
+    changes,
+    origin_of_input,
+)
 from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import is_float
 from remodeler.verification.cover import Cover
@@ -24,6 +34,8 @@ from remodeler.verification.variations import variations
 
 _SEARCH_SHARE, _CHECK_SHARE = 1 / 3, 1 / 20
 _SAMPLES_OF_A_WAY = 3
+_MOST_TRACED = 4
+_SCALES_TRIED = 3
 _LARGE_SCALE = 1000
 _ADVICE = "write it with `torch.where` or `torch.cond`, or fix the input with `constant`"
 _TRACER_ADVICE = "the model asks whether it is being exported, and must compute the same either way"
@@ -35,6 +47,7 @@ class Values:
         self._symbolic = {where for path in sampler.paths for where in path.read_at}
         self._forced = ForcedReads(sampler)
         self._deadline = inf
+        self._found: list[Sample] = []  # that take other ways
         self._sized = sum(  # the inputs that the artifact makes for itself, from sizes
             origin_of_input(i)
             for i, own in enumerate(sampler.plan.inputs)
@@ -53,8 +66,8 @@ class Values:
         elif self._forced.has_run:  # a way may have looked harmless only on inputs that defy it
             self._search(_CHECK_SHARE)
         self._deadline = self._after(_SEARCH_SHARE)
-        if any(impact is Impact.UNSEEN for _, impact, _ in self._open()):
-            self._force_on_other_inputs()
+        self._repeat_at_other_sizes()
+        self._force_on_other_inputs(any(impact is Impact.UNSEEN for _, impact, _ in self._open()))
         found = sorted(self._open(), key=lambda each: each[1])
         doubts = list({each[0]: _doubt(*each) for each in found}.values())
         return [*doubts, *self._branch_on_a_count()]
@@ -170,14 +183,18 @@ class Values:
             if name not in sampler.batches
         )
 
-    def _variations(self, start: Sample, deadline: float) -> Iterator[Sample]:
+    def _variations(
+        self, start: Sample, deadline: float, only: Collection[object] | None = None
+    ) -> Iterator[Sample]:
         sampler, seen = self._sampler, start.seen
         names = [tensor.name for tensor in sampler.plan.final.inputs]
         numbers = [*(n for own in seen.compared.values() for n in own), *seen.numbers]
         for label, boundary in variations(names, start.boundary, sampler.free_slots, numbers):
             if time.process_time() > deadline:
                 return
-            if sample := sampler.varied(start, boundary, label):
+            if (only is None or label in only) and (
+                sample := sampler.varied(start, boundary, label)
+            ):
                 yield sample
 
     def _search(self, share: float) -> None:
@@ -190,12 +207,50 @@ class Values:
                 if ways[way := self._way(sample.seen)] < _SAMPLES_OF_A_WAY:
                     ways[way] += 1
                     sample.advice = self._advice(sample, start)
-                    self._sampler.keep(sample)
+                    self._found.append(self._sampler.keep(sample))
 
-    def _force_on_other_inputs(self) -> None:
+    def _repeat_at_other_sizes(self) -> None:
+        """A way that only some values take may itself depend on sizes, as with a crop."""
+        sampler = self._sampler
+        samples, found = list(sampler.allowed()), {each.label for each in self._found}
+        tests = {
+            site.where: (site, each)
+            for each in samples[::-1]
+            for site, value in reversed(self._reads(each.seen).items())
+            if isinstance(value, bool) and site.where in self._symbolic
+        }
+        usual = [each for each in samples if not each.label and sampler.can_afford(each.sizes)]
+        starts = sorted(usual, key=lambda each: sum(a.size for a in each.inputs))[-1:]
+        for site, sample in list(tests.values())[:_MOST_TRACED]:
+            starts += self._past_guards(sample, site)
+        for start in {id(each): each for each in starts if tests}.values():
+            for sample in self._variations(start, self._deadline, found):
+                sample.advice = self._advice(sample, start)
+                sampler.keep(sample)
+            for site, _ in tests.values():
+                if site in start.seen.reads and time.process_time() < self._deadline:
+                    self._forced.of_test_again(start, site)
+
+    def _past_guards(self, sample: Sample, site: Site) -> Iterator[Sample]:
+        """Samples on the far side of each size that a trace of the other way asks about."""
+        sampler, reads = self._sampler, sample.seen.reads
+        known = {guard.condition for path in sampler.paths for guard in path.guards}
+        with suppress(Untraceable):
+            sizes = raw_sizes(sampler.plan, sample.sizes)
+            path = sampler.source.path_at(sizes, {**reads, site: not reads[site]})
+            guards = sorted(path.guards, key=lambda guard: guard.effect_at is not changes)
+            fresh = dict.fromkeys(g.condition for g in guards if g.condition not in known)
+            for condition in islice(fresh, _MOST_TRACED):
+                there = sampler.nearest(negated(sampler.in_final(condition)))
+                other = there and sampler.can_afford(there) and sampler.sample_at(there)
+                if isinstance(other, Sample):
+                    yield other
+
+    def _force_on_other_inputs(self, is_in_doubt: bool) -> None:
         """Two ways may agree on usual inputs only, as with a clamp."""
         for start in self._forced.doubtful_starts():
-            for sample in self._variations(start, self._deadline):
+            others = self._variations(start, self._deadline)
+            for sample in others if is_in_doubt else islice(others, _SCALES_TRIED):
                 self._forced.try_again(start, sample.inputs)
 
     def _way(self, seen: Observation) -> tuple[object, ...]:

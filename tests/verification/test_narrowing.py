@@ -7,6 +7,7 @@ from torch.nn import functional
 
 import remodeler as rm
 from tests.modules import Lambda, randn
+from tests.verification import nets
 from tests.verification.nets import length, subnet
 
 
@@ -85,6 +86,27 @@ def test_listed_sizes_that_the_source_refuses_are_dropped(export):
     assert result.signature.symbols["T"].values == (8, 16)
 
 
+@pytest.mark.parametrize(
+    ("body", "sizes", "stated"),
+    [
+        (lambda a, b: a.reshape(-1, 4).sum(1) + b, (40, 10), "B == A//4"),
+        (lambda a, b: functional.avg_pool1d(a[None], 3, 1)[0] * b, (20, 18), "A == B + 2"),
+        (lambda a, b: torch.ones(99)[len(a) : len(a) + len(b)] + b, (3, 4), "A + B <= 99"),
+        (lambda a, b: b[torch.arange(len(a)) * 2] + a, (16, 31), "2*A <= B + 1"),
+    ],
+)
+def test_a_relation_is_stated_and_not_taken_for_a_bound(tmp_path, body, sizes, stated):
+    model = rm.Subnet(Lambda(body), tuple(map(randn, sizes)), {"a": {0: "A"}, "b": {0: "B"}})
+    result = nets.export(tmp_path, model)
+    assert result.signature.extensions == (f"tract_assert {stated}",)
+
+
+def test_joined_symbols_keep_only_the_listed_sizes_that_both_allow(export):
+    rules = "enumerated_sizes: [{B: 3}, {B: 4}, {B: 6}], symbols: {A: {min: 4}}"
+    contract = export(pair(checks_batches), rules).signature
+    assert (contract.enumerated_sizes, contract.symbols) == (({"A": 4}, {"A": 6}), {})
+
+
 def checks_batches(a, b):
     assert a.shape[0] == b.shape[0]
     return a + b
@@ -103,8 +125,10 @@ def test_symbols_that_must_be_equal_become_one(export, body, verify):
     assert {str(t.shape[0]) for t in (*contract.inputs, *contract.outputs)} == {"A"}
     assert {n: (r.min, r.max) for n, r in contract.symbols.items()} == {"A": (2, 9)}
     pasted = yaml.safe_load(result.warnings[0].partition("\n")[2])
-    assert pasted == {"model": {"renamed_symbols": {"A": ["B"]}}}
-    again = export(pair(body), "renamed_symbols: {A: [B]}, symbols: {A: {min: 2, max: 9}}")
+    assert pasted == {
+        "model": {"renamed_symbols": {"A": ["B"]}, "symbols": {"A": {"min": 2, "max": 9}}}
+    }
+    again = export(pair(body), str(pasted["model"])[1:-1])
     assert again.signature == contract and not again.warnings
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import remodeler as rm
 from tests.modules import Lambda, randn
+from tests.providers.onnx.graphs import saved
 from tests.verification.nets import length
 
 
@@ -50,6 +51,31 @@ def test_sizes_that_the_source_refuses_together_fail(export):
     assert run(result, x=(2, 250, 6)).shape == (2, 6)
     with pytest.raises(Exception, match=r"BATCH\*T <= 500` must hold"):
         run(result, x=(3, 200, 6))
+
+
+def test_sizes_of_different_rows_fail(export):
+    rows = "enumerated_sizes: [{BATCH: 3, T: 6}, {BATCH: 6, T: 3}]"
+    result = export(lambda net, x: x * (2 if len(x) * length(x) < 30 else 3), rows)
+    with pytest.raises(Exception, match="must be one of"):
+        run(result, x=(6, 6, 6))
+
+
+@pytest.mark.parametrize("opset", [7, 17])
+def test_a_file_keeps_the_limits_of_its_source(tmp_path, opset):
+    if opset > 7:
+        rows = "n = Size(x) at = Range(zero, n, one) p = Gather(table, at) m = ReduceMean(x)"
+        graph, kept = f"(float[T] x) => (float[T] y) {{ {rows} y = Add(p, m) }}", {}
+    else:  # the check is in the output that is dropped
+        graph = """(float[T] x) => (float[T] y, float[?] z) {
+            y = Neg(x) z = Reshape(x, pairs) }""".replace("float[?] z", "float[?, 2] z")
+        kept = {"outputs_keep": ["y"]}
+    path = saved(tmp_path, graph, opset, table=np.ones(100, "f"), zero=0, one=1, pairs=[-1, 2])
+    (result,) = rm.export(
+        path, {"model": kept | {"symbols": {"T": {"min": 2}}}}, to="onnx", output=tmp_path / "out"
+    )
+    assert run(result, x=100).shape == (100,)
+    with pytest.raises(Exception, match="T must be"):
+        run(result, x=101)
 
 
 def test_a_size_past_a_frozen_branch_fails(export):

@@ -157,6 +157,20 @@ def test_a_read_that_nothing_speaks_against_is_a_doubt(export, body):
     assert export(body).verification.status == "partial"
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda net, x: -x if x.max() > 40 and x.shape[1] > 3000 else x,
+        lambda net, x: -x if is_odd(x) and x.shape[1] > 3000 else x,
+        lambda net, x: (x[:, -512:] if x.abs().max() > 10 else x).sum(1),
+        lambda net, x: (x.relu(), nn.functional.relu6(x))[bool(is_odd(x))] + 1,
+    ],
+)
+def test_a_way_that_differs_only_at_other_sizes_or_scales_is_refused(export, body):
+    with pytest.raises(rm.VerificationError, match=r"test_values.py:\d+"):
+        export(body)
+
+
 def test_a_test_that_is_asked_again_is_no_second_branch(export):
     def body(net, x):
         keep = x > -9

@@ -14,7 +14,7 @@ from pathlib import Path
 from remodeler.appliers.onnx.fills import Fills
 from remodeler.dims import symbol
 from remodeler.dims.conditions import AllOf, Comparison, Condition
-from remodeler.model.dtypes import is_container
+from remodeler.model.dtypes import FLOATS, INTEGER_RANGES
 from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.onnxgraph.file.file import open_model
@@ -25,6 +25,8 @@ from remodeler.onnxgraph.graph.ops import opset_of
 from remodeler.verification.outside import Rule, has_rules, unchecked_rules
 from remodeler.verification.study import Study
 from remodeler.verification.subjects import Artifact
+
+_RESHAPED = {*FLOATS, *INTEGER_RANGES, "bool", "object"}  # the types that every runtime can
 
 
 def with_size_checks(artifact: Artifact, study: Study) -> Artifact:
@@ -45,7 +47,7 @@ def _add_checks(path: Path, plan: SubnetPlan, rules: Sequence[Rule]) -> None:
         model, graph = file.model, file.model.graph
         opset = opset_of(model) or 0
         made = {name for node in graph.node for name in node.output}
-        tensors = (t for t in plan.final.outputs if t.name in made and not is_container(t.dtype))
+        tensors = (t for t in plan.final.outputs if t.name in made and t.dtype in _RESHAPED)
         if (carrier := next(tensors, None)) is None or opset < OLDEST_OPSET:
             raise VerificationError(
                 f"it would answer at sizes that the model refuses, and cannot check that "

@@ -64,6 +64,10 @@ class NodeBuilder:
 
     def arithmetic(self, op: str, a: str, b: str) -> str:
         """On int64, also where an older opset lacks the op. `Mod` takes the divisor's sign."""
+        if op in ("Min", "Max") and self.opset < 9:  # which compares no integers
+            ends = self.add("Add", a, b), self.add("Abs", self.add("Sub", a, b))
+            twice = self.add("Sub" if op == "Min" else "Add", *ends)
+            return self.add("Div", twice, self.constant(2))
         if op in ("Min", "Max") and self.opset < 12:  # which took floats only
             return self.add("Where", self.add("Less", a, b), *((a, b) if op == "Min" else (b, a)))
         if op == "Mod" and self.opset < 10:

@@ -86,7 +86,7 @@ class Oracle:
 
     def _load(self, model: ModelProto, outputs: Collection[str]) -> Session:
         if not self._stages.is_cut and outputs == self.outputs:
-            return Session(self._file.path)
+            return Session(self._file.path, is_source=True)
         file = copy.copy(self._file)
         file.model = copy_of(model)
         remove(file.model.graph.output, lambda info: info.name not in outputs)
@@ -94,7 +94,7 @@ class Oracle:
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             repack(file.model, file.path.parent, Path(folder, "model.onnx.data"))
             file.save(Path(folder, "model.onnx"))
-            return Session(Path(folder, "model.onnx"))
+            return Session(Path(folder, "model.onnx"), is_source=True)
 
     def values_at_start(self, whole: Examples) -> Arrays | None:
         """The inputs of a model that starts later, from a run of all of the original, if it runs.

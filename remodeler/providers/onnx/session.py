@@ -37,13 +37,21 @@ def load_failure(path: Path, error: Exception) -> CannotRun:
 
 
 class Session:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, is_source: bool = False) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # what goes wrong is raised as well
         # The sizes keep changing, and an arena would hold on to the memory of the largest.
         options.enable_cpu_mem_arena = False
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        lenient = [
+            "GatherToSliceFusion"
+        ]  # it answers past the end of a table, which Gather refuses
+        self._session = onnxruntime.InferenceSession(
+            str(path),
+            options,
+            ["CPUExecutionProvider"],
+            disabled_optimizers=lenient if is_source else None,
+        )
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         self.inputs: list[str] = [each.name for each in inputs]
         self.outputs: list[str] = list(dict.fromkeys(each.name for each in outputs))

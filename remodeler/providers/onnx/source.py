@@ -200,7 +200,7 @@ class OnnxSource:
     @cached_property
     def _session(self) -> Session:
         try:
-            return Session(self.path)
+            return Session(self.path, is_source=True)
         except Exception as error:
             raise load_failure(self.path, error) from error
 
