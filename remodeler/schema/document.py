@@ -13,7 +13,7 @@ from remodeler.model.diagnostic import Diagnostic, KeyPath, error
 from remodeler.model.errors import RegistryError
 from remodeler.model.registry import Registry
 from remodeler.model.signature import SubnetSignature
-from remodeler.schema.axis_indices import with_own_symbol
+from remodeler.schema.axis_indices import with_own_symbols
 from remodeler.schema.comments import Acceptance, acceptances
 from remodeler.schema.json_tree import read_json
 from remodeler.schema.source import Source
@@ -60,8 +60,7 @@ class Document:
         self, findings: Iterable[Diagnostic], signatures: Sequence[SubnetSignature] = ()
     ) -> list[Fault]:
         """The document's own faults, and the findings."""
-        own = (with_own_symbol(fault, signatures) for fault in self.faults)
-        return [*own, *map(self.locate, findings)]
+        return [*with_own_symbols(self.faults, signatures), *map(self.locate, findings)]
 
     def to_report(self, faults: Iterable[Fault]) -> list[Fault]:
         """In the order of the file, without the warnings that a comment accepts."""

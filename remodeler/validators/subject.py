@@ -182,10 +182,14 @@ class Subject:
         # Another input's symbol is spelt right, so the slip may as well be the input.
         return found.model_copy(update={"fix": None}) if self.knows(name) else found
 
+    @cached_property
+    def _fixed_batch(self) -> int | None:
+        firsts = {tensor.shape[0] for tensor in self.scope.inputs.values() if tensor.shape}
+        return size if len(firsts) == 1 and isinstance(size := firsts.pop(), int) else None
+
     def with_batch_advice(self, found: Diagnostic, name: str) -> Diagnostic:
         """For a batch that the registry asks for, where each input has one fixed size for it."""
-        firsts = {tensor.shape[0] for tensor in self.scope.inputs.values() if tensor.shape}
-        if not (is_batch_name(name) and len(firsts) == 1 and isinstance(size := firsts.pop(), int)):
+        if not is_batch_name(name) or (size := self._fixed_batch) is None:
             return found
         help = f"the batch is fixed at {size}. {freeing_advice('', 0, name)}, which names it BATCH"
         return found if found.guess else found.model_copy(update={"help": help})
