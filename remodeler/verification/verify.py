@@ -67,6 +67,8 @@ def verify_artifact(
         if fault := artifact.format_fault():
             raise VerificationError(f"it cannot be run here, and it is invalid: {fault}")
         return Verification(sizes=(), largest_error=0, doubts=(*study.doubts, *artifact.doubts))
+    # A frozen draw would show as a difference that names no cause.
+    remaining_doubts((each for each in study.doubts if each.code == "noise"), study.accepted)
     comparison = _Comparison(study, artifact, samples)
     doubts, notes, error = [*study.doubts, *comparison.doubts()], [*study.notes], comparison.error
     if comparison.random:

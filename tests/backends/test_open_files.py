@@ -10,7 +10,7 @@ import pytest
 
 import remodeler as rm
 from corpus.oracle import parse
-from remodeler.pipeline.folder import staging
+from remodeler.backends import backend
 from tests.modules import randn
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -43,7 +43,7 @@ def test_no_file_is_moved_while_it_is_held(target, is_external, tmp_path, monkey
 
     for name in ("replace", "rename", "unlink"):
         monkeypatch.setattr(os, name, watched(getattr(os, name)))
-    monkeypatch.setattr(staging, "_MAPS_HOLD_FILES", True)
+    monkeypatch.setattr(backend, "_MAPS_HOLD_FILES", True)
     gc.disable()  # a collection that happened to come in time would hide a fault
     try:
         rm.export(tmp_path / "m.onnx", to=target, output=tmp_path / "out")
