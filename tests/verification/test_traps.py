@@ -66,6 +66,7 @@ def cases(draw):
     return layers, draw(st.none() | NUMBERS), draw(st.lists(calls, min_size=6, max_size=6))
 
 
+@pytest.mark.routes
 @settings(max_examples=max(settings().max_examples // 4, 25))
 @given(cases())
 def test_no_module_is_verified_and_wrong(case):
