@@ -37,6 +37,7 @@ class PendingPlan:
         static: bool = False,
     ) -> None:
         """`only` is what `--subnet` names, of which the variants count here."""
+        self.config = config
         self._only = [only] if isinstance(only, str) else only
         self._dynamic_batch, self._static = dynamic_batch, static
         if isinstance(config, str | os.PathLike):

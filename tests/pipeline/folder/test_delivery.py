@@ -141,8 +141,8 @@ def test_only_abandoned_scratch_is_cleared():
 STALLED = """
 import time
 from remodeler.__main__ import run
-from remodeler.pipeline import export as exporting
-exporting.first_that_holds = lambda *_: print("busy", flush=True) or time.sleep(60)
+from remodeler.pipeline import job
+job.first_that_holds = lambda *_: print("busy", flush=True) or time.sleep(60)
 run()
 """
 

@@ -1,0 +1,146 @@
+"""Studies, writes and verifies each artifact of one target, in the staging folder."""
+
+from __future__ import annotations
+
+import gc
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from remodeler.backends.backend import Backend, Route, load_backend
+from remodeler.backends.sharing import Family, Sharing
+from remodeler.contracts.allowed_sizes import default_sizes
+from remodeler.contracts.contract import Contract
+from remodeler.model.budget import Budget
+from remodeler.model.errors import RemodelerError
+from remodeler.model.plan import SubnetPlan
+from remodeler.model.report import Exported, Verification
+from remodeler.pipeline.folder.records import SAMPLES, STATES, companions_of
+from remodeler.pipeline.routes import first_that_holds
+from remodeler.providers.base import refined
+from remodeler.providers.timekeeping import allow_for, on_the_clock
+from remodeler.schema.writer import flow_text, key_line, under_variant
+from remodeler.targets.options import Options
+from remodeler.targets.table import FORMATS, target_named
+
+if TYPE_CHECKING:
+    from remodeler.verification.state_feedback import Relay
+    from remodeler.verification.subjects import Artifact, Source
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is asked of one target. It is made before the model is opened, so as to fail early."""
+
+    to: str
+    backend: Backend
+    settings: Options
+    verify: bool
+    tolerance: float | None
+    samples: bool
+    budget: Budget
+    accepted: Collection[str] = ()
+
+    @classmethod
+    def checked(
+        cls,
+        to: str,
+        options: Mapping[str, object],
+        *,
+        verify: bool,
+        tolerance: float | None,
+        samples: bool,
+        budget: Budget,
+    ) -> Job:
+        target = target_named(to, FORMATS)
+        if tolerance is not None and not 0 < tolerance < 1:
+            raise RemodelerError(f"`tolerance` must lie between 0 and 1, and is {tolerance}")
+        if not (budget.seconds > 0 and budget.mebibytes > 0):
+            raise RemodelerError("`budget` and `memory` must be more than 0")
+        if samples and not verify:
+            raise RemodelerError("samples come from verification, which is turned off")
+        settings = target.read_options(options)
+        settings.check_export(verify)
+        return cls(to, load_backend(to), settings, verify, tolerance, samples, budget)
+
+    def export_family(
+        self, source: Source, plans: Mapping[str, SubnetPlan], family: Family
+    ) -> list[Exported]:
+        share = getattr(self.backend, "sharing", None)
+        sharing = (
+            share(family, self.settings) if share and family.subnet not in plans else Sharing()
+        )
+        relay: Relay = {}
+        results: list[Exported] = []
+        for name, plan in plans.items():
+            if results:  # an exporter's garbage holds copies of the weights
+                gc.collect()
+            path = family.staging / f"{name}{FORMATS[self.to].suffix}"
+            with on_the_clock(name, "tracing and running it", _pinning_advice(source, plan)):
+                allow_for(source)
+                results.append(self._export(source, plan, path, sharing, relay))
+        return sharing.finish(results)
+
+    def _export(
+        self, source: Source, plan: SubnetPlan, path: Path, sharing: Sharing, relay: Relay
+    ) -> Exported:
+        from remodeler.backends.onnx.size_checks import with_size_checks
+        from remodeler.verification.study import examine, narrow
+        from remodeler.verification.verify import verify_artifact
+
+        plan = refined(source, plan)
+        if self.verify:
+            study = examine(plan, source, self.budget, self.tolerance, accepted=self.accepted)
+        else:
+            study = narrow(plan, source, self.budget)
+        plan = study.plan
+
+        def check(artifact: Artifact, route: Route) -> Verification:
+            def rewrite(other: Source, folder: Path) -> Artifact:
+                routes = self.backend.routes(other, plan, self.settings)
+                return next(r for r in routes if r.name == route.name).write(folder / path.name)
+
+            return verify_artifact(study, with_size_checks(artifact, study), rewrite, relay)
+
+        routes = map(sharing.route, self.backend.routes(source, plan, self.settings))
+        artifact, verification = first_that_holds(
+            plan.final.name, routes, check if self.verify else None, path
+        )
+        if self.samples and verification and not verification.sizes:
+            _log.warning("%s has no samples, since its source was not run", path.name)
+        elif self.samples:
+            from remodeler.pipeline.folder.samples import store_samples
+
+            _log.info("storing samples for %s", path.name)
+            store_samples(
+                path.with_name(path.name + SAMPLES), study.samples(), plan, artifact, self.tolerance
+            )
+        from remodeler.appliers.arrays import unscaled_images
+        from remodeler.pipeline.folder.states import store_first_states
+
+        signature = artifact.signature or plan.final
+        store_first_states(path.with_name(path.name + STATES), source, plan, signature)
+        notes = (*artifact.notes, *unscaled_images(plan))
+        return Exported(
+            path=path,
+            signature=signature,
+            verification=verification,
+            notes=notes,
+            companions=tuple(companions_of(path)),
+        )
+
+
+def _pinning_advice(source: Source, plan: SubnetPlan) -> str:
+    from remodeler.appliers.arrays import final_sizes
+
+    contract = Contract(plan.final)
+    if not contract.ranges:
+        return ""
+    sizes = default_sizes(contract, final_sizes(plan, source.examples.sizes))
+    lines = [key_line(plan.raw.name, ""), f"  eval_symbols: {flow_text(sizes)}"]
+    lines = under_variant(plan.final.name, lines, is_first=True)
+    return "\n".join(["pin its sizes in the registry:", *lines])
