@@ -25,7 +25,7 @@ from remodeler.providers.loader import OpenModel, open_model
 from remodeler.providers.options import ModelOptions
 from remodeler.providers.timekeeping import timekeeping
 from remodeler.schema.atomic import require_spellable
-from remodeler.targets.table import FORMATS
+from remodeler.targets.table import FORMATS, TARGETS
 
 _log = logging.getLogger(__name__)
 
@@ -90,14 +90,14 @@ def export_opened(
     force: bool = False,
 ) -> list[Exported]:
     """Exports an open model to one target. `warnings` are those collected, and still grow."""
-    target = FORMATS[job.to]
+    target, suffix = TARGETS[job.to], FORMATS[job.to].suffix
     check_sources(job.to, opened.subnets, dict(job.settings))
     require_spellable(*(folder / name for name in opened.subnets))
     others = (*opened.passed_over, *pending.other_variants(opened.subnets))
     delivery = Delivery(folder, opened.files, others, force)
     warn_of_drift(pending.config, opened)
     plans = pending.bind(opened.signatures, opened.passed_over, target.rules_with(job.settings))
-    delivery.check_room(f"{name}{target.suffix}" for name in plans)
+    delivery.check_room(f"{name}{suffix}" for name in plans)
     if strict:  # before the long part
         refuse_any(warnings)
     with staged(folder) as staging:
