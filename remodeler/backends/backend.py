@@ -58,18 +58,11 @@ def is_torch(source: Source) -> TypeGuard[TorchSource]:
     return isinstance(source, TorchSource)
 
 
-def check_sources(
-    target: str, sources: Mapping[str, Source], options: Mapping[str, object]
-) -> None:
+def check_sources(target: str, sources: Mapping[str, Source]) -> None:
     """Raises for a subnet that no registry could make fit for the target."""
     for name, source in sources.items():
         if target in FORMATS and FORMATS[target].needs_torch and not is_torch(source):
             raise RemodelerError(
                 f"{FORMATS[target].title} needs a torch model, and {quoted(name)} is none. "
                 "Export from the module that it was made from, as `file.py:factory`"
-            )
-        if options.get("opset") is not None and not is_torch(source):
-            raise RemodelerError(
-                f"`--opset` is for torch models, and {quoted(name)} keeps the opset of its file. "
-                "Convert that first, with `onnx.version_converter`"
             )

@@ -96,10 +96,10 @@ def command(
         raise click.UsageError("--subnet narrows --model, which is not given")
     if model is None:
         options.refuse(loading, "--model is not given")
-    own, target_rules = _target(target, flags)
+    target_rules = _target_rules(target, flags)
     found_files = list(dict.fromkeys(_registries(paths or [Path()], only_registries)))
     checker = replace(_checker(schema, target_rules), target=target)
-    opened = None if model is None else _open(model, subnets, loading, target, own)
+    opened = None if model is None else _open(model, subnets, loading, target)
     diagnostics: list[Diagnostic] = []
     for path in found_files:
         diagnostics += _check_file(
@@ -116,16 +116,14 @@ def command(
     click.get_current_context().exit(status or int(strict and bool(reporting.logged_warnings())))
 
 
-def _target(
-    target: str | None, flags: dict[str, object]
-) -> tuple[dict[str, object], TargetRules | None]:
+def _target_rules(target: str | None, flags: dict[str, object]) -> TargetRules | None:
     if target is None and not flags:
-        return {}, None
+        return None
     from remodeler.cli.target_flags import given_options
     from remodeler.targets.table import rules_for
 
     own = given_options(target, flags, "--target")
-    return own, rules_for(target, **own) if target else None
+    return rules_for(target, **own) if target else None
 
 
 def _registries(paths: Sequence[Path], only_registries: bool) -> Iterator[Path]:
@@ -156,7 +154,6 @@ def _open(
     subnets: Sequence[str],
     loading: ModelOptions,
     target: str | None,
-    own: dict[str, object],
 ) -> OpenModel:
     from remodeler.backends.backend import check_sources
     from remodeler.cli.progress import progress
@@ -165,7 +162,7 @@ def _open(
     with progress():
         opened = open_model(model, subnets, options=loading)
         if target:
-            check_sources(target, opened.subnets, own)
+            check_sources(target, opened.subnets)
     return opened
 
 

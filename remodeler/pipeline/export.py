@@ -91,7 +91,7 @@ def export_opened(
 ) -> list[Exported]:
     """Exports an open model to one target. `warnings` are those collected, and still grow."""
     target, suffix = TARGETS[job.to], FORMATS[job.to].suffix
-    check_sources(job.to, opened.subnets, dict(job.settings))
+    check_sources(job.to, opened.subnets)
     require_spellable(*(folder / name for name in opened.subnets))
     others = (*opened.passed_over, *pending.other_variants(opened.subnets))
     delivery = Delivery(folder, opened.files, others, force)

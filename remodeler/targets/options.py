@@ -55,7 +55,7 @@ class OnnxOptions(Options):
     opset: Annotated[
         int | None,
         Field(ge=9, le=23),
-        Flag("the opset to write a torch model in, from 9 to 23.  [default: 18]", metavar="N"),
+        Flag("the opset to write, from 9 to 23.  [default: 18, or an ONNX file's own]", "N"),
     ] = None
     fold: Annotated[
         bool, Flag("keep the graph as it is, with its shape arithmetic.", name="--no-fold")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from remodeler.backends.backend import Route
+from remodeler.backends.onnx.ir_version import lowest_ir_version
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import static_shape
 from remodeler.model.errors import RemodelerError
@@ -16,13 +17,21 @@ from remodeler.onnxgraph.folding.fold import fold_to_contract
 from remodeler.verification.subjects import Artifact
 
 
-def finish(model: ModelProto, signature: SubnetSignature, *, fold: bool) -> list[str]:
+def finish(
+    model: ModelProto, signature: SubnetSignature, *, fold: bool, opset: int | None = None
+) -> list[str]:
     """Gives notes for the user."""
     _declare_single_sizes(model, signature)
     try:
-        return fold_to_contract(model, signature) if fold else []
+        notes = fold_to_contract(model, signature) if fold else []
     except RemodelerError as error:  # of inference, which a round runs before it changes anything
-        return [f"the graph was not folded: {str(error).splitlines()[0]}"]
+        notes = [f"the graph was not folded: {str(error).splitlines()[0]}"]
+    if opset is not None:
+        from remodeler.backends.onnx.opset_change import change_opset
+
+        change_opset(model, opset)
+    model.ir_version = lowest_ir_version(model)
+    return notes
 
 
 def finished(route: Route, signature: SubnetSignature, *, fold: bool) -> Route:

@@ -35,7 +35,7 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
         def edit(model: ModelProto) -> None:
             if options.freeze_initializers:
                 freeze_initializers(model)
-            notes.extend(finish(model, plan.final, fold=folds))
+            notes.extend(finish(model, plan.final, fold=folds, opset=options.opset))
 
         notes = []
         if fold and not folds:
