@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import click
@@ -14,13 +14,16 @@ from remodeler.cli.inner import as_json, as_text, matching
 from remodeler.cli.progress import progress
 from remodeler.cli.registry_choice import chosen_registry
 from remodeler.cli.stored import exported_contract, hold_still, holds_signatures, stored_signatures
+from remodeler.model.plan import SubnetPlan
 from remodeler.model.registry import Registry
 from remodeler.model.signature import Stage, SubnetSignature
+from remodeler.model.spelling import printable
 from remodeler.pipeline.warnings import warn_of_drift
 from remodeler.providers.base import refined
 from remodeler.providers.loader import chosen, open_model
 from remodeler.providers.options import ModelOptions
 from remodeler.schema.signature_file import signatures_text
+from remodeler.schema.writer import flow_text
 
 
 @click.command(
@@ -76,6 +79,7 @@ def command(
         return
     passed_over: Sequence[str] = ()
     sources: Mapping[str, object] = {}
+    judging: list[str] = []
     with progress():
         # With a registry, an exported file is a model to remodel again.
         own = None if registry or stage not in (None, Stage.FINAL) else exported_contract(model)
@@ -89,6 +93,7 @@ def command(
             resolved = pending.resolve(signatures, passed_over).values()
             if wanted is Stage.FINAL:
                 signatures = [refined(sources.get(r.scope.name), r.plan).final for r in resolved]
+                judging = [line for each in resolved for line in _judging_lines(each.plan)]
             else:
                 signatures = signatures_at(resolved, wanted)
     if format == "json":
@@ -97,6 +102,16 @@ def command(
     from remodeler.cli.tables import print_signatures_rich
 
     print_signatures_rich(signatures, diff=diff)
+    for line in judging:
+        click.echo(printable(line))
+
+
+def _judging_lines(plan: SubnetPlan) -> Iterator[str]:
+    """The keys that are no part of a signature."""
+    if plan.data:
+        yield f"{plan.final.name}: data {plan.data}"
+    for name, accept in plan.accept.items():
+        yield f"{plan.final.name}: {name} accepts {flow_text(accept.bars)}"
 
 
 def _shapes_only(pending: PendingPlan) -> Callable[[Collection[str]], Registry]:

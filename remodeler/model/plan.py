@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from remodeler.model.accept import Accept
 from remodeler.model.fields import DimField
-from remodeler.model.frozen import Frozen, Map
+from remodeler.model.frozen import EMPTY, Frozen, Map
 from remodeler.model.registry import Registry
 from remodeler.model.signature import Fill, SubnetSignature, TensorSignature
 from remodeler.model.steps import Step
@@ -49,6 +50,8 @@ class SubnetPlan(Frozen):
     outputs: tuple[TensorPlan, ...]
     sizes: Map[str, DimField]  # each RAW symbol's FINAL symbol or size
     readings: tuple[SizeReading, ...]
+    data: str | None = None  # a glob, relative to the registry
+    accept: Map[str, Accept] = EMPTY  # by the outputs' names at the boundary
 
     @property
     def passed(self) -> list[tuple[int, TensorPlan]]:

@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from remodeler.model import forms
+from remodeler.model.accept import Accept
 from remodeler.model.draft7 import Draft7
 from remodeler.model.fields import (
     AnyText,
@@ -153,6 +154,14 @@ class OutputRules(Rules):
         {"argmax": 1},
         hint="write `softmax` for the last axis, or `{softmax: 1}` for another",
     )
+    accept: Annotated[Accept, forms.BlankIsAbsent(Accept)] | None = key(
+        "How near to the model this output must stay in a float16, int8 or int4 artifact. It is no "
+        "part of the contract.",
+        {"cosine": 0.99},
+        {"top1": 0.98},
+        {"max_error": 0.05},
+        hint="write a measure and its bar, as in `{cosine: 0.99}`",
+    )
 
     @property
     def gives_indices(self) -> bool:
@@ -256,6 +265,13 @@ class VariantRules(Rules):
         default=EMPTY,
         hint="write `{input: output}`, as in `{h: hn}`",
     )
+    data: Name | None = key(
+        "A glob of real calls at the boundary, relative to this file: an `.npz` for each, or "
+        "pictures where the only input is an image. Every export is also compared on them. It is "
+        "no part of the contract.",
+        "samples/*.npz",
+        hint="write one glob, as in `samples/*.npz`",
+    )
 
 
 _Variant = Annotated[VariantRules, forms.BlankIsAbsent(VariantRules)]
@@ -288,6 +304,7 @@ KEY_HOMES: dict[type[BaseModel], str] = {
     OutputRules: "under one output, in `outputs`",
     SourceEdits: "under `source`",
     Normalization: "under an input's `normalize`",
+    Accept: "under an output's `accept`",
     SymbolRange: "under one symbol, in `symbols`",
 }
 

@@ -120,6 +120,12 @@ class Resolved:
             outputs=tuple(self.outputs.values()),
             sizes=FrozenDict((name, scope.size_of(name)) for name in scope.raw_symbols),
             readings=tuple(SizeReading(s, slots[n], axis, f) for s, n, axis, f in readings),
+            data=scope.rules.data,
+            accept=FrozenDict(
+                (scope.output_names[name], rules.accept)
+                for name, rules in scope.rules.outputs.items()
+                if rules.accept and name in scope.kept
+            ),
         )
 
     def _fill(self, name: str) -> Fill:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
+from remodeler.model.accept import Accept
 from remodeler.model.diagnostic import KeyPath
 from remodeler.model.registry import InputRules, OutputRules, SubnetRules
 from remodeler.model.signature import SubnetSignature
@@ -35,6 +36,7 @@ FAULTS: dict[type[BaseModel], dict[str, list[Any]]] = {
         "extensions": [[f"tract_assert {_NONE}<4"], ["tract_assert 1 <"], ["a; b"]],
         "metadata": [{"remodeler.contract": "x"}, {"a": ["b"]}],
         "states": [{_NONE: "y"}, {f"{_NONE}*": "*"}, ["x"]],
+        "data": [["a.npz"], {"x": "a.npy"}],
         "variants": [{"a": {"eval_symbols": {_NONE: 1}}}, {"a.b": {}}, {"a": {"source": {}}}],
     },
     InputRules: {
@@ -56,7 +58,9 @@ FAULTS: dict[type[BaseModel], dict[str, list[Any]]] = {
         "layout": ["abcdefghijklmnopqrstuvwxyz", "1 -> n"],
         "select": [{30: 0}, {0: f"{_NONE}:"}, {0: "::2"}, [0]],
         "postprocess": [{"softmax": 30}, "relu", {"softmax": 0, "argmax": 0}],
+        "accept": [{"cosine": 2}, 0.99],
     },
+    Accept: {"cosine": [0, "high"], "top1": [98, [1]], "max_error": [-1], "matched": [1.5, "all"]},
     SourceEdits: {
         "dynamic_batch": [{_NONE: 0}, "maybe"],
         "add_outputs": [[_NONE], "y"],
@@ -93,7 +97,7 @@ def faulty_registries(draw: st.DrawFn, signatures: Iterable[SubnetSignature]) ->
         homes |= {InputRules: ("inputs", tensor.name)}
         homes |= {Normalization: ("inputs", tensor.name, "normalize")}
     for tensor in subnet.outputs[:1]:
-        homes |= {OutputRules: ("outputs", tensor.name)}
+        homes |= {OutputRules: ("outputs", tensor.name), Accept: ("outputs", tensor.name, "accept")}
     for name in subnet.input_symbols[:1]:
         homes |= {SymbolRange: ("symbols", name)}
     model, key = dice.one((model, key) for model in homes for key in FAULTS[model])

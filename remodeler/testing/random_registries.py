@@ -15,7 +15,7 @@ from remodeler.model.registry import Registry
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
 from remodeler.testing.choices import Dice
 from remodeler.testing.random_signatures import names
-from remodeler.testing.random_transforms import input_keys, output_keys
+from remodeler.testing.random_transforms import accept_key, input_keys, output_keys
 
 _COUNTING = set(CASTABLE) - {"bool"}
 
@@ -66,6 +66,7 @@ class _Block(Dice):
             )
         if self.chance(4):
             self.keys["metadata"] = draw(st.dictionaries(names, st.text(max_size=8), max_size=2))
+            self.keys["data"] = "samples/*.npz"
         self._pair()
         self._use_patterns("inputs", [tensor.name for tensor in signature.inputs])
         self._use_patterns("outputs", [tensor.name for tensor in signature.outputs])
@@ -146,6 +147,7 @@ class _Block(Dice):
         for i, name in enumerate(kept or outputs):
             planned = tuple(map(self._planned, outputs[name].shape))
             block = output_keys(self, outputs[name], planned, ranges, given[:1])
+            block |= accept_key(outputs[name], block)
             self.keys["outputs"][name] = block | (
                 {"rename": f"output #{i}"} if self.chance(4) else {}
             )

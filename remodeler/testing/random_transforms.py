@@ -82,6 +82,16 @@ def output_keys(
     return keys
 
 
+def accept_key(tensor: TensorSignature, others: Collection[str]) -> dict[str, Any]:
+    """`others` are the output's other keys, which may leave it with no vector to compare."""
+    if tensor.dtype not in FLOATS:
+        return {}
+    bars = {"max_error": 0.05}
+    if not others and any(isinstance(dim, int) and dim > 1 for dim in tensor.shape[-1:]):
+        bars |= {"cosine": 0.99, "top1": 1}
+    return {"accept": bars}
+
+
 def _layout(dice: Dice, rank: int, channel: int | None, optional: Collection[int]) -> str:
     left = ["c" if axis == channel else _LETTERS[axis] for axis in range(rank)]
     if dice.chance(4):

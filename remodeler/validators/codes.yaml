@@ -145,6 +145,15 @@ invalid-normalize:
     net:
       inputs:
         audio: {normalize: {std: 0}}
+invalid-measure:
+  text: >-
+    A measure of `accept` could never hold, or never fail. A share or a cosine lies above 0 and is at
+    most 1. `cosine`, and `top1` of floats, need a last axis of two places or more: use `max_error`
+    for a single score. `matched` is for the `boxes` of `detections`.
+  example: |
+    net:
+      outputs:
+        features: {accept: {cosine: 99}}
 invalid-postprocess:
   text: >-
     `postprocess` needs an output of floats, and an axis that `select` has left. Axes count as in the

@@ -12,7 +12,16 @@ from remodeler.model.spelling import Vocabulary, printable, quoted
 from remodeler.schema.signature_file import CONTRACT_KEY
 from remodeler.validators.subject import Subject, own_name, unknown_tensor
 
-_AT_THE_BOUNDARY = ("rename", "dtype", "layout", "color", "normalize", "select", "postprocess")
+_AT_THE_BOUNDARY = (
+    "rename",
+    "dtype",
+    "layout",
+    "color",
+    "normalize",
+    "select",
+    "postprocess",
+    "accept",
+)
 
 
 def unknown_input(subject: Subject) -> Iterator[Diagnostic]:

@@ -24,6 +24,7 @@ from remodeler.validators import (
     fills,
     images,
     layouts,
+    measures,
     names,
     outputs,
     ranges,
@@ -90,6 +91,7 @@ RULES: tuple[Rule, ...] = (
     states.unfit_state,
     states.changed_state,
     caches.sliding_cache,
+    measures.bad_measure,
 )
 
 

@@ -32,7 +32,11 @@ from remodeler.onnxgraph.graph.unused import remove_unused
 # At these opsets an op came to mean something else, with the same inputs and attributes.
 _NEW_MEANINGS = {
     **dict.fromkeys(SOFTMAXES, 13),
-    **{"Scan": 9, "Resize": 11, "RoiAlign": 16, "DFT": 20, "GridSample": 20},
+    "Scan": 9,
+    "Resize": 11,
+    "RoiAlign": 16,
+    "DFT": 20,
+    "GridSample": 20,
     "GroupNormalization": 21,
 }
 _LARGEST_SETTING = 64  # values of a constant that may become an attribute
