@@ -14,11 +14,7 @@ from remodeler.appliers.pytorch.steps import saturated
 from remodeler.appliers.pytorch.tensors import dtype_name, torch_dtype
 from remodeler.backends.coreml.images import from_planes, to_planes
 from remodeler.backends.coreml.writes import PlainWrites
-from remodeler.backends.respelling.keywords import KEYWORDS
-from remodeler.backends.respelling.masks import MASKS
-from remodeler.backends.respelling.mode import Respelling
-from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
-from remodeler.backends.respelling.resizing import RESIZING
+from remodeler.backends.respelling.table import Converter, respelling_for
 from remodeler.model.dtypes import FLOATS
 from remodeler.model.plan import SubnetPlan, TensorPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature
@@ -44,7 +40,7 @@ class Adapter(torch.nn.Module):
             PlainWrites()
             if is_jit_tracing()
             else nullcontext(),  # torch.export sees to them itself
-            Respelling(KEYWORDS, MASKS, ADAPTIVE_POOLING, MAX_POOLING, RESIZING),
+            respelling_for(Converter.COREML),
         ):
             results = self.remodeled(
                 *map(_given, copies, outer.inputs, inner.inputs, self._takes_floats)

@@ -16,9 +16,7 @@ from remodeler.backends.blame import blaming
 from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
 from remodeler.backends.onnx.opsets import hold_to_opset, naming_newer_ops
 from remodeler.backends.onnx.runtime import RUNTIME, load
-from remodeler.backends.respelling.mode import Respelling
-from remodeler.backends.respelling.noise import BERNOULLI
-from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
+from remodeler.backends.respelling.table import Converter, respelt
 from remodeler.backends.trace_inputs import copies, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.dims import symbols_of
@@ -56,7 +54,7 @@ class _Job:
         with (
             exporting(self.module),
             plain_size_algebra(),
-            Respelling(ADAPTIVE_POOLING, MAX_POOLING, BERNOULLI),
+            respelt(self.module, Converter.ONNX_BY_EXPORT),
             blaming("ONNX", self.plan.final),
         ):
             program = torch.onnx.export(
@@ -99,7 +97,12 @@ class _Job:
         # Past 2 GB this exporter scatters its weights over the folder.
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder, "draft.onnx")
-            with exporting(self.module), no_graph_dump(), naming_newer_ops(), Respelling(BERNOULLI):
+            with (
+                exporting(self.module),
+                no_graph_dump(),
+                naming_newer_ops(),
+                respelt(self.module, Converter.ONNX_BY_SCRIPT),
+            ):
                 torch.onnx.export(
                     self._traceable(),
                     copies(self.example),

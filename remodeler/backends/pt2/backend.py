@@ -15,8 +15,7 @@ from remodeler.backends.backend import Route
 from remodeler.backends.pt2.example import made_up_example
 from remodeler.backends.pt2.reader import open_trusted
 from remodeler.backends.pt2.sizes import state_sizes
-from remodeler.backends.respelling.mode import Respelling
-from remodeler.backends.respelling.pooling import MAX_POOLING
+from remodeler.backends.respelling.table import Converter, respelt
 from remodeler.backends.trace_inputs import copies, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract
 from remodeler.dims import Sizes
@@ -49,7 +48,7 @@ def _write(source: TorchSource, plan: SubnetPlan, sizes: Sizes, path: Path) -> A
     with (
         exporting(module),
         recurrence_as_loops(),
-        Respelling(MAX_POOLING),
+        respelt(module, Converter.PT2),
     ):
         program = torch.export.export(
             module, copies(example), dynamic_shapes=shapes if any(shapes) else None

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,18 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from remodeler.backends.respelling.forms import by_name, forms
 from remodeler.backends.respelling.mode import Spellings
 
 _LINEAR_SOFTPLUS = 16  # from here on, softplus(x) is x in float32
-
-
-def _forms(*names: str) -> Iterator[Any]:
-    """An op as a function, as a method and as the overloads that a saved program calls."""
-    for name in names:
-        owners = (torch, Tensor, functional)
-        yield from (getattr(owner, name) for owner in owners if hasattr(owner, name))
-        if packet := getattr(torch.ops.aten, name, None):
-            yield from (getattr(packet, overload) for overload in packet.overloads())
 
 
 def _times(x: Any, factor: Any) -> Any:
@@ -185,22 +176,6 @@ def _avg_pool(func: Any, rank: int, input: Tensor, *args: Any, **named: Any) -> 
     return mean * (window / divisor)
 
 
-def _guarded(spelling: Callable[..., Any], is_in_place: bool) -> Callable[..., Any]:
-    """The spelling for any call of its op: in place, with `out`, or in a form that it lacks."""
-    parameters = inspect.signature(spelling)
-
-    def call(*args: Any, **named: Any) -> Any:
-        target = named.pop("out", args[0] if is_in_place else None)
-        try:
-            parameters.bind(*args, **named)
-        except TypeError:
-            return None
-        result = spelling(*args, **named)
-        return result if result is None or target is None else target.copy_(result)
-
-    return call
-
-
 _BY_NAME: dict[str, Callable[..., Any]] = {
     "add": _add,
     "sub": _sub,
@@ -231,17 +206,11 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "cosine_similarity": _cosine_similarity,
 }
 KEYWORDS: Spellings = {
+    **by_name(_BY_NAME),
     **{
-        func: _guarded(spelling, is_in_place=bool(suffix))
-        for name, spelling in _BY_NAME.items()
-        for suffix in ("", "_")
-        for func in _forms(name + suffix)
+        func: partial(_in_dtype, func) for func in forms("sum", "mean", "prod", "cumsum", "cumprod")
     },
-    **{
-        func: partial(_in_dtype, func)
-        for func in _forms("sum", "mean", "prod", "cumsum", "cumprod")
-    },
-    **{func: partial(_avg_pool, func, n) for n in (2, 3) for func in _forms(f"avg_pool{n}d")},
+    **{func: partial(_avg_pool, func, n) for n in (2, 3) for func in forms(f"avg_pool{n}d")},
     Tensor.__floordiv__: partial(_div, rounding_mode="floor"),
     Tensor.__rtruediv__: _over,
     functional.elu: _elu,

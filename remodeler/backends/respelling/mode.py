@@ -2,23 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from torch.overrides import TorchFunctionMode
+import torch
+from torch.overrides import TorchFunctionMode, redispatch_function
 
 # By torch's function, one that takes its arguments. None leaves the call as it is.
 Spellings: TypeAlias = Mapping[Any, Callable[..., Any]]
 
+_WRITTEN_IN_OTHER_OPS = ("torch.nn.functional", "torch.functional")
+
 
 class Respelling(TorchFunctionMode):
+    """The calls that a spelling makes are respelt in turn, by all spellings but itself."""
+
     def __init__(self, *tables: Spellings) -> None:
         super().__init__()
-        self._spellings = {func: other for table in tables for func, other in table.items()}
+        self._tables, self._at_work = tables, list[Callable[..., Any]]()
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        other = self._spellings.get(func)
-        result = other(*args, **kwargs or {}) if other else None
-        return func(*args, **kwargs or {}) if result is None else result
+        named = kwargs or {}
+        for table in self._tables:
+            if (spelling := table.get(func)) and spelling not in self._at_work:
+                self._at_work.append(spelling)
+                try:
+                    with self:
+                        result = spelling(*args, **named)
+                finally:
+                    self._at_work.pop()
+                if result is not None:
+                    return result
+        if inspect.isfunction(func) and func.__module__ in _WRITTEN_IN_OTHER_OPS:
+            with self:
+                return redispatch_function(func, types, args, named)  # type: ignore[no-untyped-call]
+        return func(*args, **named)
+
+    @contextmanager
+    def in_calls_of(self, module: torch.nn.Module) -> Iterator[None]:
+        """An exporter runs its own graph again, and that must not be respelt a second time."""
+        forward = module.forward
+
+        def respelt(*inputs: Any, **named: Any) -> Any:
+            with self:
+                return forward(*inputs, **named)
+
+        respelt.__signature__ = inspect.signature(forward)  # type: ignore[attr-defined]
+        module.forward = respelt  # not a hook, which torch.export leaves open after an error
+        try:
+            yield
+        finally:
+            vars(module).pop("forward", None)

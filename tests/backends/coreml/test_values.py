@@ -9,6 +9,7 @@ import torch
 import remodeler as rm
 from remodeler.backends.coreml import adapter, backend
 from remodeler.backends.coreml.mil.program import OPS, Program
+from remodeler.backends.respelling.mode import Respelling
 from tests.backends.coreml.cases import KEYWORDS, LAYERS, WRITES
 from tests.modules import Lambda, randn
 from tests.support import cli
@@ -81,7 +82,7 @@ def test_a_scripted_part_that_writes_through_a_view_is_not_traced(tmp_path, monk
 
 @pytest.mark.parametrize("format", ["mlprogram", "neuralnetwork"])
 def test_a_fault_of_the_converter_writes_nothing(format, tmp_path, monkeypatch):
-    monkeypatch.setattr(adapter, "KEYWORDS", {})
+    monkeypatch.setattr(adapter, "respelling_for", lambda converter: Respelling())
     model = subnet([KEYWORDS["torch.add(x, x.flip(0), alpha=3)"]])
     with pytest.raises(rm.VerificationError, match="output `y0` differs"):
         rm.export(model, to="coreml", output=tmp_path / "out", coreml_format=format)

@@ -1,0 +1,44 @@
+"""Every respelling, with the converters that need it. The IR and NNEF start from an ONNX graph."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from enum import Flag, auto
+
+import torch
+
+from remodeler.backends.respelling.attention import ATTENTION
+from remodeler.backends.respelling.keywords import KEYWORDS
+from remodeler.backends.respelling.masks import MASKS
+from remodeler.backends.respelling.mode import Respelling, Spellings
+from remodeler.backends.respelling.noise import BERNOULLI
+from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
+from remodeler.backends.respelling.resizing import RESIZING
+
+
+class Converter(Flag):
+    ONNX_BY_EXPORT = auto()
+    ONNX_BY_SCRIPT = auto()
+    COREML = auto()
+    PT2 = auto()
+    ONNX = ONNX_BY_EXPORT | ONNX_BY_SCRIPT
+
+
+_TABLE: list[tuple[Spellings, Converter]] = [
+    (ATTENTION, Converter.ONNX | Converter.COREML),
+    (BERNOULLI, Converter.ONNX),
+    (ADAPTIVE_POOLING, Converter.ONNX_BY_EXPORT | Converter.COREML),
+    (MAX_POOLING, Converter.ONNX_BY_EXPORT | Converter.COREML | Converter.PT2),
+    (RESIZING, Converter.COREML),
+    (KEYWORDS, Converter.COREML),
+    (MASKS, Converter.COREML),
+]
+
+
+def respelling_for(converter: Converter) -> Respelling:
+    return Respelling(*(spellings for spellings, users in _TABLE if converter in users))
+
+
+def respelt(module: torch.nn.Module, converter: Converter) -> AbstractContextManager[None]:
+    """Within it, each call of this wrapper of ours is respelt for that converter."""
+    return respelling_for(converter).in_calls_of(module)
