@@ -21,11 +21,10 @@ from remodeler.providers.transformers.files import Files
 from remodeler.providers.transformers.sentences import Head, read_modules
 from remodeler.providers.transformers.unsupported import Unsupported
 
-# A config can name kernels to download, which are code. These also trace: the eager experts loop
-# over those that the example happens to reach.
+# A config can name kernels to download, which are code.
 _OWN_KERNELS = {
     "attn_implementation": "eager",
-    "experts_implementation": "batched_mm",
+    "experts_implementation": "eager",
     "use_kernels": False,
 }
 _ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", "adapter_model.bin")

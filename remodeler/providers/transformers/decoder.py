@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from transformers import DynamicCache
 
 from remodeler.appliers.examples import Array
+from remodeler.appliers.pytorch.nesting import named_outputs
 from remodeler.appliers.pytorch.tensors import to_array, to_tensor
 from remodeler.model.errors import RemodelerError
 from remodeler.model.signature import DecoderCache, SubnetSignature
@@ -21,10 +23,10 @@ from remodeler.providers.pytorch.calls import restored
 from remodeler.providers.pytorch.runnable import Declared
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
-from remodeler.providers.transformers.modules import Step
+from remodeler.providers.transformers.caches import Past, length_of
+from remodeler.providers.transformers.steps import Step
 
-_TOKEN_AXES = {0: "BATCH", 1: "SEQ"}
-_MASK_AXES = {0: "BATCH", 1: "PAST + SEQ"}
+_TOKENS = ("input_ids", "inputs_embeds", "token_type_ids")
 
 
 def decoder_source(
@@ -34,28 +36,56 @@ def decoder_source(
     axes: Mapping[str, Mapping[int, str]],
     most: int | None,
     ranges: Mapping[str, SymbolRange],
-) -> DecoderSource:
-    """`axes` and `ranges` are those of an encoder's results, and `most` bounds the whole text."""
+) -> TorchSource:
+    """`axes` and `ranges` are those of an encoder's results, and `most` bounds the whole text.
+
+    An example with one new token is that of a decoder which takes no more.
+    """
+    grows, takes_many = step.layout.grows, _tokens(example).shape[1] > 1
     known = {
-        **dict.fromkeys(("input_ids", "token_type_ids"), _TOKEN_AXES),
-        "attention_mask": _MASK_AXES,
-        "past": {0: "BATCH", 2: "PAST"},
+        **dict.fromkeys(_TOKENS, _token_axes(example)),
+        "attention_mask": _mask_axes(example) if grows else _token_axes(example),
         **axes,
     }
-    declared = Declared({"PAST": SymbolRange(min=0), **ranges})
-    if most:
-        bounds = {"SEQ": SymbolRange(max=most), "PAST": SymbolRange(min=0, max=most - 1)}
-        declared = Declared({**bounds, **ranges}, [f"tract_assert PAST+SEQ<={most}"])
-    subnet = Subnet(step, example, {key: known[key] for key in example})
-    return DecoderSource(name, subnet, replace(declared, cache=_cache_of(step, example)))
+    all_axes = {key: known[key] for key in example if key != "past"} | step.layout.axes()
+    subnet = Subnet(step, example, all_axes)
+    if not grows:
+        return TorchSource(name, subnet, Declared(ranges))
+    bounds, rules = {"PAST": SymbolRange(min=0, max=most and most - 1)}, []
+    if most and takes_many:
+        bounds, rules = {"SEQ": SymbolRange(max=most), **bounds}, [f"tract_assert PAST+SEQ<={most}"]
+    declared = Declared({**bounds, **ranges}, rules, _cache_of(step, example))
+    return DecoderSource(name, subnet, declared)
+
+
+def _tokens(example: Mapping[str, Any]) -> Any:
+    return next(example[name] for name in _TOKENS if name in example)
+
+
+def _token_axes(example: Mapping[str, Any]) -> dict[int, str]:
+    return {0: "BATCH", 1: "SEQ"} if _tokens(example).shape[1] > 1 else {0: "BATCH"}
+
+
+def _mask_axes(example: Mapping[str, Any]) -> dict[int, str]:
+    return {0: "BATCH", 1: f"PAST + {_token_axes(example).get(1, 1)}"}
 
 
 def _cache_of(step: Step, example: dict[str, Any]) -> DecoderCache:
     """The first layer's keys depend on what came before only if they hold their positions."""
-    new, first = example["input_ids"].shape[1], example | {"past": ()}
+    rows, new = _tokens(example).shape[:2]
+    empty = step.layout.empty(rows, step.model.device)
+    # A recurrent layer may come before it, and keeps its state.
+    past = [
+        had | {name: none[name] for name in ("key", "value") if name in none}
+        for had, none in zip(example["past"], empty, strict=True)
+    ]
+    first = example | {"past": past}
     if "attention_mask" in example:
         first["attention_mask"] = example["attention_mask"][:, -new:]
-    later, alone = (step(**call)["present"][0]["key"][:, :, -new:] for call in (example, first))
+    later, alone = (
+        next(layer["key"] for layer in step(**call)["present"] if "key" in layer)[:, :, -new:]
+        for call in (example, first)
+    )
     rounding = max(1e-5, 8 * torch.finfo(later.dtype).eps) * later.abs().max()
     if (later - alone).abs().max() <= rounding:
         return DecoderCache(length="PAST", positions="none")
@@ -86,13 +116,14 @@ class DecoderSource(TorchSource):
                 f"{quoted(self.name)} cannot take {quoted(POSITION_IDS)}, since "
                 f"{type(self.module.model).__name__} counts them from its cache's length"
             )
-        ids, past = example["input_ids"], example["past"][0]["key"].shape[2]
-        rows, new = ids.shape
-        more = {
-            "attention_mask": ids.new_ones(rows, past + new),
-            POSITION_IDS: torch.arange(past, past + new, device=ids.device).repeat(rows, 1),
+        (rows, new), past = _tokens(example).shape[:2], length_of(example["past"])
+        counts = torch.arange(past + new, device=self.module.model.device).repeat(rows, 1)
+        more = {"attention_mask": torch.ones_like(counts), POSITION_IDS: counts[:, past:].clone()}
+        axes = {
+            **(self.subnet.axes or {}),
+            "attention_mask": _mask_axes(example),
+            POSITION_IDS: _token_axes(example),
         }
-        axes = {**(self.subnet.axes or {}), "attention_mask": _MASK_AXES, POSITION_IDS: _TOKEN_AXES}
         if cache.positions != "none":
             cache = cache.model_copy(update={"positions": "input"})
         subnet = replace(self.subnet, example=example | more, axes=axes)
@@ -102,30 +133,33 @@ class DecoderSource(TorchSource):
 
     def own_step(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Calls the model with a cache that transformers itself fills, and not through `Step`."""
-        from transformers import DynamicCache, EncoderDecoderCache
-
         step: Any = self.module
-        model = step.model
+        model, example = step.model, self.subnet.example
         given = {name: to_tensor(array, model.device) for name, array in inputs.items()}
+
+        def layers(prefix: str) -> Past:
+            return [
+                {name: given.pop(f"{prefix}_{i}_{name}") for name in tensors}
+                for i, tensors in enumerate(example[prefix])
+            ]
+
         cache = DynamicCache()
-        for i in range(len(self.subnet.example["past"])):
-            cache.update(given.pop(f"past_{i}_key"), given.pop(f"past_{i}_value"), i)
+        if step.layout.is_recurrent:  # transformers has no call that restores such a state
+            cache = step.layout.filled(layers("past"))
+        else:
+            for i, tensors in enumerate(layers("past")):
+                cache.update(tensors["key"], tensors["value"], i)
         positions = given.pop(POSITION_IDS)
         arguments: dict[str, Any] = {**given, step.cache_name: cache}
-        if "encoder_hidden_states" in given:
+        if "cross" in example:
             arguments = {
                 "decoder_input_ids": given["input_ids"],
                 "decoder_attention_mask": given["attention_mask"],
-                "encoder_outputs": step.encoder_output(given["encoder_hidden_states"]),
-                step.cache_name: EncoderDecoderCache(cache, DynamicCache()),
+                **step.context(layers("cross"), given.get("encoder_attention_mask"), cache),
             }
-            if "encoder_attention_mask" in given:
-                arguments["attention_mask"] = given["encoder_attention_mask"]
         if step.positions_name:
             arguments[step.positions_name] = positions
         with restored(model), silenced():
-            outputs = {"logits": model(**arguments, use_cache=True, return_dict=True).logits}
-        layer: Any
-        for i, layer in enumerate(cache.layers):
-            outputs |= {f"present_{i}_key": layer.keys, f"present_{i}_value": layer.values}
-        return {name: to_array(tensor) for name, tensor in outputs.items()}
+            logits = model(**arguments, use_cache=True, return_dict=True).logits
+        outputs = named_outputs({"logits": logits, "present": step.layout.flat(cache)})
+        return {name: to_array(tensor) for name, tensor in outputs}

@@ -102,7 +102,11 @@ def test_a_speech_decoder_gains_a_mask_with_its_positions(tmp_path):
         export(model, text, tmp_path)
     _, _, decode = export(model, text + POSITIONS, tmp_path)
     ids, speech = np.random.default_rng(0).integers(2, 96, 20), torch.randn(1, 5, 16)
-    context = {"encoder_hidden_states": speech[0].numpy()}
+    attention = model.get_decoder().layers[0].encoder_attn
+    context = {
+        f"cross_0_{name}": projection(speech[0]).view(5, 2, 8).transpose(0, 1).numpy()
+        for name, projection in (("key", attention.k_proj), ("value", attention.v_proj))
+    }
     logits, firsts = streamed([(decode.path, 1)] * 20, ids, WINDOW, **context)
     due = model(
         decoder_input_ids=torch.tensor(ids)[None],

@@ -89,17 +89,28 @@ def test_a_left_padded_batch_generates_as_in_transformers(tmp_path, architecture
 def test_a_text_encoder_decoder_exports_as_two_subnets_each_with_its_own_weights(tmp_path):
     model = saved("BartForConditionalGeneration", tmp_path / "model")
     encoder, decoder = rm.export(f"hf:{model}", to="onnx", output=tmp_path / "out")
-    assert [str(t) for t in encoder.signature.outputs] == ["float32 [BATCH, SEQ, 16]"]
+    assert {t.name: str(t) for t in encoder.signature.outputs} == {
+        "last_hidden_state": "float32 [BATCH, SEQ, 16]",
+        **dict.fromkeys(("cross_0_key", "cross_0_value"), "float32 [BATCH, 2, SEQ, 8]"),
+    }
     assert {t.name: str(t) for t in decoder.signature.inputs} == {
         "input_ids": TOKENS,
-        "encoder_hidden_states": "float32 [BATCH, SOURCE, 16]",
+        **dict.fromkeys(("cross_0_key", "cross_0_value"), "float32 [BATCH, 2, SOURCE, 8]"),
         "encoder_attention_mask": "int64 [BATCH, SOURCE]",
         **dict.fromkeys(("past_0_key", "past_0_value"), "float32 [BATCH, 2, PAST, 8]"),
     }
     assert decoder.signature.extensions == ("tract_assert PAST+SEQ<=40",)
-    weight = build("BartForConditionalGeneration").get_encoder().embed_positions.weight
-    stored = weight.detach().numpy().tobytes()
-    assert [stored in each.path.read_bytes() for each in (encoder, decoder)] == [True, False]
+    own = build("BartForConditionalGeneration")
+    layer = own.get_decoder().layers[0]
+    for part, is_the_encoders in [
+        (own.get_encoder().embed_positions, True),
+        (layer.encoder_attn.k_proj, True),
+        (layer.encoder_attn.q_proj, False),
+        (layer.fc1, False),
+    ]:
+        stored = [each.detach().numpy().tobytes() for each in (part.weight, part.weight.T)]
+        found = [any(s in each.path.read_bytes() for s in stored) for each in (encoder, decoder)]
+        assert found == [is_the_encoders, not is_the_encoders]
 
 
 def test_a_loaded_model_keeps_the_protocol_and_stays_as_it_was():
@@ -123,7 +134,6 @@ def test_no_output_comes_from_weights_that_the_checkpoint_lacks(tmp_path, caplog
 @pytest.mark.parametrize(
     ("architecture", "changes", "reason"),
     [
-        ("MambaForCausalLM", {}, "its cache is not one of keys and values alone"),
         ("CLIPModel", {}, "it takes more than text"),
         ("BertModel", {"quantization_config": {"quant_method": "gptq"}}, "it is quantized"),
         ("BertModel", {"model_type": "novel"}, "has no model type `novel`"),
