@@ -14,6 +14,35 @@ Status = Literal["verified", "partial", "skipped"]
 FileName = Annotated[str, Field(pattern=r"^\.*[^./\\\x00][^/\\\x00]*$")]
 
 
+class Origin(Frozen):
+    """Where an artifact came from. Its own metadata holds this too, as `remodeler.origin`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    model: str = Field(
+        description="The MODEL as it was named, without folders outside the current one.",
+        examples=["hf:openai/whisper-tiny"],
+    )
+    revision: str | None = Field(default=None, description="The commit of a hub model.")
+    weights_sha256: str | None = Field(
+        default=None, description="The hash of the subnet's parameters and buffers, or of its file."
+    )
+    args: Map[str, str] = Field(default=EMPTY, description="The factory's arguments.")
+    flags: tuple[str, ...] = Field(default=(), description="The provider's flags.")
+    tools: Map[str, str] = Field(
+        default=EMPTY, description="The version of each tool.", examples=[{"torch": "2.13.0"}]
+    )
+
+
+class Stamp(Frozen):
+    """What `remodeler build` made the folder from."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    made_from: Map[str, str] = Field(description="A hash of each part, such as the registry.")
+    evidence_sha256: str = Field(description="The hash of these records and of `contract.json`.")
+
+
 class Record(Frozen):
     """One artifact, and how far it was verified."""
 
@@ -51,6 +80,7 @@ class Record(Frozen):
         description="The hash of each file that belongs to it: external weights, which variants "
         "share, first states and samples.",
     )
+    origin: Origin | None = Field(default=None, description="Where it came from.")
 
     @property
     def hashes(self) -> dict[str, str]:
@@ -64,3 +94,4 @@ class Evidence(Frozen):
 
     version: Literal[1] = Field(description="The version of this format.")
     artifacts: tuple[Record, ...] = Field(description="One record for each artifact.")
+    build: Stamp | None = Field(default=None, description="Only `remodeler build` writes it.")

@@ -31,6 +31,7 @@ from remodeler.model.spelling import listing, quoted
 from remodeler.model.transforms import Normalization, PostprocessField, SelectionField
 
 FORMAT_VERSION = 1
+ORIGIN_KEY = "remodeler.origin"
 _RECORDS = ("model_names", "removed_inputs")
 _STATES = ("states", "stored_states")
 _TRANSFORMS = (
@@ -246,6 +247,7 @@ class SubnetSignature(Frozen):
         examples=[{"length": {"size": "TIME"}}],
     )
     _raw: "SubnetSignature | None" = PrivateAttr(None)
+    _origin: str | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -281,6 +283,21 @@ class SubnetSignature(Frozen):
         copy = self.model_copy()
         copy._raw = raw
         return copy
+
+    @property
+    def origin(self) -> str | None:
+        """JSON for the artifact's own metadata. Like `raw`, it is no part of the contract."""
+        return self._origin
+
+    def with_origin(self, origin: str | None) -> Self:
+        copy = self.model_copy()
+        copy._origin = origin
+        return copy
+
+    @property
+    def artifact_metadata(self) -> dict[str, str]:
+        """All that an artifact holds beside its contract."""
+        return {**self.metadata, ORIGIN_KEY: self.origin} if self.origin else dict(self.metadata)
 
     def as_raw(self) -> Self:
         """A contract as the signature of its artifact, with no record of how that was made."""

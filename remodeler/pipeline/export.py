@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,12 @@ from typing import Any
 from remodeler.backends.backend import check_sources
 from remodeler.backends.sharing import Family
 from remodeler.checking.plans import Config, PendingPlan
-from remodeler.model.budget import MEBIBYTES, SECONDS, Budget
 from remodeler.model.report import Exported
 from remodeler.pipeline.folder.delivery import Delivery
 from remodeler.pipeline.folder.records import records_of
 from remodeler.pipeline.folder.staging import staged
 from remodeler.pipeline.job import Job
+from remodeler.pipeline.origin import origin_of
 from remodeler.pipeline.trials import with_tried_advice
 from remodeler.pipeline.warnings import collected_warnings, refuse_any, warn_of_drift
 from remodeler.providers.installed import all_flags
@@ -37,59 +37,62 @@ def export(
     *,
     to: str,
     output: str | os.PathLike[str],
-    subnets: Collection[str] = (),
-    verify: bool = True,
     inputs: Mapping[str, Any] | None = None,
-    tolerance: float | None = None,
-    budget: float = SECONDS,
-    memory: float = MEBIBYTES,
-    strict: bool = False,
     force: bool = False,
-    samples: bool = False,
     dynamic_batch: bool = False,
-    static: bool = False,
-    ignore: Collection[str] = (),
     args: Mapping[str, object] | None = None,
     **options: Any,
 ) -> list[Exported]:
     """Write each subnet's artifact, `contract.json` and `verification.json` into `output`.
 
     `model` is what the command line takes, or what a factory returns. `config` is a registry, its
-    path, its mapping or its plan. `inputs` are arrays to verify with, by input name, and `options`
-    are the target's own and the provider's flags. `args` are a factory's arguments.
-    `budget` limits a subnet's CPU seconds beyond what its size explains, and `memory` a run's MiB.
-    `strict` fails on any warning or doubt, `force` replaces files that no export wrote, and
-    `samples` stores inputs and outputs for `remodeler verify` to replay. `dynamic_batch` stands for
-    that key of `source`, on every subnet. `static` writes an artifact for each listed size.
-    `ignore` stands for `# remodeler: ignore[…]` on every subnet, where a registry has no text.
+    path, its mapping or its plan. `inputs` are arrays to verify with, by input name, and `args` are
+    a factory's arguments. `force` replaces files that no export wrote, and `dynamic_batch` stands
+    for that key of `source`, on every subnet.
+
+    `options` are the provider's flags, the target's own options, and those that every target in
+    `$build` takes: `subnets`, `static`, `verify`, `tolerance`, `budget`, `memory`, `strict`,
+    `samples` and `ignore`.
+
     Raises `RegistryError` or `VerificationError`, and then leaves the folder as it was.
     """
     flags = tuple(name for name in all_flags() if options.pop(name, False))
-    limits = Budget(budget, memory)
-    job = Job.checked(
-        to, options, verify=verify, tolerance=tolerance, samples=samples, budget=limits
+    job, loading = Job.checked(to, options), ModelOptions(args or {}, flags)
+    return run_job(
+        job, model, config, Path(output), loading, inputs, force=force, dynamic_batch=dynamic_batch
     )
-    job = replace(job, accepted={ignore} if isinstance(ignore, str) else set(ignore))
-    with collected_warnings() as warnings, timekeeping(budget):
-        pending = PendingPlan(config, only=subnets, dynamic_batch=dynamic_batch, static=static)
-        loading = ModelOptions(args or {}, flags)
-        opened = open_model(model, subnets, inputs, loading, pending.registry_for)
-        return export_opened(
-            opened, pending, job, Path(output), warnings, strict=strict, force=force
-        )
 
 
-def export_opened(
+def run_job(
+    job: Job,
+    model: Any,
+    config: Config,
+    folder: Path,
+    loading: ModelOptions | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    force: bool = False,
+    dynamic_batch: bool = False,
+) -> list[Exported]:
+    """`model` may have been loaded already, for several jobs."""
+    only, static = job.common.subnets, job.common.static
+    with collected_warnings() as warnings, timekeeping(job.common.budget):
+        pending = PendingPlan(config, only=only, dynamic_batch=dynamic_batch, static=static)
+        opened = open_model(model, only, inputs, loading, pending.registry_for)
+        return _export_opened(opened, pending, job, folder, warnings, force=force)
+
+
+def _export_opened(
     opened: OpenModel,
     pending: PendingPlan,
     job: Job,
     folder: Path,
     warnings: Sequence[str],
     *,
-    strict: bool = False,
-    force: bool = False,
+    force: bool,
 ) -> list[Exported]:
-    """Exports an open model to one target. `warnings` are those collected, and still grow."""
+    """`warnings` are those collected so far, and still grow."""
+    strict = job.common.strict
     target, suffix = TARGETS[job.to], FORMATS[job.to].suffix
     check_sources(job.to, opened.subnets)
     require_spellable(*(folder / name for name in opened.subnets))
@@ -107,8 +110,10 @@ def export_opened(
             is_whole = not pending.other_variants([subnet])
             earlier = delivery.contents()
             family = Family(subnet, list(own), is_whole, staging, earlier, delivery.check_room)
-            accepted = {*job.accepted, *pending.accepted_for(subnet)}
-            results += replace(job, accepted=accepted).export_family(source, own, family)
+            accepted = {*job.common.ignore, *pending.accepted_for(subnet)}
+            origin = origin_of(opened.loaded, source, job.to).model_dump_json()
+            own_job = replace(job, accepted=accepted, origin=origin)
+            results += own_job.export_family(source, own, family)
 
         def judge(late_warnings: Sequence[str]) -> None:
             for warning in late_warnings:

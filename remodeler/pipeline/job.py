@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,6 @@ from remodeler.backends.sharing import Family, Sharing
 from remodeler.contracts.allowed_sizes import default_sizes
 from remodeler.contracts.contract import Contract
 from remodeler.model.budget import Budget
-from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.report import Exported, Verification
 from remodeler.pipeline.folder.records import SAMPLES, STATES, companions_of
@@ -22,11 +21,13 @@ from remodeler.pipeline.routes import first_that_holds
 from remodeler.providers.base import refined
 from remodeler.providers.timekeeping import allow_for, on_the_clock
 from remodeler.schema.writer import flow_text, key_line, under_variant
+from remodeler.targets.common_options import CommonOptions
 from remodeler.targets.options import Options
 from remodeler.targets.table import FORMATS, target_named
 
 if TYPE_CHECKING:
     from remodeler.verification.state_feedback import Relay
+    from remodeler.verification.study import Study
     from remodeler.verification.subjects import Artifact, Source
 
 _log = logging.getLogger(__name__)
@@ -39,33 +40,28 @@ class Job:
     to: str
     backend: Backend
     settings: Options
-    verify: bool
-    tolerance: float | None
-    samples: bool
-    budget: Budget
+    common: CommonOptions
     accepted: Collection[str] = ()
+    origin: str | None = None
+    on_verified: Callable[[Study, Artifact], None] | None = None
 
     @classmethod
-    def checked(
-        cls,
-        to: str,
-        options: Mapping[str, object],
-        *,
-        verify: bool,
-        tolerance: float | None,
-        samples: bool,
-        budget: Budget,
-    ) -> Job:
-        target = target_named(to, FORMATS)
-        if tolerance is not None and not 0 < tolerance < 1:
-            raise RemodelerError(f"`tolerance` must lie between 0 and 1, and is {tolerance}")
-        if not (budget.seconds > 0 and budget.mebibytes > 0):
-            raise RemodelerError("`budget` and `memory` must be more than 0")
-        if samples and not verify:
-            raise RemodelerError("samples come from verification, which is turned off")
-        settings = target.read_options(options)
-        settings.check_export(verify)
-        return cls(to, load_backend(to), settings, verify, tolerance, samples, budget)
+    def checked(cls, to: str, options: Mapping[str, object]) -> Job:
+        common, settings = target_named(to, FORMATS).read_export_options(options)
+        settings.check_export(common.verify)
+        return cls(to, load_backend(to), settings, common)
+
+    @property
+    def verify(self) -> bool:
+        return self.common.verify
+
+    @property
+    def tolerance(self) -> float | None:
+        return self.common.tolerance
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.common.budget, self.common.memory)
 
     def export_family(
         self, source: Source, plans: Mapping[str, SubnetPlan], family: Family
@@ -97,7 +93,7 @@ class Job:
             study = examine(plan, source, self.budget, self.tolerance, accepted=self.accepted)
         else:
             study = narrow(plan, source, self.budget)
-        plan = study.plan
+        plan = study.plan.model_copy(update={"final": study.plan.final.with_origin(self.origin)})
 
         def check(artifact: Artifact, route: Route) -> Verification:
             def rewrite(other: Source, folder: Path) -> Artifact:
@@ -110,9 +106,11 @@ class Job:
         artifact, verification = first_that_holds(
             plan.final.name, routes, check if self.verify else None, path
         )
-        if self.samples and verification and not verification.sizes:
+        if self.on_verified and verification:
+            self.on_verified(study, artifact)
+        if self.common.samples and verification and not verification.sizes:
             _log.warning("%s has no samples, since its source was not run", path.name)
-        elif self.samples:
+        elif self.common.samples:
             from remodeler.pipeline.folder.samples import store_samples
 
             _log.info("storing samples for %s", path.name)
@@ -122,7 +120,7 @@ class Job:
         from remodeler.appliers.arrays import unscaled_images
         from remodeler.pipeline.folder.states import store_first_states
 
-        signature = artifact.signature or plan.final
+        signature = (artifact.signature or plan.final).with_origin(self.origin)
         store_first_states(path.with_name(path.name + STATES), source, plan, signature)
         notes = (*artifact.notes, *unscaled_images(plan))
         return Exported(

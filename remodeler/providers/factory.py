@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import sys
 import sysconfig
 import traceback
 from collections.abc import Mapping
+from contextlib import chdir
 from pathlib import Path
 from types import ModuleType
 
@@ -25,7 +27,13 @@ def names_a_factory(spec: object) -> bool:
     return is_module and name.isidentifier()
 
 
-def call_factory(spec: str, args: Mapping[str, object] | None = None) -> object:
+def call_factory(
+    spec: str, args: Mapping[str, object] | None = None, folder: Path | None = None
+) -> object:
+    """With a `folder`, that is the current one while the factory runs."""
+    if folder is not None:
+        with chdir(folder):
+            return _with_absolute_paths(call_factory(spec, args))
     where, _, name = spec.rpartition(":")
     try:
         module = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
@@ -54,6 +62,14 @@ def call_factory(spec: str, args: Mapping[str, object] | None = None) -> object:
         if where.endswith(".py") and "attempted relative import" in str(error):
             message += f"\n  help: {_as_package(Path(where), name)}"
         raise RemodelerError(message) from error
+
+
+def _with_absolute_paths(model: object) -> object:
+    """A factory may return the names of files, which are opened later."""
+    if isinstance(model, dict):
+        return {name: _with_absolute_paths(each) for name, each in model.items()}
+    is_file = isinstance(model, str | Path) and os.path.lexists(model)
+    return str(Path(str(model)).absolute()) if is_file else model
 
 
 def _as_package(file: Path, name: str) -> str:

@@ -21,15 +21,30 @@ from remodeler.providers.factory import call_factory, names_a_factory
 from remodeler.providers.options import TRUST, ModelOptions, flag_text
 from remodeler.providers.protocol import Provider, Runnable
 from remodeler.providers.source_edits import edited
+from remodeler.providers.transformers.provider import PREFIX as HUB
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class OpenModel:
+class LoadedModel:
+    """The whole model, before any registry. It can be opened many times."""
+
+    name: str
+    options: ModelOptions
     provider: Provider
     subnets: Mapping[str, Any]  # of the provider's own type
+
+
+@dataclass(frozen=True)
+class OpenModel:
+    loaded: LoadedModel
+    subnets: Mapping[str, Any]
     passed_over: tuple[str, ...]  # the model's other subnets
+
+    @property
+    def provider(self) -> Provider:
+        return self.loaded.provider
 
     @property
     def files(self) -> list[Path]:
@@ -43,7 +58,7 @@ class OpenModel:
     def edited(self, registry: Registry) -> OpenModel:
         subnets = edited(self.provider, self.subnets, registry)
         is_same = all(subnets[name] is subnet for name, subnet in self.subnets.items())
-        return self if is_same else OpenModel(self.provider, subnets, self.passed_over)
+        return self if is_same else OpenModel(self.loaded, subnets, self.passed_over)
 
 
 def open_model(
@@ -57,14 +72,26 @@ def open_model(
 
     `registry` is asked, with the subnets' names, for the `source` blocks to edit them by.
     """
+    loaded = model if isinstance(model, LoadedModel) else load_model(model, options)
+    provider, subnets = loaded.provider, loaded.subnets
+    wanted = chosen(subnets, only)
+    others = (name for name in (*getattr(provider, "left_out", ()), *subnets) if name not in wanted)
+    narrowed = {name: subnets[name] for name in wanted}
+    narrowed = edited(provider, narrowed, registry and registry(wanted))
+    return OpenModel(loaded, _with_inputs(narrowed, inputs) if inputs else narrowed, (*others,))
+
+
+def load_model(model: object, options: ModelOptions | None = None) -> LoadedModel:
     options = options or ModelOptions()
     if isinstance(model, os.PathLike):
         model = os.fspath(model)
+    name = model if isinstance(model, str) else type(model).__name__
     providers = list(installed.providers(options.flags, _log.warning))
     if isinstance(model, str):
         _log.info("loading %s", model)
+        model = located(model, options.folder)
     if names_a_factory(model) and not any(each.accepts(model) for each in providers):
-        model = call_factory(str(model), options.args)
+        model = call_factory(str(model), options.args, options.folder)
     elif options.args:
         raise RemodelerError("--arg is for a factory, as in model.py:build, and this MODEL is none")
     provider = next((each for each in providers if each.accepts(model)), None)
@@ -75,12 +102,17 @@ def open_model(
             owner = next(each for each in providers if flag in installed.flags_of(each))
             kind = getattr(owner, "kind", f"a model of {type(owner).__name__}")
             raise RemodelerError(f"{flag_text(flag)} is for {kind}, and this is of another kind")
-    subnets = provider.load(model)
-    wanted = chosen(subnets, only)
-    others = (name for name in (*getattr(provider, "left_out", ()), *subnets) if name not in wanted)
-    narrowed = {name: subnets[name] for name in wanted}
-    narrowed = edited(provider, narrowed, registry and registry(wanted))
-    return OpenModel(provider, _with_inputs(narrowed, inputs) if inputs else narrowed, (*others,))
+    return LoadedModel(name, options, provider, provider.load(model))
+
+
+def located(model: str, folder: Path | None) -> str:
+    """The MODEL that a registry in this folder means. A factory is called from there instead."""
+    if folder is None:
+        return model
+    if model.startswith(HUB) and (folder / model.removeprefix(HUB)).is_dir():
+        return f"{HUB}{folder / model.removeprefix(HUB)}"
+    is_path = ":" not in model or os.path.lexists(folder / model)
+    return str(folder / model) if is_path else model
 
 
 def runnable(name: str, subnet: object) -> Runnable:

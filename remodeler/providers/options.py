@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 TRUST = "trust"  # the flag that lets the code in a file run, be it a MODEL or an artifact
 
@@ -17,6 +18,7 @@ class ArgumentText(str):
 class ModelOptions:
     args: Mapping[str, object] = field(default_factory=dict)  # for a factory
     flags: tuple[str, ...] = ()  # the providers' flags that are set
+    folder: Path | None = None  # that of the registry which names the MODEL, if one does
 
     @property
     def trust(self) -> bool:

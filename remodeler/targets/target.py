@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import quoted
+from remodeler.targets.common_options import CommonOptions
 from remodeler.targets.options import Options
 from remodeler.validators.subject import Subject
 from remodeler.validators.validate import TargetRules
+
+_Options = TypeVar("_Options", CommonOptions, Options)
 
 
 class Format(NamedTuple):
@@ -35,8 +38,22 @@ class Target(NamedTuple):
 
     def read_options(self, given: Mapping[str, Any]) -> Options:
         """An option that is None counts as not given."""
+        return self._read(self.options, given)
+
+    def read_export_options(self, given: Mapping[str, Any]) -> tuple[CommonOptions, Options]:
+        """Those that every format takes, and its own. One name stands for a list of it."""
+        fields = CommonOptions.model_fields
+        common = {
+            name: [value] if isinstance(value, str) and fields[name].default == () else value
+            for name, value in given.items()
+            if name in fields
+        }
+        own = {name: value for name, value in given.items() if name not in fields}
+        return self._read(CommonOptions, common), self.read_options(own)
+
+    def _read(self, kind: type[_Options], given: Mapping[str, Any]) -> _Options:
         try:
-            return self.options.model_validate({k: v for k, v in given.items() if v is not None})
+            return kind.model_validate({k: v for k, v in given.items() if v is not None})
         except ValidationError as invalid:
             problem = invalid.errors()[0]
             name = quoted(".".join(map(str, problem["loc"])))

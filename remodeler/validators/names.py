@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.dtypes import is_container
 from remodeler.model.fields import MAX_NAME_LENGTH
+from remodeler.model.signature import ORIGIN_KEY
 from remodeler.model.spelling import Vocabulary, printable, quoted
 from remodeler.schema.signature_file import CONTRACT_KEY
 from remodeler.validators.subject import Subject, own_name, unknown_tensor
@@ -129,10 +130,11 @@ def bad_rename(subject: Subject) -> Iterator[Diagnostic]:
 
 
 def reserved_metadata(subject: Subject) -> Iterator[Diagnostic]:
-    if CONTRACT_KEY in subject.scope.rules.metadata:
-        path = subject.scope.path("metadata", CONTRACT_KEY)
-        message = f"an artifact keeps its contract under {quoted(CONTRACT_KEY)}"
-        yield error("invalid-value", path, message, "choose another key", on_key=True)
+    for name, kept in ((CONTRACT_KEY, "contract"), (ORIGIN_KEY, "origin")):
+        if name in subject.scope.rules.metadata:
+            path = subject.scope.path("metadata", name)
+            message = f"an artifact keeps its {kept} under {quoted(name)}"
+            yield error("invalid-value", path, message, "choose another key", on_key=True)
 
 
 def empty_outputs_keep(subject: Subject) -> Iterator[Diagnostic]:

@@ -64,7 +64,7 @@ def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = 
         write_shapes(model, inference)
         _declare(graph.input, final.inputs)
         _declare(graph.output, final.outputs)
-    _store_metadata(model, final)
+    store_metadata(model, final)
     return model
 
 
@@ -133,7 +133,7 @@ def _declare(infos: Iterable[ValueInfoProto], tensors: Iterable[TensorSignature]
             write_type(info.type, Tensor(element_type(tensor.dtype), tensor.shape), str)
 
 
-def _store_metadata(model: ModelProto, final: SubnetSignature) -> None:
+def store_metadata(model: ModelProto, final: SubnetSignature) -> None:
     earlier = {entry.key: entry for entry in model.metadata_props}
-    for key, text in {**final.metadata, CONTRACT_KEY: signatures_text([final])}.items():
+    for key, text in {**final.artifact_metadata, CONTRACT_KEY: signatures_text([final])}.items():
         (earlier.get(key) or model.metadata_props.add(key=key)).value = text

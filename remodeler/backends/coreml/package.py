@@ -30,7 +30,7 @@ RUNTIME = f"Core ML on macOS {platform.mac_ver()[0]}"
 
 def save(model: Any, signature: SubnetSignature, path: Path) -> None:
     spec = model.get_spec()
-    spec.description.metadata.userDefined.update(signature.metadata)
+    spec.description.metadata.userDefined.update(signature.artifact_metadata)
     spec.description.metadata.userDefined[CONTRACT_KEY] = signatures_text([signature])
     # coremltools moves every copy of an input's default shape to the front of its list, which
     # pairs the lists of several inputs wrongly.

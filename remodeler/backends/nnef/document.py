@@ -12,7 +12,7 @@ from remodeler.backends.nnef.statements import Fragment, Statement, generic_type
 from remodeler.backends.nnef.translation import translate
 from remodeler.ir.graph import Array, Model, Tensor
 from remodeler.ir.ops import Random
-from remodeler.model.signature import SubnetSignature
+from remodeler.model.signature import ORIGIN_KEY, SubnetSignature
 
 _SMALL = 64  # bytes; equal constants of this size share one variable
 _METADATA_EXTENSIONS = ["KHR_enable_fragment_definitions", "KHR_enable_operator_expressions"]
@@ -46,6 +46,7 @@ def compose(model: Model, streamed: str | None = None) -> Document:
     takes, gives = ", ".join(spelt[: len(inputs)]), ", ".join(spelt[len(inputs) :])
     lines = [
         "version 1.0;",
+        *([f"# {ORIGIN_KEY}: {contract.origin}"] if contract.origin else []),
         "",
         *(f"extension {text};" for text in dict.fromkeys(extensions)),
         *([""] if extensions else []),

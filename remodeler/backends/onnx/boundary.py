@@ -33,7 +33,7 @@ def save_with_boundary(model: onnx_ir.Model, signature: SubnetSignature, path: P
         )
         value.dtype = onnx_ir.DataType.from_numpy(np.dtype(tensor.dtype))
     graph.name = signature.name
-    model.metadata_props.update(signature.metadata)
+    model.metadata_props.update(signature.artifact_metadata)
     model.metadata_props[CONTRACT_KEY] = signatures_text([signature])
     save(model, path)
 

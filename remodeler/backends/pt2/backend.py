@@ -57,7 +57,8 @@ def _write(source: TorchSource, plan: SubnetPlan, sizes: Sizes, path: Path) -> A
     _forget_source_lines(program)
     program.example_inputs = made_up_example(source, plan, sizes, example), {}
     # Each key names a member of the archive. The contract holds them all.
-    files = {key: text for key, text in plan.final.metadata.items() if _PLAIN_NAME.fullmatch(key)}
+    metadata = plan.final.artifact_metadata
+    files = {key: text for key, text in metadata.items() if _PLAIN_NAME.fullmatch(key)}
     files[CONTRACT_KEY] = signatures_text([plan.final])
     with silenced():
         torch.export.save(program, path, extra_files=files)

@@ -373,5 +373,6 @@ TABLES: dict[str, dict[str, tuple[int, str, float]]] = {
         "Tensors": (3, "UOffsetTRelative", 0),
         "Ops": (4, "UOffsetTRelative", 0),
         "Graphs": (5, "UOffsetTRelative", 0),
+        "Origin": (6, "UOffsetTRelative", 0),
     },
 }

@@ -59,6 +59,7 @@ class _Encoder:
 
     def model(self, model: Model) -> bytes:
         self.graph(model.graph)
+        origin = model.contract.origin
         root = self.table(
             "Model",
             Version=VERSION,
@@ -67,6 +68,7 @@ class _Encoder:
             Tensors=self.tables(self.tensors.tables),
             Ops=self.tables(self.ops.tables),
             Graphs=self.tables(self.graphs.tables),
+            **({"Origin": self.builder.CreateString(origin)} if origin else {}),
         )
         self.builder.Finish(root, IDENTIFIER)
         return bytes(self.builder.Output())

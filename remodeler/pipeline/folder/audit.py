@@ -19,9 +19,9 @@ from remodeler.pipeline.folder.records import (
     EVIDENCE,
     NO_RECORD,
     SAMPLES,
-    file_hash,
     read_records,
 )
+from remodeler.schema.hashes import file_hash
 from remodeler.schema.signature_file import load_signatures
 
 _log = logging.getLogger(__name__)

@@ -18,9 +18,9 @@ from remodeler.pipeline.folder.records import (
     CONTRACT,
     EVIDENCE,
     contract_hash,
-    file_hash,
     read_records,
 )
+from remodeler.schema.hashes import file_hash
 from remodeler.schema.signature_file import load_signatures
 
 

@@ -12,11 +12,12 @@ from pydantic import ValidationError
 
 from remodeler.backends.backend import WEIGHTS
 from remodeler.model.errors import RemodelerError
-from remodeler.model.evidence import Evidence, Record
+from remodeler.model.evidence import Evidence, Origin, Record, Stamp
 from remodeler.model.report import Doubt, Exported
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import printable, quoted
 from remodeler.pipeline.folder.redaction import without_folders
+from remodeler.schema.hashes import file_hash
 
 CONTRACT = "contract.json"
 EVIDENCE = "verification.json"
@@ -47,6 +48,7 @@ def _record_of(result: Exported, tolerance: float | None, hash_of: Callable[[Pat
         tolerance=tolerance,
         contract_sha256=contract_hash(result.signature),
         companions={each.name: hash_of(each) for each in result.companions},
+        origin=result.signature.origin and Origin.model_validate_json(result.signature.origin),
     )
 
 
@@ -70,25 +72,15 @@ def companions_of(path: Path) -> list[Path]:
     return sorted(each for each in path.parent.iterdir() if each.name.startswith(f"{path.name}."))
 
 
-def file_hash(path: Path) -> str:
-    """A folder's is that of `sha256sum`'s listing of its files, sorted by name."""
-    if not path.is_dir():
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
-    files = (each for each in path.rglob("*") if each.is_file() and each.name != ".DS_Store")
-    names = sorted(each.relative_to(path).as_posix() for each in files)
-    listed = "".join(f"{file_hash(path / name)}  {name}\n" for name in names)
-    return hashlib.sha256(listed.encode(errors="surrogateescape")).hexdigest()
-
-
 def contract_hash(contract: SubnetSignature) -> str:
     fields = contract.model_dump(mode="json", exclude_defaults=True)
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
-def evidence_text(records: Iterable[Record]) -> str:
+def evidence_text(records: Iterable[Record], build: Stamp | None = None) -> str:
     listed = sorted(map(_redacted, records), key=lambda each: each.file)
-    return Evidence(version=1, artifacts=tuple(listed)).model_dump_json(indent=2) + "\n"
+    evidence = Evidence(version=1, artifacts=tuple(listed), build=build)
+    return evidence.model_dump_json(indent=2, exclude=None if build else {"build"}) + "\n"
 
 
 def _redacted(record: Record) -> Record:
@@ -102,8 +94,12 @@ def _redacted(record: Record) -> Record:
 
 
 def read_records(path: Path) -> list[Record]:
+    return list(read_evidence(path).artifacts)
+
+
+def read_evidence(path: Path) -> Evidence:
     try:
-        evidence = Evidence.model_validate(json.loads(path.read_bytes()))
+        return Evidence.model_validate(json.loads(path.read_bytes()))
     except OSError as error:
         raise RemodelerError(f"cannot read {path}: {error.strerror}") from None
     except ValidationError as invalid:
@@ -118,4 +114,3 @@ def read_records(path: Path) -> list[Record]:
         raise RemodelerError(f"{path} is damaged: {cause}") from None
     except (ValueError, RecursionError) as error:
         raise RemodelerError(f"{path} is damaged: it is not JSON ({error})") from None
-    return list(evidence.artifacts)

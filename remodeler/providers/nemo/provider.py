@@ -33,6 +33,7 @@ class NemoProvider(TorchProvider):
     """
 
     kind = "a NeMo model"
+    extra = "nemo"
     forms = (f"{PREFIX}NAME", "a .nemo file")
     flags: ClassVar[Mapping[str, str]] = {
         "split_joint_decoder": "NeMo: decoder and joint, as two subnets.",

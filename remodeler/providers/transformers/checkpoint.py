@@ -46,13 +46,13 @@ class Checkpoint(NamedTuple):
     head: Head | None = None
 
 
-def load_checkpoint(name: str) -> Checkpoint:
+def load_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     """The model is in float32."""
     if not name:
         raise RemodelerError("`hf:` needs a model's name or folder, as in hf:openai/whisper-tiny")
     try:
         with _ENVIRONMENT, silenced(), torch_generator_kept(), _without_conversion():
-            return _loaded(Files(name))
+            return _loaded(Files(name, revision=revision))
     except RemodelerError:
         raise
     except Exception as error:
@@ -66,13 +66,16 @@ def _loaded(root: Files) -> Checkpoint:
             f"{name} holds an adapter ({adapter.name}), which is not applied: merge it into the "
             "weights, with peft's `merge_and_unload()`, and `save_pretrained` to a new folder"
         )
-    settings, _ = transformers.PreTrainedConfig.get_config_dict(name, subfolder=files.subfolder)
+    settings, _ = transformers.PreTrainedConfig.get_config_dict(
+        name, subfolder=files.subfolder, revision=root.revision
+    )
     _require_supported(name, settings)
     architecture = str((settings.get("architectures") or [""])[0])
     kind = _encoder_class(settings) if head else _task_class(name, architecture)
     model, report = kind.from_pretrained(
         name,
         subfolder=files.subfolder,
+        revision=root.revision,
         trust_remote_code=False,
         dtype=torch.float32,
         output_loading_info=True,
@@ -93,6 +96,7 @@ def _loaded(root: Files) -> Checkpoint:
     for key, weight in model.state_dict().items():
         if key in missing and weight.is_floating_point():
             weight.fill_(torch.nan)
+    model.hub_revision = root.revision  # its processor is read later, and must be of that commit
     return Checkpoint(model, missing, head)
 
 

@@ -16,12 +16,13 @@ from remodeler.model.errors import RemodelerError
 class Files:
     name: str
     subfolder: str = ""
+    revision: str | None = None
 
     def under(self, subfolder: str) -> Files:
         path = PurePosixPath(subfolder)
         if path.is_absolute() or ".." in path.parts:
             raise RemodelerError(f"{self.name} names the folder {subfolder}, which is outside it")
-        return Files(self.name, "/".join(path.parts))
+        return Files(self.name, "/".join(path.parts), self.revision)
 
     def find(self, *names: str) -> Path | None:
         """The first of these files that is there."""
@@ -30,6 +31,7 @@ class Files:
                 self.name,
                 name,
                 subfolder=self.subfolder,
+                revision=self.revision,
                 _raise_exceptions_for_missing_entries=False,
             )
             if found:

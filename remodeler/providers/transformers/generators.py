@@ -108,7 +108,7 @@ def encoder_and_decoder(checkpoint: Checkpoint) -> Division:
     encoding = Subnet(encoder, source, layout.axes)
     return (
         [
-            PreprocessedSource("encoder", encoding, Declared(layout.ranges), model.name_or_path),
+            PreprocessedSource("encoder", encoding, Declared(layout.ranges), model),
             decoder_source("decoder", step, example, axes, most, ranges),
         ],
         [],

@@ -16,9 +16,9 @@ _OTHER_SCALINGS = ("rescale_offset", "include_top")  # with one of these, the li
 
 
 class PreprocessedSource(TorchSource):
-    def __init__(self, name: str, subnet: Subnet, declared: Declared, checkpoint: str) -> None:
+    def __init__(self, name: str, subnet: Subnet, declared: Declared, model: Any) -> None:
         super().__init__(name, subnet, declared)
-        self.checkpoint = checkpoint
+        self.checkpoint, self.revision = model.name_or_path, getattr(model, "hub_revision", None)
 
     @property
     def suggestions(self) -> dict[str, dict[str, Any]]:
@@ -27,7 +27,7 @@ class PreprocessedSource(TorchSource):
         try:
             with silenced():
                 config, _ = transformers.ImageProcessingMixin.get_image_processor_dict(
-                    self.checkpoint
+                    self.checkpoint, revision=self.revision
                 )
         except OSError:  # the checkpoint has none
             return {}

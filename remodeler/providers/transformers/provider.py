@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from remodeler.extras import require
+from remodeler.model.errors import RemodelerError
 from remodeler.providers.pytorch.provider import TorchProvider
+from remodeler.providers.transformers.hub import MARKS, commit_of, split_revision
 
 if TYPE_CHECKING:
     from remodeler.providers.pytorch.source import TorchSource
@@ -17,10 +19,12 @@ PREFIX = "hf:"
 
 
 class TransformersProvider(TorchProvider):
-    """Takes `hf:NAME`, a folder that `save_pretrained` wrote, or a `PreTrainedModel`."""
+    """Takes `hf:NAME[@REVISION]`, a folder that `save_pretrained` wrote, or a `PreTrainedModel`."""
 
     kind = "a Hugging Face model"
-    forms = (f"{PREFIX}NAME",)
+    forms = (f"{PREFIX}NAME[@REVISION]",)
+    extra = "transformers"
+    revision: str | None = None  # the commit that was loaded
 
     def accepts(self, model: Any) -> bool:
         if isinstance(model, str | os.PathLike):
@@ -36,12 +40,15 @@ class TransformersProvider(TorchProvider):
         from remodeler.providers.transformers.subnets import subnets_of
 
         if isinstance(model, str | os.PathLike):
-            return subnets_of(load_checkpoint(os.fspath(model).removeprefix(PREFIX)))
+            name, revision = split_revision(os.fspath(model).removeprefix(PREFIX))
+            if revision is not None and (not revision or os.path.isdir(name)):  # noqa: PTH112
+                raise RemodelerError(f"{model}: `@` takes a revision, and only after a hub's name")
+            self.revision = commit_of(name, revision)
+            return subnets_of(load_checkpoint(name, self.revision or revision))
         return subnets_of(Checkpoint(model))
 
 
 def _is_checkpoint(folder: Path) -> bool:
     """ONNX exports are often saved with a config too."""
-    marks = ("config.json", "modules.json", "adapter_config.json")
-    is_marked = any(os.path.isfile(folder / name) for name in marks)  # noqa: PTH113
+    is_marked = any(os.path.isfile(folder / name) for name in MARKS)  # noqa: PTH113
     return is_marked and not any(folder.glob("*.onnx"))

@@ -26,7 +26,9 @@ def side_inputs(model: Any, present: Collection[str]) -> dict[str, bool]:
             transformers, _PROCESSORS.get(model.main_input_name, "AutoFeatureExtractor")
         )
         processor = model.name_or_path and loader.from_pretrained(
-            model.name_or_path, trust_remote_code=False
+            model.name_or_path,
+            revision=getattr(model, "hub_revision", None),
+            trust_remote_code=False,
         )
         given = processor.model_input_names
         masks = getattr(processor, "return_attention_mask", "attention_mask" in given)

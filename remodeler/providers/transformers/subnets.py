@@ -70,5 +70,5 @@ def _plain(checkpoint: Checkpoint) -> Division:
     outputs = whole(**example)
     sound = sound_outputs(outputs, missing)
     subnet = Subnet(giving(sound), example, layout.axes, sound)
-    source = PreprocessedSource("model", subnet, Declared(layout.ranges), model.name_or_path)
+    source = PreprocessedSource("model", subnet, Declared(layout.ranges), model)
     return [source], [name for name in outputs if name not in sound]
