@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import declared_shapes
-from remodeler.dims import Dim, DimSyntaxError, parse_dim, substitute, symbol, symbols_of
+from remodeler.dims import Dim, DimSyntaxError, name_of, parse_dim, substitute, symbol, symbols_of
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.naming import as_symbol, axis_symbol
 from remodeler.model.signature import SubnetSignature, checked_signature
@@ -51,11 +52,19 @@ def _declares(declared: list[tuple[str, str, list[Declared]]], stored: SubnetSig
     contract = Contract(stored)
     return all(
         any(
-            dims == [dim if isinstance(dim, int) else str(dim) for dim in shape]
+            len(dims) == len(shape) and all(map(_spells, dims, shape))
             for shape in declared_shapes(contract, tensor.shape)
         )
         for (*_, dims), tensor in zip(declared, stored.inputs, strict=True)
     )
+
+
+def _spells(declared: Declared, dim: Dim | None) -> bool:
+    """An export keeps the names that its source had, such as `batch size` for `BATCH_SIZE`."""
+    if not isinstance(declared, str) or isinstance(dim, int | None):
+        return declared == dim
+    name = name_of(dim)
+    return name is None or as_symbol(declared) in (name, re.sub(r"_\d+$", "", name))
 
 
 def _stored_contracts(model: ModelProto) -> Iterator[SubnetSignature]:

@@ -139,6 +139,10 @@ class EditedSource(OnnxSource):
             raise VerificationError(fault)
         return super().remodeled(plan)
 
+    @property
+    def _as_spelt(self) -> ModelProto:
+        return self.stages.declared
+
     def _meeting_of_rows(self, plan: SubnetPlan) -> str | None:
         """How a freed batch would change what the original gives on a batch that it takes."""
         freed = self.stages.freed

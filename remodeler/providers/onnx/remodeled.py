@@ -15,14 +15,18 @@ from remodeler.onnxgraph.file.external_data import repack
 from remodeler.onnxgraph.file.file import OnnxFile
 from remodeler.onnxgraph.file.protos import ModelProto
 from remodeler.onnxgraph.shapes.errors import ShapeConflictError
+from remodeler.providers.onnx.spellings import Spellings
 from remodeler.schema.atomic import refuse_to_replace
 
 
 class RemodeledGraph(Remodeled):
     def __init__(
-        self, source: Callable[[], AbstractContextManager[OnnxFile]], plan: SubnetPlan
+        self,
+        source: Callable[[], AbstractContextManager[OnnxFile]],
+        plan: SubnetPlan,
+        spellings: Spellings,
     ) -> None:
-        self._source, self._plan = source, plan
+        self._source, self._plan, self._spellings = source, plan, spellings
 
     def save(
         self,
@@ -44,5 +48,6 @@ class RemodeledGraph(Remodeled):
                 ) from None
             if edit:
                 edit(file.model)
+            self._spellings.put_back(file.model, self._plan)
             repack(file.model, file.path.parent, data)
             file.save(path)

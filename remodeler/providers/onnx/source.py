@@ -36,6 +36,7 @@ from remodeler.providers.onnx.outputs import Runs, output_signatures
 from remodeler.providers.onnx.paths import path_of
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.session import Session, load_failure
+from remodeler.providers.onnx.spellings import Spellings
 from remodeler.providers.onnx.taps import origins_in
 from remodeler.providers.source_edits import InnerTensor
 from remodeler.providers.timekeeping import allow_for, on_the_clock, plain_run
@@ -146,7 +147,14 @@ class OnnxSource:
         return with_inferred_outputs(self._graph.model, plan)
 
     def remodeled(self, plan: SubnetPlan) -> RemodeledGraph:
-        return RemodeledGraph(self.opened, plan)
+        return RemodeledGraph(
+            self.opened, plan, Spellings.of(self._as_spelt, self._graph.inference)
+        )
+
+    @property
+    def _as_spelt(self) -> ModelProto:
+        """The model with the file's own names of dims."""
+        return self._graph.model
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         with plain_run():

@@ -23,16 +23,18 @@ def remodeled(path, text="", **options):
     (result,) = rm.export(path, registry(text), to="onnx", output=path.parent / "out", **options)
     onnx.checker.check_model(result.path, full_check=True)
     model = onnx.load(result.path, load_external_data=False)
-    contract = result.signature
+    contract, meanings = result.signature, {}
     for infos, tensors in (
         (model.graph.input, contract.inputs),
         (model.graph.output, contract.outputs),
     ):
         for info, tensor in zip(infos, tensors, strict=False):
-            assert (info.name, declared(info)) == (
-                tensor.name,
-                [d if isinstance(d, int | None) else str(d) for d in tensor.shape],
-            )
+            assert info.name == tensor.name
+            for said, dim in zip(declared(info), tensor.shape, strict=True):
+                if isinstance(said, int) or isinstance(dim, int):
+                    assert said == dim
+                elif dim is not None:  # which the source may have spelt in its own way
+                    assert meanings.setdefault(said, dim) == dim and said
     return result, model
 
 

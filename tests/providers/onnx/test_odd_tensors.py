@@ -178,7 +178,8 @@ def test_a_constant_reaches_inference(tmp_path, graph, constant, shape):
     path, rules = saved(tmp_path, graph), f"{{inputs: {{{constant}}}}}"
     result = exported(path, rules)
     graph = onnx.load(result.path).graph
-    assert shapes(result.signature.outputs)["y"] == declared(graph.output[0]) == shape
+    assert shapes(result.signature.outputs)["y"] == shape
+    assert declared(graph.output[0]) == [d.lower() if isinstance(d, str) else d for d in shape]
     assert "If" not in {node.op_type for node in graph.node}
     (tmp_path / "shapes.yaml").write_text(f"model: {rules}")
     shown = cli("inspect", path, "-c", tmp_path / "shapes.yaml", "--format", "json").stdout
