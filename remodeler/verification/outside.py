@@ -13,9 +13,11 @@ from remodeler.contracts.contract import sizes_text
 from remodeler.dims import Sizes, evaluate, name_of, symbol
 from remodeler.dims.conditions import Comparison, Condition, any_of, holds, symbols_in_condition
 from remodeler.model.errors import CannotCompare
+from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
 from remodeler.search.runs import fixed_at
 from remodeler.verification.comparison import compare, tolerance_for
+from remodeler.verification.sampler import Sampler
 from remodeler.verification.study import Study
 from remodeler.verification.subjects import Runtime
 
@@ -34,48 +36,58 @@ class Rule(NamedTuple):
 def unchecked_rules(study: Study, runtime: Runtime) -> list[Rule]:
     """Those that a caller can break, to get an answer that the source would not give."""
     outside = _Outside(study, runtime)
-    rules = dict.fromkeys([*outside.limits(), *outside.needs()])
-    return [*filter(outside.is_unchecked, rules), *outside.joined_symbols()]
+    return [*filter(outside.is_unchecked, _rules(study)), *outside.joined_symbols()]
 
 
 def has_rules(study: Study) -> bool:
-    outside = _Outside(study, lambda _: ())
-    return any(outside.limits()) or any(outside.needs()) or bool(outside.parts_of_symbols())
+    return bool(_rules(study) or _parts_of_symbols(study.plan))
+
+
+def _rules(study: Study) -> list[Rule]:
+    needs = (
+        Rule(f"not as at {sizes_text(need.refused)}, which the model refuses", need.condition)
+        for need in study.unstated[:_MOST_NEEDS]
+    )
+    return list(dict.fromkeys([*_limits(study.sampler), *needs]))
+
+
+def _limits(sampler: Sampler) -> Iterator[Rule]:
+    contract = sampler.contract
+    for name in sampler.dynamic:
+        allowed, size = contract.ranges[name], symbol(name)
+        if allowed.values is not None:
+            listed = any_of(Comparison(size - each, "==") for each in allowed.values)
+            yield Rule(f"{name} must be {allowed}", listed)
+            continue
+        if allowed.least > 1:
+            yield Rule(f"{name} must be {allowed.least} or more", Comparison(size - allowed.least))
+        if allowed.greatest < inf:
+            top = int(allowed.greatest)
+            yield Rule(f"{name} must be {top} or less", Comparison(top - size))
+        if allowed.step > 1:
+            words = f"{name} must be a multiple of {allowed.step}"
+            yield Rule(words, Comparison(size % allowed.step, "=="))
+    if contract.rows and len(contract.rows[0]) > 1:
+        words = f"{', '.join(contract.rows[0])} must be one of the enumerated sizes"
+        yield Rule(words, any_of(map(fixed_at, contract.rows)))
+    for text, assertion in contract.assertions.items():
+        yield Rule(f"{quoted(text)} must hold", assertion.condition)
+
+
+def _parts_of_symbols(plan: SubnetPlan) -> dict[str, list[str]]:
+    """For each symbol that stands for several of the model's, those."""
+    parts: dict[str, list[str]] = {}
+    for raw, dim in plan.sizes.items():
+        if name := name_of(dim):
+            parts.setdefault(name, []).append(raw)
+    return {name: raws for name, raws in parts.items() if len(raws) > 1}
 
 
 class _Outside:
+    """Tries rules, by runs at sizes that break them."""
+
     def __init__(self, study: Study, runtime: Runtime) -> None:
         self._study, self._sampler, self._runtime = study, study.sampler, runtime
-
-    def limits(self) -> Iterator[Rule]:
-        contract = self._sampler.contract
-        for name in self._sampler.dynamic:
-            allowed, size = contract.ranges[name], symbol(name)
-            if allowed.values is not None:
-                listed = any_of(Comparison(size - each, "==") for each in allowed.values)
-                yield Rule(f"{name} must be {allowed}", listed)
-                continue
-            if allowed.least > 1:
-                yield Rule(
-                    f"{name} must be {allowed.least} or more", Comparison(size - allowed.least)
-                )
-            if allowed.greatest < inf:
-                top = int(allowed.greatest)
-                yield Rule(f"{name} must be {top} or less", Comparison(top - size))
-            if allowed.step > 1:
-                words = f"{name} must be a multiple of {allowed.step}"
-                yield Rule(words, Comparison(size % allowed.step, "=="))
-        if contract.rows and len(contract.rows[0]) > 1:
-            words = f"{', '.join(contract.rows[0])} must be one of the enumerated sizes"
-            yield Rule(words, any_of(map(fixed_at, contract.rows)))
-        for text, assertion in contract.assertions.items():
-            yield Rule(f"{quoted(text)} must hold", assertion.condition)
-
-    def needs(self) -> Iterator[Rule]:
-        for need in self._study.unstated[:_MOST_NEEDS]:
-            yield Rule(
-                f"not as at {sizes_text(need.refused)}, which the model refuses", need.condition
-            )
 
     def is_unchecked(self, rule: Rule) -> bool:
         sampler = self._sampler
@@ -120,17 +132,9 @@ class _Outside:
             if beside < here:
                 yield base + max(here, 0) // (here - beside) + 1
 
-    def parts_of_symbols(self) -> dict[str, list[str]]:
-        """For each symbol that stands for several of the model's, those."""
-        parts: dict[str, list[str]] = {}
-        for raw, dim in self._sampler.plan.sizes.items():
-            if name := name_of(dim):
-                parts.setdefault(name, []).append(raw)
-        return {name: raws for name, raws in parts.items() if len(raws) > 1}
-
     def joined_symbols(self) -> Iterator[Rule]:
         sampler, plan = self._sampler, self._sampler.plan
-        for name, raws in self.parts_of_symbols().items():
+        for name, raws in _parts_of_symbols(plan).items():
             usual, size = raw_sizes(plan, sampler.base), sampler.base[name]
             for raw, other in product(raws[:_MOST_TRIED], {1, size + 1} - {size}):
                 inputs = sampler.source.examples.resized(usual | {raw: other})
