@@ -7,12 +7,14 @@ A model for which the guess is wrong takes a function of the sizes instead.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import ml_dtypes  # noqa: F401  # teaches NumPy the name `bfloat16`
 import numpy as np
 from numpy.typing import NDArray
 
+from remodeler.appliers.masks import Mask, mask_in
 from remodeler.contracts.contract import Contract, sizes_text
 from remodeler.dims import evaluate, name_of, symbols_of
 from remodeler.model.errors import CannotCompare, ContractError
@@ -88,11 +90,29 @@ class Examples:
             yield [p if p.dtype.kind in "biu" else v for p, v in zip(plain, varied, strict=True)]
         yield plain
 
+    @cached_property
+    def masks(self) -> dict[int, Mask]:
+        """By the input's position."""
+        inputs = self.signature.inputs
+        return {
+            i: mask
+            for i, (tensor, array) in enumerate(zip(inputs, self.arrays, strict=True))
+            if not (self.measured[i] or _counts_positions(tensor, array))
+            and (array.size > 1 or any(map(symbols_of, tensor.shape)))
+            and (mask := mask_in(tensor, array, inputs))
+        }
+
     @property
     def steering(self) -> list[str]:
         """The lengths and the settings, whose values may choose a model's path or a shape."""
-        inputs = zip(self.signature.inputs, self.arrays, self.measured, strict=True)
-        names = [t.name for t, array, measured in inputs if measured or _is_setting(t, array)]
+        masks = {i for i, mask in self.masks.items() if mask.is_sure}
+        names = [
+            tensor.name
+            for i, (tensor, array) in enumerate(
+                zip(self.signature.inputs, self.arrays, strict=True)
+            )
+            if self.measured[i] or (_is_setting(array) and i not in masks)
+        ]
         return [] if self.maker else [name for name in names if name not in self.verbatim]
 
     @property
@@ -159,8 +179,9 @@ class Examples:
             keeps_full = plain.size > 1 or random.random() < 0.5
             shorter.flat[0] = plain.flat[0] if keeps_full else shorter.flat[0]
             return shorter.astype(plain.dtype)
-        if _is_mask(tensor, seen):
-            return _with_padding(plain, seen.flat[0], random)
+        if (mask := self.masks.get(i)) and mask.is_sure:
+            may_be_added = plain.dtype.kind not in "biu" and not seen.any()
+            return plain if may_be_added else mask.with_short_rows(plain, random)
         values = seen.reshape(-1)
         if values.size and (values != values[0]).any():
             return np.array(_drawn_from(values, plain.shape, random), plain.dtype)
@@ -209,11 +230,9 @@ def _counts_positions(tensor: TensorSignature, array: Array) -> bool:
     return is_dynamic and bool((array == array.flat[0] + np.arange(array.shape[-1])).all())
 
 
-def _is_setting(tensor: TensorSignature, array: Array) -> bool:
+def _is_setting(array: Array) -> bool:
     """One flag or whole number, which fresh inputs would never change."""
-    is_static = all(dim == 1 for dim in tensor.shape)
-    is_single = array.size == 1 and array.dtype.kind in "biu"
-    return is_single and (is_static or not _is_mask(tensor, array))
+    return array.size == 1 and array.dtype.kind in "biu"
 
 
 def _drawn_from(values: Array, shape: tuple[int, ...], random: np.random.Generator) -> Array:
@@ -225,18 +244,3 @@ def _drawn_from(values: Array, shape: tuple[int, ...], random: np.random.Generat
             below = place.astype(np.intp)  # `np.interp` would search for it
             return levels[below] + np.diff(levels, append=levels[-1])[below] * (place - below)
     return random.choice(values, shape)
-
-
-def _is_mask(tensor: TensorSignature, array: Array) -> bool:
-    if not array.size or not array.ndim or not np.isin(array, (0, 1)).all():
-        return False
-    return array.dtype.kind == "b" or suggests(tensor.name, "mask")
-
-
-def _with_padding(mask: Array, kept: Any, random: np.random.Generator) -> Array:
-    """Mask out a tail of each row, since a model may take another path for a mask with no gap."""
-    if mask.dtype.kind not in "biu" and not kept:
-        return mask  # a mask that is added to scores
-    length = mask.shape[-1]
-    ends = random.integers((length + 1) // 2, length + 1, (*mask.shape[:-1], 1))
-    return np.where(np.arange(length) < ends, mask, not kept).astype(mask.dtype)

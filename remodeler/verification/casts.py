@@ -33,7 +33,6 @@ from remodeler.search.runs import NEEDED, SPARE, Need
 from remodeler.verification.comparison import is_float
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.sampler import Sample, Sampler
-from remodeler.verification.variations import variations
 
 _PLENTY = 2**24  # an integer that is no formula of sizes is taken to stay below this
 _OFFSETS = (0, 1, 2, 3, 5, 8, 13, 34, 89, 233, 610)
@@ -113,14 +112,11 @@ def _without_bound(
 def _with_other_values(start: Sample, sampler: Sampler) -> Iterator[Sample]:
     yield start
     deadline = time.process_time() + sampler.budget.seconds * NEEDED
-    names = [tensor.name for tensor in sampler.plan.final.inputs]
-    numbers = [*_LARGE_IDS, *start.seen.numbers]
-    for label, boundary in variations(names, start.boundary, sampler.free_slots, numbers):
-        if time.process_time() > deadline:
-            return
-        is_finite = all(np.isfinite(array).all() for array in boundary if is_float(array))
-        if is_finite and (sample := sampler.varied(start, boundary, label)):
-            yield sample
+    yield from sampler.other_values(start, deadline, _is_finite, [*_LARGE_IDS, *start.seen.numbers])
+
+
+def _is_finite(label: str, boundary: list[Array]) -> bool:
+    return all(np.isfinite(array).all() for array in boundary if is_float(array))
 
 
 def _exact_up_to(dtype: str) -> int:

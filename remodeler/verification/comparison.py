@@ -38,6 +38,10 @@ def is_float(array: Array) -> bool:
     return array.dtype.kind in "fc" or "float" in array.dtype.name
 
 
+def has_nan(array: Array) -> bool:
+    return is_float(array) and bool(np.isnan(array).any())
+
+
 def magnitudes(array: Array) -> Array:
     """Of the values that can set a scale."""
     size: Array = np.abs(array if array.dtype.kind in "fc" else array.astype(np.float32))

@@ -7,14 +7,17 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
 from math import inf
 
 import numpy as np
 
-from remodeler.appliers.arrays import at_model, final_sizes, raw_sizes, trial_inputs
+from remodeler.appliers.arrays import at_boundary, at_model, final_sizes, raw_sizes, trial_inputs
 from remodeler.appliers.examples import Array
+from remodeler.appliers.masks import Mask
 from remodeler.contracts.contract import sizes_text
 from remodeler.dims import Sizes, evaluate
 from remodeler.dims.conditions import Comparison, Condition, all_of, rewritten
@@ -28,8 +31,10 @@ from remodeler.providers.onnx.source import OnnxSource
 from remodeler.search.costs import Cost, cost_of_work
 from remodeler.search.runs import Runs, without_broadcasts
 from remodeler.search.start import possible_sums, start
-from remodeler.verification.comparison import is_float
+from remodeler.verification.comparison import has_nan
+from remodeler.verification.padding import tried_mask
 from remodeler.verification.subjects import Source
+from remodeler.verification.variations import Change, variations
 
 _KEPT_BYTES = 2**28
 
@@ -151,15 +156,19 @@ class Sampler(Runs):
             if isinstance(sample, str):
                 cause = sample
                 continue
-            outputs = [(own, sample.seen.outputs[i]) for i, own in self.plan.kept]
-            nans = [(own, np.isnan(array)) for own, array in outputs if is_float(array)]
-            if void := next((own for own, nan in nans if nan.size and nan.all()), None):
-                cause = f"its output {quoted(void.inner.name)} is all NaN"
+            if void := self._all_nan(sample):
+                cause = f"its output {quoted(void)} is all NaN"
                 continue
             found = sample
-            if not any(nan.any() for _, nan in nans):  # else other values may be cleaner
+            outputs = (sample.seen.outputs[i] for i, _ in self.plan.kept)
+            if not any(map(has_nan, outputs)):  # else other values may be cleaner
                 break
         return found or cause
+
+    def _all_nan(self, sample: Sample) -> str | None:
+        """The name of an output that is, and so could not be compared."""
+        outputs = ((own.inner.name, sample.seen.outputs[i]) for i, own in self.plan.kept)
+        return next((name for name, a in outputs if has_nan(a) and np.isnan(a).all()), None)
 
     def run(self, sizes: Sizes, boundary: list[Array], inputs: list[Array]) -> Sample | str:
         _log.debug("running %s at %s", quoted(self.plan.final.name), sizes_text(sizes))
@@ -184,10 +193,64 @@ class Sampler(Runs):
     def varied(self, start: Sample, boundary: list[Array], label: str) -> Sample | None:
         """A run on other values at a sample's sizes, if the source takes them. It is not kept."""
         sample = self.run(start.sizes, boundary, at_model(self.plan, boundary, start.sizes))
-        if isinstance(sample, str):
+        if isinstance(sample, str) or self._all_nan(sample):
             return None
         sample.label = label
         return sample
+
+    def other_values(
+        self,
+        start: Sample,
+        deadline: float,
+        is_wanted: Callable[[str, list[Array]], bool],
+        numbers: Sequence[float],
+        *,
+        first: Iterable[Change] = (),
+        last: Iterable[Change] = (),
+    ) -> Iterator[Sample]:
+        """Runs on the wanted variations of a sample, until the process's time is past `deadline`.
+
+        A mask gets only its own two values. `numbers` are those in the model's ops.
+        """
+        names = [tensor.name for tensor in self.plan.final.inputs]
+        changes = variations(names, start.boundary, self.plain_slots, numbers)
+        for label, boundary in chain(first, self.paddings(start, rare=True), changes, last):
+            if time.process_time() > deadline:
+                return
+            if is_wanted(label, boundary) and (sample := self.varied(start, boundary, label)):
+                yield sample
+
+    def paddings(self, start: Sample, *, rare: bool = False) -> Iterator[Change]:
+        """The sample's inputs, with each mask padded in other ways."""
+        for i, mask in self.masks.items():
+            slot, array = self.plan.inputs[i].slot or 0, start.inputs[i]
+            name = self.plan.final.inputs[slot].name
+            more = mask.rare_paddings(name, array) if rare else ()
+            for label, padded in chain(mask.paddings(name, array), more):
+                if not np.array_equal(padded, array):
+                    outer = at_boundary(self.plan, _replaced(start.inputs, i, padded))[slot]
+                    yield label, _replaced(start.boundary, slot, outer)
+
+    @cached_property
+    def masks(self) -> dict[int, Mask]:
+        """Those that may be varied, by input of the model."""
+        examples, first = self.source.examples, self.samples[0].inputs
+
+        def run(i: int, array: Array) -> list[Array] | None:
+            sample = self.run(self.samples[0].sizes, [], _replaced(first, i, array))
+            return None if isinstance(sample, str) else sample.seen.outputs
+
+        return {
+            i: tried_mask(mask, examples.arrays[i], first[i], partial(run, i))
+            for i, mask in examples.masks.items()
+            if self.plan.inputs[i].slot in self.free_slots and first[i].size
+        }
+
+    @property
+    def plain_slots(self) -> list[int]:
+        """The free inputs that may hold any value, as a mask may not."""
+        masks = {self.plan.inputs[i].slot for i, mask in self.masks.items() if mask.is_sure}
+        return [slot for slot in self.free_slots if slot not in masks]
 
     @property
     def free_slots(self) -> list[int]:
@@ -242,6 +305,10 @@ class Sampler(Runs):
         return CannotCompare(
             f"a run of {quoted(self.plan.final.name)}{cause} needs {need}; {advice}"
         )
+
+
+def _replaced(arrays: Sequence[Array], position: int, array: Array) -> list[Array]:
+    return [*arrays[:position], array, *arrays[position + 1 :]]
 
 
 def tracing_sizes(plan: SubnetPlan, source: Source) -> Sizes:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 
 from remodeler.appliers.arrays import expected_outputs, trial_inputs
 from remodeler.appliers.examples import Array
 from remodeler.model.errors import ContractError
-from remodeler.verification.comparison import agree, is_float
+from remodeler.verification.comparison import agree, has_nan, is_float
 from remodeler.verification.sampler import Sample, Sampler
-from remodeler.verification.variations import patterns, variations
+from remodeler.verification.variations import patterns
 
 _SEARCH_SHARE = 1 / 8  # of the budget, at each of the sizes
 _MANY = 8  # distinct fractions, which no padding has
@@ -92,26 +91,30 @@ class _Search:
         """Gives the slots that stay silent at this sample's sizes."""
         sampler, usual, left = self._sampler, self._due(start), set(wanted)
         deadline = time.process_time() + sampler.budget.seconds * _SEARCH_SHARE
-        for label, boundary in self._inputs(start):
-            if not left or time.process_time() > deadline:
+        for sample in self._runs(start, deadline):
+            due = self._due(sample)
+            moved = {slot for slot in left if self._moves(due[slot], usual[slot])}
+            if moved and not any(map(has_nan, due)):
+                left -= moved
+                sampler.keep(sample)
+            if not left:
                 break
-            is_tame = all((np.abs(a) < _LARGEST_TAME).all() for a in boundary if is_float(a))
-            if is_tame and (sample := sampler.varied(start, boundary, label)):
-                due = self._due(sample)
-                is_finite = not any(np.isnan(array).any() for array in due if is_float(array))
-                moved = {slot for slot in left if self._moves(due[slot], usual[slot])}
-                if moved and is_finite:
-                    left -= moved
-                    sampler.keep(sample)
         return left
 
-    def _inputs(self, start: Sample) -> Iterator[tuple[str, list[Array]]]:
+    def _runs(self, start: Sample, deadline: float) -> Iterator[Sample]:
         sampler = self._sampler
         plan, examples, free = sampler.plan, sampler.source.examples, sampler.free_slots
         names = [tensor.name for tensor in plan.final.inputs]
         fresh = (next(trial_inputs(plan, examples, start.sizes, seed))[0] for seed in (11, 12))
-        return chain(
-            (("other inputs", boundary) for boundary in fresh if free),
-            variations(names, start.boundary, free, start.seen.numbers),
-            patterns(names, start.boundary, free),
+        return sampler.other_values(
+            start,
+            deadline,
+            self._is_tame,
+            start.seen.numbers,
+            first=(("other inputs", boundary) for boundary in fresh if free),
+            last=patterns(names, start.boundary, sampler.plain_slots),
         )
+
+    def _is_tame(self, label: str, boundary: list[Array]) -> bool:
+        arrays = (boundary[slot] for slot in self._sampler.plain_slots)
+        return all((np.abs(array) < _LARGEST_TAME).all() for array in arrays if is_float(array))

@@ -47,6 +47,7 @@ class Study:
     notes: list[str] = field(default_factory=list)
     unstated: list[Need] = field(default_factory=list)  # of the source, and not in the contract
     accepted: Collection[str] = ()  # the codes of the objections that do not fail it
+    is_foreign: bool = False  # the artifact is someone else's
     silent: list[int] = field(default_factory=list)  # the slots of outputs that no input moves
 
     @property
@@ -84,6 +85,7 @@ def examine(
         study.doubts.append(Doubt(code="source-not-run", message=message))
         return study
     study.tolerance, study.accepted, sampler = tolerance, accepted, study.sampler
+    study.is_foreign = is_foreign
     _add_variety(sampler)
     refuse_state(sampler)
     study.doubts += [*values.settle(), *python_draws(sampler)]

@@ -30,7 +30,6 @@ from remodeler.verification.comparison import is_float
 from remodeler.verification.cover import Cover
 from remodeler.verification.forced_reads import ForcedReads, Impact
 from remodeler.verification.sampler import Sample, Sampler
-from remodeler.verification.variations import variations
 
 _SEARCH_SHARE, _CHECK_SHARE = 1 / 3, 1 / 20
 _SAMPLES_OF_A_WAY = 3
@@ -60,6 +59,7 @@ class Values:
 
     def settle(self) -> list[Doubt]:
         self._steer()
+        self._pad()
         self._amplify()
         if self._obstacle or any(self._open()):
             self._search(_SEARCH_SHARE)
@@ -108,7 +108,7 @@ class Values:
 
     def _scaled_up(self, start: Sample, scale: int) -> Sample | None:
         sampler, boundary = self._sampler, list(start.boundary)
-        slots = [i for i in sampler.free_slots if _is_signal(boundary[i])]
+        slots = [i for i in sampler.plain_slots if _is_signal(boundary[i])]
         with np.errstate(over="ignore"):
             for i in slots:
                 boundary[i] = np.asarray(boundary[i] * scale, boundary[i].dtype)
@@ -129,6 +129,16 @@ class Values:
                     "if it never gets those, say so with `constant`, `bind_scalar_to_dim_size` "
                     "or `make_inputs`"
                 )
+
+    def _pad(self) -> None:
+        """Left padding and empty rows, which leave attention with nothing to attend to."""
+        sampler = self._sampler
+        start = next(sampler.allowed())
+        for label, boundary in sampler.paddings(start):
+            if sample := sampler.varied(start, boundary, label):
+                if self._way(sample.seen) != self._way(start.seen):
+                    sample.advice = self._advice(sample, start)
+                sampler.keep(sample)
 
     def _reads(self, seen: Observation) -> dict[Site, object]:
         """Those that a caller can change, by the inputs' values or by their sizes."""
@@ -186,16 +196,11 @@ class Values:
     def _variations(
         self, start: Sample, deadline: float, only: Collection[object] | None = None
     ) -> Iterator[Sample]:
-        sampler, seen = self._sampler, start.seen
-        names = [tensor.name for tensor in sampler.plan.final.inputs]
+        seen = start.seen
         numbers = [*(n for own in seen.compared.values() for n in own), *seen.numbers]
-        for label, boundary in variations(names, start.boundary, sampler.free_slots, numbers):
-            if time.process_time() > deadline:
-                return
-            if (only is None or label in only) and (
-                sample := sampler.varied(start, boundary, label)
-            ):
-                yield sample
+        return self._sampler.other_values(
+            start, deadline, lambda label, _: only is None or label in only, numbers
+        )
 
     def _search(self, share: float) -> None:
         samples, deadline = list(self._sampler.allowed()), self._after(share)

@@ -12,6 +12,8 @@ from remodeler.model.dtypes import holds
 from remodeler.model.spelling import quoted
 from remodeler.verification.comparison import is_float
 
+Change = tuple[str, list[Array]]  # words for it, and all the inputs
+
 _SCALES = (10, 0.1, 1e3, 1e-3, 1e6, 1e-6, 1e12, 1e-12)
 _PATCHES = (3, 5, 8, 16, 4, 12, 24, 6)
 _SPANS = ((0, 1), (-2, 2), (0, 255))  # as images and sounds are scaled
@@ -21,7 +23,7 @@ _MOST_NUMBERS = 6  # of the first, and as many of the largest
 
 def variations(
     names: Sequence[str], arrays: Sequence[Array], free: Collection[int], numbers: Sequence[float]
-) -> Iterator[tuple[str, list[Array]]]:
+) -> Iterator[Change]:
     """Each with one input changed, and words for that. `numbers` are those in the model's ops."""
     own = {slot: changed_values(arrays[slot], numbers) for slot in free}
     while own:  # in turn, so that the plainest changes of all inputs come first
@@ -35,7 +37,7 @@ def variations(
 
 def patterns(
     names: Sequence[str], arrays: Sequence[Array], free: Collection[int]
-) -> Iterator[tuple[str, list[Array]]]:
+) -> Iterator[Change]:
     """Flat patches along the long axes, since a detector finds shapes and nothing in noise."""
     random = np.random.default_rng(0)
     for patches, slot in product(_PATCHES, free):

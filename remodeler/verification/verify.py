@@ -15,6 +15,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
+import numpy as np
+
 from remodeler.appliers.arrays import expected_outputs
 from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import sizes_text
@@ -31,6 +33,7 @@ from remodeler.verification.comparison import (
     Columns,
     agree,
     compare,
+    has_nan,
     is_faint,
     layout_fault,
     may_be_rounding,
@@ -40,6 +43,7 @@ from remodeler.verification.containers import container_fault
 from remodeler.verification.inner_tensors import compare_inside
 from remodeler.verification.noise import lie_apart
 from remodeler.verification.objections import remaining_doubts
+from remodeler.verification.padding import padded_places
 from remodeler.verification.rounding import Rounding
 from remodeler.verification.sampler import Sample
 from remodeler.verification.state_feedback import Relay, StateFeedback
@@ -71,6 +75,7 @@ def verify_artifact(
     remaining_doubts((each for each in study.doubts if each.code == "noise"), study.accepted)
     comparison = _Comparison(study, artifact, samples)
     doubts, notes, error = [*study.doubts, *comparison.doubts()], [*study.notes], comparison.error
+    notes += comparison.notes
     if comparison.random:
         names, twin = listing(comparison.random), _with_fixed_draws(study, rewrite)
         if twin is not None and not twin.random:
@@ -121,6 +126,10 @@ def _plainest_first(sample: Sample) -> tuple[bool, bool]:
     return sample.label is not None, sample.advice is None
 
 
+def _answers(sample: Sample) -> list[object]:
+    return [read for read in sample.seen.reads.items() if isinstance(read[1], bool)]
+
+
 def _told(sample: Sample, fault: str) -> str:
     label = f"with {sample.label}, " if sample.label else ""
     return f"{label}at {sizes_text(sample.sizes)}, {fault}"
@@ -132,6 +141,7 @@ class _Comparison:
         self.runtime = plain_run()(artifact.load())
         self.error, self._tolerance = 0.0, study.tolerance
         self._wider: list[float] = []  # tolerances to try, if the fault may be rounding
+        self.notes: dict[str, None] = {}
         self.random: dict[str, None] = {}
         self._frozen: dict[str, bool] = {}  # by random output: whether the artifact never varied
         self._shown: set[str] = set()  # the outputs that agreed with no allowance
@@ -239,7 +249,7 @@ class _Comparison:
         except Exception as error:  # each runtime has errors of its own
             names = listing([tensor.name for tensor in outers])
             return f"the source gives {names}, but the artifact fails: {cause_of(error)}"
-        rounding = Rounding(sampler, sample, due)
+        rounding, self._has_nan = Rounding(sampler, sample, due), any(map(has_nan, due))
         # All outputs share these further runs.
         self._again = cache(lambda is_source, turn: self._drawn(sample, is_source))
         for slot, (outer, got) in enumerate(zip(outers, outputs, strict=True)):
@@ -261,12 +271,22 @@ class _Comparison:
         if got.shape != due.shape:
             fault = f"has shape {shape_text(got.shape)}, and the source's {shape_text(due.shape)}"
             return None if self._is_random(sample, slot, got, due) else fault
+        if has_nan(due):  # the source has no answer there
+            due = np.where(np.isnan(due), got, due).astype(due.dtype)
         judge = partial(compare, got, due, tolerance, shares=self._columns[slot].shares())
         strict = found = judge(saturates=False)
         if strict.fault and self._is_random(sample, slot, got, due):
             return None
         if found.fault and sample.seen.saturates:
             found = judge()
+        if found.fault and self._has_free_padding(sample, dtypes):
+            is_free = padded_places(self.plan, self.study.sampler.masks, sample.inputs, slot, got)
+            due = np.where(is_free & np.isfinite(got), got, due).astype(due.dtype)
+            judge = partial(compare, got, due, tolerance, shares=self._columns[slot].shares())
+            if not (found := judge(saturates=sample.seen.saturates)).fault:
+                note = f"{quoted(name)} has other values than the source's at padded places"
+                self.notes[note] = None
+                return None
         is_shown = not found.fault and not is_faint(due, tolerance)
         for turn, slack in enumerate(rounding.slacks(slot) if found.fault else ()):
             found = judge(saturates=sample.seen.saturates, slack=slack)
@@ -281,6 +301,17 @@ class _Comparison:
             steps = (round(times * tolerance_for(dtypes), 8) for times in _WIDER)
             self._wider = [step for step in steps if tolerance < step <= _WIDEST]
         return found.fault
+
+    def _has_free_padding(self, sample: Sample, dtypes: Sequence[str]) -> bool:
+        """Attention with nothing to attend to gives zeros in one library and a mean in another,
+        and in 16 bits only what rounding leaves. Any other export must give what its source does.
+        """
+        is_narrow = tolerance_for(dtypes) > tolerance_for(["float32"])
+        if sample.label is None or not (self.study.is_foreign or is_narrow or self._has_nan):
+            return False
+        # A branch that the source takes for such padding alone says what belongs there.
+        usual = (each for each in self.study.sampler.samples if each.label is None)
+        return _answers(sample) in map(_answers, usual)
 
     def _is_random(self, sample: Sample, slot: int, got: Array, due: Array) -> bool:
         """Whether the source disagrees with itself in the very way that the artifact does."""

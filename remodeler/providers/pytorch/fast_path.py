@@ -7,9 +7,11 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
+from remodeler.appliers.examples import Array
 from remodeler.patches import in_our_turn, patched
 
 
@@ -17,6 +19,11 @@ def has_fast_path(module: nn.Module) -> bool:
     return torch.backends.mha.get_fastpath_enabled() and any(
         isinstance(each, nn.MultiheadAttention) for each in module.modules()
     )
+
+
+def without_its_nan(fused: Array, plain: Array) -> Array:
+    """A row with nothing to attend to is NaN in the fused kernel alone, and spreads from there."""
+    return np.where(fused != fused, plain, fused) if fused.shape == plain.shape else fused
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from remodeler.model.spelling import listing, quoted
 from remodeler.patches import patched, silenced
 from remodeler.providers.assumptions import Observation, OnMetaDevice, Raised, Reads
 from remodeler.providers.pytorch.calls import FlatModule, restored
-from remodeler.providers.pytorch.fast_path import has_fast_path
+from remodeler.providers.pytorch.fast_path import has_fast_path, without_its_nan
 from remodeler.providers.pytorch.frames import is_raised_on_purpose
 from remodeler.providers.pytorch.ops import plain_cond
 from remodeler.providers.pytorch.python_draws import python_draws, torch_draws
@@ -122,7 +122,7 @@ class Runnable:
             changed = [*snapshot.changes(), *outside.changes()]
         outputs = [to_array(tensor) for _, tensor in results]
         if has_fast_path(self.module) and not (forced or rounding):  # a watched run cannot take it
-            outputs = self.run(arrays)
+            outputs = list(map(without_its_nan, self.run(arrays), outputs))
         return Observation(
             outputs,
             watcher.reads,
