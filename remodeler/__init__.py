@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from remodeler.appliers.stages import remodel_signatures
     from remodeler.backends.nnef.registry import nnef_op
     from remodeler.checking.check import check
+    from remodeler.checking.editor_schema import json_schema
     from remodeler.cli.tables import print_signatures_rich
     from remodeler.ir.runtime.session import Session
     from remodeler.model.diagnostic import Diagnostic
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
     from remodeler.providers.pytorch.subnet import Subnet
     from remodeler.providers.transformers.provider import TransformersProvider
     from remodeler.schema.document import load_axis_symbol_registry
-    from remodeler.schema.json_schema import json_schema
     from remodeler.schema.signature_file import load_signatures
     from remodeler.schema.starter import dump_registry_from_signatures
     from remodeler.schema.writer import save_config
@@ -99,7 +99,7 @@ _HOMES = {
     "dump_registry_from_signatures": "schema.starter",
     "export": "pipeline.export",
     "fill_shapes": "onnxgraph.shapes.fill",
-    "json_schema": "schema.json_schema",
+    "json_schema": "checking.editor_schema",
     "load_axis_symbol_registry": "schema.document",
     "load_signatures": "schema.signature_file",
     "nnef_op": "backends.nnef.registry",

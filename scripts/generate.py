@@ -4,15 +4,17 @@ import re
 from pathlib import Path
 from textwrap import fill
 
+from remodeler.checking.editor_schema import json_schema
 from remodeler.model.registry import KEY_HOMES
 from remodeler.schema.json_schema import (
-    json_schema,
     schema_text,
     signatures_schema,
     verification_schema,
 )
 from remodeler.schema.signature_file import load_signatures
 from remodeler.schema.writer import flow_text
+from remodeler.targets.build_block import BuildKeys, TargetKeys
+from remodeler.targets.common_options import CommonOptions
 from remodeler.validators.codes import EXAMPLE_MODEL, catalogue
 from scripts import ir_ops_page
 
@@ -39,9 +41,9 @@ def example(field):
     return re.sub(r'"([a-z]+ -> [a-z]+|[0-9]+)"', r"\1", flow_text(field.examples[0]))
 
 
-def registry_page():
+def page_with_tables(name):
     """The page as it is written, with each marked table made from the fields of its model."""
-    models = {model.__name__: model for model in KEY_HOMES}
+    models = {model.__name__: model for model in (*KEY_HOMES, BuildKeys, TargetKeys, CommonOptions)}
 
     def table(marks):
         rows = [
@@ -51,7 +53,7 @@ def registry_page():
         return "\n".join([marks[1], "| key | example | effect |", "| --- | --- | --- |", *rows, ""])
 
     marked = r"(<!-- `make generate` writes this table from (\w+)\. -->)\n(?:\|.*\n)*"
-    return re.sub(marked, table, (ROOT / "docs/registry.md").read_text("utf-8"))
+    return re.sub(marked, table, (ROOT / name).read_text("utf-8"))
 
 
 def generated():
@@ -60,7 +62,8 @@ def generated():
         ROOT / "schemas/signatures.schema.json": schema_text(signatures_schema()),
         ROOT / "schemas/verification.schema.json": schema_text(verification_schema()),
         ROOT / "docs/diagnostics.md": diagnostics_page(),
-        ROOT / "docs/registry.md": registry_page(),
+        ROOT / "docs/registry.md": page_with_tables("docs/registry.md"),
+        ROOT / "docs/build.md": page_with_tables("docs/build.md"),
         ROOT / "docs/ir-ops.md": ir_ops_page.page(),
     }
     for lock in sorted(ROOT.glob("examples/*/shapes.lock.json")):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from remodeler.checking.files import REGISTRY_SUFFIXES, lock_of
 from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.errors import RegistryError, RemodelerError
-from remodeler.model.registry import Registry
+from remodeler.model.registry import BUILD, Registry
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
 from remodeler.resolve.subnet import Resolved
@@ -53,6 +53,15 @@ class Checker:
             passed_over=self.passed_over,
             target_rules=self.target_rules,
         )
+        targets = {None, self.target}
+        if document.root.child(BUILD) is not None:  # only such a registry pays for the targets
+            from remodeler.checking.build_reader import read_build
+            from remodeler.checking.build_rules import build_findings
+
+            block = read_build(document)
+            assert block is not None
+            found += list(build_findings(block, document, self.signatures, self.passed_over, found))
+            targets |= {each.to for each in block.targets.values() if not each.common.subnets}
         if self.team_schema and not document.faults:
             found += self.team_schema.findings(document.registry)
         faults = document.located(found, self.signatures or ())
@@ -62,13 +71,16 @@ class Checker:
         if document.acceptances:
             from remodeler.checking.ignore_comments import unused_ignores
 
-            faults += list(unused_ignores(document, faults, lambda c: is_valid and self._tries(c)))
+            def was_tried(code: Code) -> bool:
+                return is_valid and self._tries(code) and code.target in targets
+
+            faults += list(unused_ignores(document, faults, was_tried))
         return Examined(subnets, document.to_report(faults))
 
     def _tries(self, code: Code) -> bool:
         is_whole = self.signatures is not None and not self.passed_over
         has_model = self.try_on_model is not None or not code.needs_model
-        return is_whole and has_model and code.target in (None, self.target)
+        return is_whole and has_model
 
     def report(self, given: Source | Mapping[Any, Any]) -> list[Diagnostic]:
         document = read_document(given)
@@ -99,7 +111,9 @@ def check(
         signatures = lock_of(path)
     known, found = raw_signatures(signatures)
     if isinstance(registry, Registry):
-        return found + validate(registry, known, target_rules=rules).findings
+        if BUILD not in (values := registry.to_dict()):
+            return found + validate(registry, known, target_rules=rules).findings
+        registry = values
     try:
         if path is not None:
             given: Source | Mapping[Any, Any] = Source.read(path)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from remodeler.checking.editor_schema import json_schema
 from remodeler.checking.files import REGISTRY_SUFFIXES, is_lock, lock_of, schema_of
 from remodeler.contracts.changes import Change, changes_between
 from remodeler.model.diagnostic import Diagnostic
 from remodeler.model.errors import RegistryError, RemodelerError
+from remodeler.model.registry import BUILD
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.spelling import quoted
 from remodeler.schema.atomic import write_text
-from remodeler.schema.json_schema import json_schema, schema_text
+from remodeler.schema.document import read_document
+from remodeler.schema.json_schema import schema_text
 from remodeler.schema.model_schema import is_written_for
 from remodeler.schema.signature_file import load_signatures, merged, signatures_text
 from remodeler.schema.source import Source
@@ -28,25 +32,42 @@ def require_registry_name(registry: Path) -> None:
 
 
 def starter_for(
-    registry: Path, signatures: Sequence[SubnetSignature], suggestions: Suggestions
+    registry: Path,
+    signatures: Sequence[SubnetSignature],
+    suggestions: Suggestions,
+    build: Mapping[str, Any],
 ) -> str:
-    schema = schema_of(registry).name
-    return starter_text(signatures, schema, as_json=is_json(registry), suggestions=suggestions)
+    schema, as_json = schema_of(registry).name, is_json(registry)
+    return starter_text(signatures, schema, as_json=as_json, suggestions=suggestions, build=build)
 
 
 def is_edited(
     registry: Path, signatures: Sequence[SubnetSignature], suggestions: Suggestions
 ) -> bool:
-    """Whether the file is anything but the starter of these signatures, or of its own lock."""
+    """Whether the file is anything but a starter of these signatures, or of its own lock."""
     if not registry.exists():
         return False
-    starters = [starter_for(registry, signatures, suggestions), ""]
-    with suppress(RegistryError):
-        starters.append(starter_for(registry, load_signatures(lock_of(registry)), suggestions))
     try:
-        return (Source.read(registry).text or "").replace("\r\n", "\n") not in starters
+        source = Source.read(registry)
     except RegistryError:
         return True
+    build = read_document(source).registry.to_dict().get(BUILD, {})
+    if build != {} and not _is_starters(build):
+        return True
+    starters = [starter_for(registry, signatures, suggestions, build), ""]
+    with suppress(RegistryError):
+        locked = load_signatures(lock_of(registry))
+        starters.append(starter_for(registry, locked, suggestions, build))
+    return (source.text or "").replace("\r\n", "\n") not in starters
+
+
+def _is_starters(build: object) -> bool:
+    """Whether `init` could have written this `$build`, whose targets go by their formats."""
+    targets = build.get("targets") if isinstance(build, dict) and "revision" not in build else None
+    return isinstance(targets, dict) and all(
+        isinstance(each, dict) and each.get("to") == name and each.keys() <= {"to", "subnets"}
+        for name, each in targets.items()
+    )
 
 
 def signatures_to_lock(

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from remodeler.model.errors import RegistryError, RemodelerError
 from remodeler.model.plan import Plan, SubnetPlan
-from remodeler.model.registry import Registry, SubnetRules
+from remodeler.model.registry import BUILD, Registry, SubnetRules
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import Vocabulary, quoted
@@ -69,13 +69,14 @@ class PendingPlan:
         document = self.document
         starts = {
             name: document.source.line_of(block.head.start)
-            for name in document.registry.subnets
+            for name in (*document.registry.subnets, BUILD)
             if (block := document.root.child(name)) is not None
         }
 
         def owner(line: int) -> str:
             above = [name for name, start in starts.items() if start <= line]
-            return max(above, key=starts.__getitem__, default=subnet)
+            name = max(above, key=starts.__getitem__, default=subnet)
+            return subnet if name == BUILD else name
 
         return {each.code for each in document.acceptances if owner(each.line) == subnet}
 

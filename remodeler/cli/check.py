@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -53,7 +54,13 @@ class _Command(options.ModelCommand):
 
 @click.command(cls=_Command)
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=options.FILE)
-@click.option("--model", metavar="MODEL", help="Check against the model itself, and its lock too.")
+@click.option(
+    "--model",
+    metavar="[MODEL]",
+    is_flag=False,
+    flag_value="",
+    help="Check against the model itself, and its lock too. `$build` may name it.",
+)
 @options.subnets
 @click.option(
     "--format", type=click.Choice(list(_FORMATS)), default="text", help="How to print the findings."
@@ -92,6 +99,8 @@ def command(
 
         click.echo(explanation(explain))
         return
+    if model and model.lower().endswith(files.REGISTRY_SUFFIXES):  # as in `--model shapes.yaml`
+        paths, model = (Path(model), *paths), ""
     if subnets and model is None:
         raise click.UsageError("--subnet narrows --model, which is not given")
     if model is None:
@@ -99,12 +108,20 @@ def command(
     target_rules = _target_rules(target, flags)
     found_files = list(dict.fromkeys(_registries(paths or [Path()], only_registries)))
     checker = replace(_checker(schema, target_rules), target=target)
-    opened = None if model is None else _open(model, subnets, loading, target)
+    opened = _open(model, subnets, loading, target) if model else None
     diagnostics: list[Diagnostic] = []
     for path in found_files:
-        diagnostics += _check_file(
-            path, _with_model(checker, opened, path) if opened else checker, fix
-        )
+        with ExitStack() as stack:
+            if model == "":
+                from remodeler.cli.registry_choice import model_in
+                from remodeler.providers.own_modules import own_modules
+
+                stack.enter_context(own_modules(path.parent))
+                named, own_loading = model_in(path, loading)
+                opened = _open(named, subnets, own_loading, target)
+            diagnostics += _check_file(
+                path, _with_model(checker, opened, path) if opened else checker, fix
+            )
     click.echo(_FORMATS[format](diagnostics), nl=False)
     if model is None:
         for path in found_files:

@@ -9,12 +9,12 @@ import click
 
 from remodeler.cli import options
 from remodeler.cli.progress import progress
-from remodeler.cli.registry_choice import chosen_registry
+from remodeler.cli.registry_choice import model_and_registry
 from remodeler.cli.target_flags import given_options, target_flags
 from remodeler.cli.verdicts import comparison_text, show_remarks
 from remodeler.model.budget import MEBIBYTES, SECONDS
 from remodeler.model.report import Exported, Verification
-from remodeler.pipeline.export import export
+from remodeler.pipeline.export import advised_export
 from remodeler.pipeline.folder.records import CONTRACT, EVIDENCE
 from remodeler.providers.options import ModelOptions
 from remodeler.targets.table import FORMATS
@@ -45,7 +45,7 @@ memory_option = click.option(
 
 
 @click.command(cls=options.ModelCommand)
-@click.argument("model")
+@click.argument("model", required=False)
 @options.config
 @options.no_config
 @click.option("--to", type=click.Choice(list(FORMATS)), required=True, help="The format to write.")
@@ -69,7 +69,7 @@ memory_option = click.option(
 @click.option("--samples", is_flag=True, help="Store inputs and outputs, for `verify` to replay.")
 @click.option("--force", is_flag=True, help="Replace files that no export wrote.")
 def command(
-    model: str,
+    model: str | None,
     config: Path | None,
     no_config: bool,
     to: str,
@@ -90,12 +90,12 @@ def command(
 ) -> None:
     """Export each subnet with its new boundary, and verify it against the model.
 
-    Where verification fails, nothing is written.
+    Where verification fails, nothing is written. With no MODEL, the registry's `$build` names one.
     """
-    registry = chosen_registry(model, config, no_config)
+    model, loading, registry = model_and_registry(model, loading, config, no_config)
     given = given_options(to, own, "--to")
     with progress():
-        results = export(
+        results = advised_export(
             model,
             registry,
             to=to,
@@ -111,9 +111,7 @@ def command(
             strict=strict,
             samples=samples,
             force=force,
-            ignore=(),
-            args=loading.args,
-            **dict.fromkeys(loading.flags, True),
+            loading=loading,
             **given,
         )
     for result in results:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import click
@@ -12,9 +13,13 @@ from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.model.errors import RemodelerError
+from remodeler.providers.factory import names_a_factory
 from remodeler.providers.loader import open_model
 from remodeler.providers.options import ModelOptions
+from remodeler.providers.transformers.provider import PREFIX
 from remodeler.schema.atomic import write_text
+from remodeler.schema.tree import Text, plain_value
+from remodeler.targets.table import FORMATS
 
 
 @click.command(cls=options.ModelCommand)
@@ -28,10 +33,23 @@ from remodeler.schema.atomic import write_text
     show_default=True,
     help="The registry to write.",
 )
+@click.option(
+    "--to",
+    type=click.Choice(list(FORMATS)),
+    multiple=True,
+    default=["onnx"],
+    show_default=True,
+    help="A format for `build` to write. May be repeated.",
+)
 @options.subnets
 @options.dynamic_batch
 def command(
-    model: str, output: Path, subnets: tuple[str, ...], loading: ModelOptions, dynamic_batch: bool
+    model: str,
+    output: Path,
+    to: tuple[str, ...],
+    subnets: tuple[str, ...],
+    loading: ModelOptions,
+    dynamic_batch: bool,
 ) -> None:
     """Write a starter registry, with its lock and its editor schema.
 
@@ -49,7 +67,24 @@ def command(
             f"{output} exists and was edited, so nothing was written: refresh its lock with "
             f"`remodeler lock {named} -c {output}`, or name another file with -o"
         )
-    write_text(output, locking.starter_for(output, signatures, suggestions))
+    build = _build_block(model, loading, output.parent)
+    only = {"subnets": list(subnets)} if subnets else {}
+    build["targets"] = {name: {"to": name, **only} for name in to}
+    write_text(output, locking.starter_for(output, signatures, suggestions, build))
     for path in (output, *locking.write_lock(output, signatures)):
         click.echo(f"wrote {path}")
-    click.echo(f"next: edit {output}, then run `remodeler check {output}`", err=True)
+    click.echo(f"next: edit {output}, then run `remodeler check {output}` and `build`", err=True)
+
+
+def _build_block(model: str, loading: ModelOptions, folder: Path) -> dict[str, object]:
+    """A path in the registry is relative to its folder."""
+    prefix = PREFIX if model.startswith(PREFIX) else ""
+    place, factory = model.removeprefix(prefix), ""
+    if names_a_factory(place) and not os.path.lexists(place):
+        place, factory = place[: place.rindex(":")], place[place.rindex(":") :]
+    is_path = place.endswith(".py") if factory else os.path.lexists(place)
+    if is_path:
+        place = Path(os.path.relpath(place, folder.resolve())).as_posix()
+    args = {name: plain_value(Text(text)) for name, text in loading.args.items()}
+    block = {"model": f"{prefix}{place}{factory}", "args": args, "flags": list(loading.flags)}
+    return {name: value for name, value in block.items() if value}

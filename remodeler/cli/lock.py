@@ -12,13 +12,14 @@ from remodeler.checking.plans import sources_in
 from remodeler.cli import options
 from remodeler.cli import reporter as reporting
 from remodeler.cli.progress import progress
+from remodeler.cli.registry_choice import model_in
 from remodeler.providers.loader import open_model
 from remodeler.providers.options import ModelOptions
 from remodeler.schema.signature_file import load_signatures
 
 
 @click.command(cls=options.ModelCommand)
-@click.argument("model")
+@click.argument("model", required=False)
 @click.option(
     "-c",
     "--config",
@@ -33,14 +34,18 @@ from remodeler.schema.signature_file import load_signatures
 )
 @options.subnets
 def command(
-    model: str, config: Path, check: bool, subnets: tuple[str, ...], loading: ModelOptions
+    model: str | None, config: Path, check: bool, subnets: tuple[str, ...], loading: ModelOptions
 ) -> None:
-    """Refresh a registry's lock and editor schema from the model."""
+    """Refresh a registry's lock and editor schema from the model, which its `$build` may name."""
     locking.require_registry_name(config)
+    named = " ".join(["remodeler lock", *([model] if model else []), *loading.words])
+    if model is None:
+        if not config.exists():
+            raise click.UsageError(f"name a MODEL, since there is no {config} to name one")
+        model, loading = model_in(config, loading)
     lock = lock_of(config)
     if check and not lock.exists():
-        named = " ".join([model, *loading.words])
-        click.echo(f"{lock} does not exist; `remodeler lock {named} -c {config}` writes it")
+        click.echo(f"{lock} does not exist; `{named} -c {config}` writes it")
         click.get_current_context().exit(1)
     with progress():
         opened = open_model(model, subnets, options=loading, registry=sources_in(config))

@@ -9,7 +9,7 @@ import click
 from remodeler.checking.plans import PendingPlan
 from remodeler.cli import options
 from remodeler.cli.progress import progress
-from remodeler.cli.registry_choice import chosen_registry
+from remodeler.cli.registry_choice import model_and_registry
 from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import counted, quoted
@@ -22,7 +22,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 
 
 @click.command(cls=options.ModelCommand)
-@click.argument("model")
+@click.argument("model", required=False)
 @options.config
 @options.no_config
 @options.subnets
@@ -44,7 +44,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
     help="The memory that a run may add to the model's own.",
 )
 def command(
-    model: str,
+    model: str | None,
     config: Path | None,
     no_config: bool,
     subnets: tuple[str, ...],
@@ -55,9 +55,10 @@ def command(
 ) -> None:
     """Find the sizes at which a model really runs, and print them as registry lines.
 
-    The registry's pins, collapses and constants hold while it runs.
+    The registry's pins, collapses and constants hold while it runs. With no MODEL, its `$build`
+    names one.
     """
-    registry = chosen_registry(model, config, no_config)
+    model, loading, registry = model_and_registry(model, loading, config, no_config)
     pending = PendingPlan(registry, only=subnets)
     with progress():
         opened = open_model(

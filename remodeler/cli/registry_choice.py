@@ -18,6 +18,32 @@ from remodeler.cli.stored import exported_contract, holds_signatures
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import listing, printable
 from remodeler.pipeline.folder.records import CONTRACT
+from remodeler.providers.options import ModelOptions
+from remodeler.schema.document import read_document
+from remodeler.schema.source import Source
+
+
+def model_and_registry(
+    model: str | None, loading: ModelOptions, config: Path | None, no_config: bool = False
+) -> tuple[str, ModelOptions, Path | str | None]:
+    """With no MODEL, the registry names it."""
+    if model is not None:
+        return model, loading, chosen_registry(model, config, no_config)
+    found = [config] if config else registries_of(lock_of(DEFAULT_REGISTRY))
+    if no_config or len(found) != 1:
+        raise click.UsageError("name a MODEL, or with -c a registry whose `$build` names one")
+    return *model_in(found[0], loading), found[0]
+
+
+def model_in(registry: Path, loading: ModelOptions) -> tuple[str, ModelOptions]:
+    """That of its `$build`. What the command line adds goes over the block's own."""
+    from remodeler.providers.named_model import model_options, required_block
+
+    document = read_document(Source.read(registry))
+    block = required_block(document)
+    own = model_options(document, block)
+    flags = tuple(dict.fromkeys([*own.flags, *loading.flags]))
+    return block.model, ModelOptions({**own.args, **loading.args}, flags, own.folder)
 
 
 def chosen_registry(model: str, config: Path | None, no_config: bool) -> Path | str | None:

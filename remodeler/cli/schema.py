@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
+from remodeler.checking.editor_schema import json_schema
 from remodeler.cli import options
 from remodeler.cli.stored import stored_signatures
-from remodeler.schema.json_schema import json_schema, schema_text
+from remodeler.schema.json_schema import schema_text
 from remodeler.validators.validate import require_raw
 
 

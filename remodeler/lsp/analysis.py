@@ -7,14 +7,15 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from remodeler.checking.check import Checker, has_lock, raw_signatures
+from remodeler.checking.editor_schema import json_schema
 from remodeler.checking.files import lock_of
 from remodeler.model.diagnostic import KeyPath
 from remodeler.model.errors import RegistryError
 from remodeler.model.forms import Schema
+from remodeler.model.registry import BUILD
 from remodeler.model.signature import SubnetSignature
 from remodeler.resolve.subnet import Resolved
 from remodeler.schema.document import read_document
-from remodeler.schema.json_schema import json_schema
 from remodeler.schema.source import Source
 from remodeler.schema.tree import Fault, Located
 
@@ -70,6 +71,11 @@ class Analysis:
             if (subnet,) == path[:1] and only in (None, variant):
                 found[variant] = resolved
         return found
+
+    def format_at(self, path: KeyPath) -> Located | None:
+        """The `to` of the target in `$build` that a place lies in."""
+        is_inside = path[:2] == (BUILD, "targets")
+        return self.document.root.follow(path[:3]).child("to") if is_inside else None
 
     @cached_property
     def unsound(self) -> set[str | int]:

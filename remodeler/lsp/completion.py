@@ -16,6 +16,7 @@ from remodeler.model.forms import Schema
 from remodeler.schema.tree import Entries
 
 _PLAIN = re.compile(r"[\w/][\w./-]*(?: -> \w+)?")
+_FORMAT = re.compile(r"""\bto["']?:\s*["']?(\w+)""")
 
 
 def completions(analysis: Analysis, at: Positions, offset: int) -> list[lsp.CompletionItem]:
@@ -23,10 +24,12 @@ def completions(analysis: Analysis, at: Positions, offset: int) -> list[lsp.Comp
     if cursor is None:
         return []
     schema, path = analysis.lock.schema, cursor.path
-    parts = parts_at(schema, path)
     # Without the cursor's line, the rest often parses, and tells what has been written.
     line_start = at.starts[at.position(offset).line]
     rest = Analysis(at.text[:line_start] + at.text[at.line_end(offset) :], analysis.path)
+    in_line = _FORMAT.search(at.text, line_start, at.line_end(offset))
+    to = in_line[1] if in_line else rest.format_at(path)
+    parts = parts_at(schema, path, to)
     written = rest.document.root
     for step in path:
         written = written.child(step) or Entries()
@@ -38,9 +41,9 @@ def completions(analysis: Analysis, at: Positions, offset: int) -> list[lsp.Comp
         has_colon = analysis.text.startswith(":", cursor.end)
         form = "%s" if has_colon or cursor.quote else "{%s: }" if cursor.follows_key else "%s: "
         for key in (key for key in keys if key not in taken and key != "$schema"):
-            offers[key] = form, description(parts_at(schema, (*path, key)))
+            offers[key] = form, description(parts_at(schema, (*path, key), to))
     if allows(parts, "array") and not offers and not cursor.quote:
-        items = _with_aliases(rest, cursor, _values(parts_at(schema, (*path, 0))))
+        items = _with_aliases(rest, cursor, _values(parts_at(schema, (*path, 0), to)))
         offers |= dict.fromkeys(items, ("[%s]" if cursor.follows_key else "- %s", None))
     elif cursor.follows_key or (path and isinstance(path[-1], int)):
         offers |= dict.fromkeys(_with_aliases(rest, cursor, _values(parts)), ("%s", None))

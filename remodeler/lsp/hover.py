@@ -84,7 +84,8 @@ def _about_boundary(analysis: Analysis, word: Word) -> str | None:
 
 
 def _about_key(analysis: Analysis, word: Word) -> str | None:
-    return description(parts_at(analysis.lock.schema, word.path)) if word.is_key else None
+    parts = parts_at(analysis.lock.schema, word.path, analysis.format_at(word.path))
+    return description(parts) if word.is_key else None
 
 
 def inlay_hints(analysis: Analysis, at: Positions, shown: lsp.Range) -> Iterator[lsp.InlayHint]:

@@ -72,8 +72,9 @@ def read_name(value: object) -> str:
 
 def read_subnet_name(value: object) -> str:
     name = read_name(value)
-    if "." in name or name == "$schema":
-        raise ValueError(f"{quoted(name)} cannot name a subnet: it holds a dot, or is `$schema`")
+    if "." in name or name in ("$schema", "$build"):
+        reason = "it holds a dot, or is `$schema` or `$build`"
+        raise ValueError(f"{quoted(name)} cannot name a subnet: {reason}")
     return name
 
 

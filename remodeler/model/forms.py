@@ -203,18 +203,19 @@ class Dotted(Form):
         }
 
 
-class SchemaKey(Form):
-    """`$schema` is for an editor."""
+class NoSubnets(Form):
+    """`$schema` is for an editor, and `$build` is read by those who know the targets."""
 
     def expand(self, value: Any, flaws: list[Flaw]) -> Any:
         if isinstance(value, Mapping):
-            return {key: item for key, item in value.items() if key != "$schema"}
+            return {key: item for key, item in value.items() if key not in ("$schema", "$build")}
         return value
 
     def widen(self, schema: Schema, resolve: Callable[[Schema], Schema]) -> None:
         description = "The JSON Schema that an editor should use. `check` ignores it."
         schema["properties"] = {
-            "$schema": {"description": description, "examples": ["./shapes.schema.json"]}
+            "$schema": {"description": description, "examples": ["./shapes.schema.json"]},
+            "$build": {"type": "object"},
         }
 
 

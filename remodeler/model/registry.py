@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import deepcopy
 from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import (
     BaseModel,
     ModelWrapValidatorHandler,
+    PrivateAttr,
     ValidationError,
     model_validator,
 )
@@ -43,6 +45,8 @@ from remodeler.model.transforms import (
     PostprocessField,
     SelectionField,
 )
+
+BUILD = "$build"
 
 BySymbol: TypeAlias = Annotated[Map[Symbol, V], forms.Keys(read_symbol)]
 _NAMES = forms.Keys(read_name, is_absent=None)
@@ -312,7 +316,7 @@ Subnets: TypeAlias = Annotated[
     Map[SubnetName, Annotated[SubnetRules, forms.BlankIsAbsent(SubnetRules)]],
     forms.Dotted("inputs", "original_shape"),
     _NAMES,
-    forms.SchemaKey(),
+    forms.NoSubnets(),
 ]
 
 
@@ -323,6 +327,7 @@ class Registry(Frozen):
     """
 
     subnets: Subnets = EMPTY
+    _build: Any = PrivateAttr(None)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -330,7 +335,9 @@ class Registry(Frozen):
         if isinstance(data, Registry):
             return validate(data)
         if not (isinstance(data, Mapping) and data.keys() == {"subnets"}):
-            return validate({"subnets": data})
+            registry = validate({"subnets": data})
+            registry._build = deepcopy(data.get(BUILD)) if isinstance(data, Mapping) else None
+            return registry
         try:  # `Registry(subnets=…)` and `model_dump()` give this
             return validate(data)
         except ValidationError:
@@ -345,7 +352,14 @@ class Registry(Frozen):
         schema |= schema.pop("properties")["subnets"]  # a file is the value of that field
         return schema | {"description": "A model's IO boundary: one block for each subnet."}
 
+    def with_build(self, block: object) -> Self:
+        """The plain values of `$build` are only carried, so that saving loses nothing."""
+        copy = self.model_copy()
+        copy._build = deepcopy(block)
+        return copy
+
     def to_dict(self) -> dict[str, Any]:
         """The registry as a file holds it: plain values, in the long form."""
         data = self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-        return dict(data.get("subnets", {}))
+        build = {} if self._build is None else {BUILD: deepcopy(self._build)}
+        return {**build, **data.get("subnets", {})}

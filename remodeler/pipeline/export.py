@@ -16,7 +16,7 @@ from remodeler.model.report import Exported
 from remodeler.pipeline.folder.delivery import Delivery
 from remodeler.pipeline.folder.records import records_of
 from remodeler.pipeline.folder.staging import staged
-from remodeler.pipeline.job import Job
+from remodeler.pipeline.job import Job, OnVerified
 from remodeler.pipeline.origin import origin_of
 from remodeler.pipeline.trials import with_tried_advice
 from remodeler.pipeline.warnings import collected_warnings, refuse_any, warn_of_drift
@@ -30,7 +30,6 @@ from remodeler.targets.table import FORMATS, TARGETS
 _log = logging.getLogger(__name__)
 
 
-@with_tried_advice
 def export(
     model: Any,
     config: Config = None,
@@ -57,29 +56,40 @@ def export(
     Raises `RegistryError` or `VerificationError`, and then leaves the folder as it was.
     """
     flags = tuple(name for name in all_flags() if options.pop(name, False))
-    job, loading = Job.checked(to, options), ModelOptions(args or {}, flags)
-    return run_job(
-        job, model, config, Path(output), loading, inputs, force=force, dynamic_batch=dynamic_batch
+    return advised_export(
+        model,
+        config,
+        to=to,
+        output=output,
+        loading=ModelOptions(args or {}, flags),
+        inputs=inputs,
+        force=force,
+        dynamic_batch=dynamic_batch,
+        **options,
     )
 
 
-def run_job(
-    job: Job,
+@with_tried_advice
+def advised_export(
     model: Any,
     config: Config,
-    folder: Path,
+    *,
+    to: str,
+    output: str | os.PathLike[str],
     loading: ModelOptions | None = None,
     inputs: Mapping[str, Any] | None = None,
-    *,
     force: bool = False,
     dynamic_batch: bool = False,
+    on_verified: OnVerified | None = None,
+    **options: Any,
 ) -> list[Exported]:
-    """`model` may have been loaded already, for several jobs."""
+    """`model` may have been loaded already, for several targets."""
+    job = replace(Job.checked(to, options), on_verified=on_verified)
     only, static = job.common.subnets, job.common.static
     with collected_warnings() as warnings, timekeeping(job.common.budget):
         pending = PendingPlan(config, only=only, dynamic_batch=dynamic_batch, static=static)
         opened = open_model(model, only, inputs, loading, pending.registry_for)
-        return _export_opened(opened, pending, job, folder, warnings, force=force)
+        return _export_opened(opened, pending, job, Path(output), warnings, force=force)
 
 
 def _export_opened(

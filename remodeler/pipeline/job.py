@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from remodeler.backends.backend import Backend, Route, load_backend
 from remodeler.backends.sharing import Family, Sharing
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from remodeler.verification.study import Study
     from remodeler.verification.subjects import Artifact, Source
 
+OnVerified: TypeAlias = Callable[["Study", "Artifact"], None]
+
 _log = logging.getLogger(__name__)
 
 
@@ -43,7 +45,7 @@ class Job:
     common: CommonOptions
     accepted: Collection[str] = ()
     origin: str | None = None
-    on_verified: Callable[[Study, Artifact], None] | None = None
+    on_verified: OnVerified | None = None
 
     @classmethod
     def checked(cls, to: str, options: Mapping[str, object]) -> Job:

@@ -32,6 +32,8 @@ def call_factory(
 ) -> object:
     """With a `folder`, that is the current one while the factory runs."""
     if folder is not None:
+        if not spec.rpartition(":")[0].endswith(".py"):  # its package may lie above the registry
+            _search_first(Path.cwd())
         with chdir(folder):
             return _with_absolute_paths(call_factory(spec, args))
     where, _, name = spec.rpartition(":")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -17,8 +16,8 @@ from remodeler.schema.model_schema import specialise
 _DRAFT = "http://json-schema.org/draft-07/schema#"
 
 
-def json_schema(signatures: Iterable[SubnetSignature] | None = None) -> dict[str, Any]:
-    """The registry's JSON Schema. With signatures, it knows that model's names and shapes."""
+def boundary_schema(signatures: Iterable[SubnetSignature] | None = None) -> Schema:
+    """That of a registry, but for the inside of `$build`."""
     schema = _generate(Registry, "shape-remodeler registry")
     # A constant nests to any depth, which only a definition of its own can say.
     constant = schema["definitions"]["InputRules"]["properties"]["constant"]

@@ -59,7 +59,7 @@ def is_written_for(schema: object, signatures: Sequence[SubnetSignature]) -> boo
         shown = {
             (subnet, side, name): tensor["description"]
             for subnet, block in schema["properties"].items()  # type: ignore[index]
-            if subnet != "$schema"
+            if subnet not in ("$schema", "$build")
             for side in ("inputs", "outputs")
             for name, tensor in block["properties"][side]["properties"].items()
         }

@@ -11,7 +11,7 @@ from remodeler.dims import name_of
 from remodeler.model.frozen import EMPTY
 from remodeler.model.keys import Rules, notes_on
 from remodeler.model.naming import is_batch_name
-from remodeler.model.registry import InputRules, OutputRules, Registry
+from remodeler.model.registry import BUILD, InputRules, OutputRules, Registry
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import WITH_POSITION_IDS
@@ -53,6 +53,7 @@ def starter_text(
     *,
     as_json: bool,
     suggestions: Suggestions = EMPTY,
+    build: Mapping[str, Any] = EMPTY,
 ) -> str:
     """The starter, pointing at the editor's schema. As YAML, comments show the other keys."""
     data = dump_registry_from_signatures(signatures).to_dict()
@@ -63,9 +64,12 @@ def starter_text(
         if signature.outputs:
             block["outputs_keep"] = shortened(signature.outputs)
     url = f"./{quote(schema)}"
+    head = {BUILD: dict(build)} if build else {}
     if as_json:
-        return json.dumps({"$schema": url, **data}, indent=2, ensure_ascii=False) + "\n"
+        return json.dumps({"$schema": url, **head, **data}, indent=2, ensure_ascii=False) + "\n"
     lines = [f"# yaml-language-server: $schema={url}", _HEADER, *_key_comments(InputRules)]
+    if build:
+        lines += ["", f"{BUILD}:  # for `remodeler build`", *block_lines(dict(build), "  ")]
     for signature in signatures:
         own = _subnet_lines(signature, data[signature.name], suggestions.get(signature.name, {}))
         lines += ["", key_line(signature.name, ""), *own]

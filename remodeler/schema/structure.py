@@ -17,9 +17,18 @@ from remodeler.model.diagnostic import KeyPath, error, unknown_word
 from remodeler.model.forms import Flaw, Form, is_blank
 from remodeler.model.keys import notes_on
 from remodeler.model.reader import Reader
-from remodeler.model.registry import KEY_HOMES, Registry, Subnets
+from remodeler.model.registry import BUILD, KEY_HOMES, Registry, Subnets
 from remodeler.model.spelling import Vocabulary, quoted
-from remodeler.schema.tree import Entries, Fault, Items, Located, Text, fault_of, first_node
+from remodeler.schema.tree import (
+    Entries,
+    Fault,
+    Items,
+    Located,
+    Text,
+    fault_of,
+    first_node,
+    plain_value,
+)
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -77,6 +86,9 @@ class Structure:
             self._drop(invalid.errors(include_url=False, include_input=False))
             subnets = _READER.read(self.root)
         self.registry = Registry.model_construct(subnets=subnets)
+        if (build := root.child(BUILD)) is not None and isinstance(self.root, Entries):
+            self.root[BUILD] = build
+            self.registry = self.registry.with_build(plain_value(build))
 
     def _long_form(self, node: Located, kind: _Type, path: KeyPath) -> Located:
         for form in kind.forms:

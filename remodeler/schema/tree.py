@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -65,6 +66,21 @@ class Entries(Located, dict[str, Located]): ...
 
 def unquoted(text: str) -> Text:
     return BlankText(text) if text in ("", "~", "null", "Null", "NULL") else Text(text)
+
+
+def plain_value(node: Located) -> object:
+    """A scalar is a number or a bool only where that is written the same way again."""
+    if isinstance(node, Entries):
+        return {str(key): plain_value(child) for key, child in node.items()}
+    if isinstance(node, Items):
+        return list(map(plain_value, node))
+    text = str(node)
+    if text in ("true", "false"):
+        return text == "true"
+    with suppress(ValueError):
+        if str(number := float(text) if "." in text else int(text)) == text:
+            return number
+    return None if isinstance(node, BlankText) else text
 
 
 @dataclass(slots=True)

@@ -77,7 +77,7 @@ def test_a_damaged_lock_is_shown_on_its_registry(tmp_path):
 @pytest.mark.parametrize(
     ("text", "due"),
     [
-        ("|", ["net"]),
+        ("|", ["$build", "net"]),
         ("net:\n  |", list(SubnetRules.model_fields)),
         ("net:\n  inputs:\n    ids:\n      col|", list(InputRules.model_fields)),
         ("net:\n  inputs:\n    past_*:\n      |", list(InputRules.model_fields)),

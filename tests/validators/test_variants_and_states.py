@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 import remodeler as rm
+from remodeler.checking.editor_schema import json_schema
 from remodeler.checking.plans import PendingPlan
 from remodeler.contracts.changes import changes_between
-from remodeler.schema.json_schema import json_schema
 from remodeler.schema.signature_file import signatures_text
 from remodeler.schema.state_pairs import likely_states
 from tests.support import cli

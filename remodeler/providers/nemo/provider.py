@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from remodeler.extras import require
 from remodeler.model.errors import RemodelerError
 from remodeler.model.plan import Plan
+from remodeler.model.provider_flags import NEMO_FLAGS
 from remodeler.model.registry import Registry
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.providers.pytorch.provider import TorchProvider
@@ -35,11 +36,7 @@ class NemoProvider(TorchProvider):
     kind = "a NeMo model"
     extra = "nemo"
     forms = (f"{PREFIX}NAME", "a .nemo file")
-    flags: ClassVar[Mapping[str, str]] = {
-        "split_joint_decoder": "NeMo: decoder and joint, as two subnets.",
-        "skip_preprocessor": "NeMo: leave the preprocessor out.",
-        "offline_encoder": "NeMo: a cache-aware encoder for whole utterances, with no caches.",
-    }
+    flags: ClassVar[Mapping[str, str]] = NEMO_FLAGS
     noisy_loggers = ("nemo_logger", "nv_one_logger")
 
     def __init__(

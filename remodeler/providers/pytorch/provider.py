@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from remodeler.extras import require
 from remodeler.model.errors import RemodelerError
 from remodeler.model.fields import read_subnet_name
+from remodeler.model.provider_flags import TORCH_FLAGS
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.providers.base import SourceProvider
-from remodeler.providers.options import TRUST
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.source_edits import InnerTensor
 
@@ -29,9 +29,7 @@ class TorchProvider(SourceProvider["RemodeledModule"]):
     """
 
     forms: ClassVar[tuple[str, ...]] = ("a .pt2 file",)
-    flags: ClassVar[Mapping[str, str]] = {
-        TRUST: "Open a .pt2 file even where that runs code which is in it."
-    }
+    flags: ClassVar[Mapping[str, str]] = TORCH_FLAGS
     trust = False  # for a subclass with a constructor of its own
 
     def __init__(self, *, trust: bool = False) -> None:
