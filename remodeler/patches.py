@@ -309,12 +309,19 @@ def interrupted_when(is_due: Callable[[bool], bool]) -> Iterator[None]:
             if is_due(modules > before) and interrupt():
                 has_ended.wait(2)  # a bare `except` may swallow it
 
-    watchdog = threading.Thread(target=watch, name="remodeler-budget", daemon=True)
-    watchdog.start()
-    _watchdogs.add(watchdog.ident)
+    with watchdog("remodeler-budget", watch, has_ended):
+        yield
+
+
+@contextmanager
+def watchdog(name: str, watch: Callable[[], None], has_ended: threading.Event) -> Iterator[None]:
+    """A thread of ours that runs no model, and so does not count for `is_only_thread`."""
+    thread = threading.Thread(target=watch, name=name, daemon=True)
+    thread.start()
+    _watchdogs.add(thread.ident)
     try:
         yield
     finally:
         has_ended.set()
-        watchdog.join()
-        _watchdogs.discard(watchdog.ident)
+        thread.join()
+        _watchdogs.discard(thread.ident)

@@ -25,6 +25,12 @@ def write_count(tensor: torch.Tensor) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
 
 
+def is_sole_owner(tensor: torch.Tensor) -> bool:
+    """Whether no view, and no array, shares its memory."""
+    storage = tensor.untyped_storage()
+    return bool(torch._C._storage_Use_Count(storage._cdata) == 2)  # the tensor, and `storage`
+
+
 def viewed_tensor(tensor: torch.Tensor) -> torch.Tensor | None:
     return tensor._base
 

@@ -44,6 +44,15 @@ def test_is_jit_tracing():
     assert traced(torch.zeros(1)) == 1 and not internals.is_jit_tracing()
 
 
+def test_is_sole_owner():
+    weight = nn.Linear(4, 4).weight
+    assert internals.is_sole_owner(weight)
+    for share in (lambda: weight[0], lambda: weight.detach().numpy()):
+        kept = share()
+        assert not internals.is_sole_owner(weight)
+        del kept
+
+
 def test_assume():
     with pytest.raises(RuntimeError):
         internals.assume(False)

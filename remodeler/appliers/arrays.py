@@ -101,7 +101,8 @@ def at_boundary(plan: SubnetPlan, raw: Sequence[Array], exact: Collection[str] =
                 array = _whole(_stretched(array) if is_image else array, step.source)
             else:
                 array = _through([inverse(step)], array, {})
-        arrays.append(array.astype(outer.dtype, order="C") if own.steps else array.copy())
+        dtype = outer.dtype if own.steps else array.dtype
+        arrays.append(array.astype(dtype, order="C", copy=bool(own.steps)))
     return arrays
 
 
@@ -147,7 +148,7 @@ def saturated(array: Array, dtype: str) -> Array:
 
 
 def at_model(plan: SubnetPlan, boundary: Sequence[Array], sizes: Sizes) -> list[Array]:
-    """What the model is meant to get for these inputs."""
+    """What the model is meant to get for these inputs. Those with no steps are not copied."""
     arrays = []
     for own in plan.inputs:
         if fill := own.fill:
@@ -156,9 +157,9 @@ def at_model(plan: SubnetPlan, boundary: Sequence[Array], sizes: Sizes) -> list[
             array = np.broadcast_to(np.array(value), shape)
         else:
             array = _through(own.steps, boundary[own.slot or 0], sizes)
-        arrays.append(
-            array if is_container(own.inner.dtype) else array.astype(own.inner.dtype, order="C")
-        )
+        if not is_container(own.inner.dtype):
+            array = array.astype(own.inner.dtype, order="C", copy=bool(own.fill or own.steps))
+        arrays.append(array)
     return arrays
 
 

@@ -83,9 +83,11 @@ class Examples:
         """Inputs to compare on: fresh values first, then the example's own, which are safer."""
         plain = self.resized(sizes)
         if self.maker is None:
-            random = np.random.default_rng([seed, *sizes.values()])
-            varied = [self._varied(i, array, random) for i, array in enumerate(plain)]
+            random, varied = np.random.default_rng([seed, *sizes.values()]), plain
+            for i, array in enumerate(varied):  # in place, since the first set nearly always runs
+                varied[i] = self._varied(i, array, random)
             yield varied
+            plain = self.resized(sizes)
             # One delicate integer should not cost the floats their variety.
             yield [p if p.dtype.kind in "biu" else v for p, v in zip(plain, varied, strict=True)]
         yield plain

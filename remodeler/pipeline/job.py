@@ -87,6 +87,7 @@ class Job:
         self, source: Source, plan: SubnetPlan, path: Path, sharing: Sharing, relay: Relay
     ) -> Exported:
         from remodeler.backends.onnx.size_checks import with_size_checks
+        from remodeler.verification.room import room_for_artifact
         from remodeler.verification.study import examine, narrow
         from remodeler.verification.verify import verify_artifact
 
@@ -102,23 +103,28 @@ class Job:
                 routes = self.backend.routes(other, plan, self.settings)
                 return next(r for r in routes if r.name == route.name).write(folder / path.name)
 
-            return verify_artifact(study, with_size_checks(artifact, study), rewrite, relay)
+            tidy()
+            checked = with_size_checks(artifact, study)
+            tidy()
+            return verify_artifact(study, checked, rewrite, relay)
 
-        routes = map(sharing.route, self.backend.routes(source, plan, self.settings))
-        artifact, verification = first_that_holds(
-            plan.final.name, routes, check if self.verify else None, path
-        )
-        if self.on_verified and verification:
-            self.on_verified(study, artifact)
-        if self.common.samples and verification and not verification.sizes:
-            _log.warning("%s has no samples, since its source was not run", path.name)
-        elif self.common.samples:
-            from remodeler.pipeline.folder.samples import store_samples
-
-            _log.info("storing samples for %s", path.name)
-            store_samples(
-                path.with_name(path.name + SAMPLES), study.samples(), plan, artifact, self.tolerance
+        with room_for_artifact(study.sampler, path.parent) as tidy:
+            routes = map(sharing.route, self.backend.routes(source, plan, self.settings))
+            artifact, verification = first_that_holds(
+                plan.final.name, routes, check if self.verify else None, path
             )
+            if self.on_verified and verification:
+                tidy()
+                self.on_verified(study, artifact)
+            if self.common.samples and verification and not verification.sizes:
+                _log.warning("%s has no samples, since its source was not run", path.name)
+            elif self.common.samples:
+                from remodeler.pipeline.folder.samples import store_samples
+
+                _log.info("storing samples for %s", path.name)
+                tidy()
+                stored = path.with_name(path.name + SAMPLES)
+                store_samples(stored, study.samples(), plan, artifact, self.tolerance)
         from remodeler.appliers.arrays import unscaled_images
         from remodeler.pipeline.folder.states import store_first_states
 

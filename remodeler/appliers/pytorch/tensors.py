@@ -30,14 +30,14 @@ def require_dense(side: str, name: str, tensor: torch.Tensor) -> None:
         )
 
 
-def to_array(tensor: torch.Tensor) -> Array:
-    """A copy of the values. A meta tensor has none, and gives zeros that take no memory."""
+def to_array(tensor: torch.Tensor, *, copy: bool = True) -> Array:
+    """The values. A meta tensor has none, and gives zeros that take no memory."""
     dtype = np.dtype(dtype_name(tensor.dtype))
     if tensor.is_meta:
         return np.broadcast_to(np.zeros((), dtype), tuple(tensor.shape))
     if dtype.kind not in "biufc" or dtype.isbuiltin != 1:  # torch and NumPy share no such type
         tensor = tensor.float()
-    return np.array(tensor.numpy(force=True), dtype)
+    return tensor.numpy(force=True).astype(dtype, copy=copy)
 
 
 def to_tensor(array: Array, device: torch.device) -> torch.Tensor:

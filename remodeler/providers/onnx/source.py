@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -105,6 +105,11 @@ class OnnxSource:
             files = (self.path, *file.weight_files)
             nodes = sum(len(graph.node) for graph in all_graphs(file.model.graph))
             return nodes, sum(each.stat().st_size for each in files)
+
+    def set_aside(self, spill: object) -> AbstractContextManager[None]:
+        """Its weights are in files already. A later run loads them again."""
+        vars(self).pop("_session", None)
+        return nullcontext()
 
     @cached_property
     def signature(self) -> SubnetSignature:

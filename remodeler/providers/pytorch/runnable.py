@@ -78,7 +78,7 @@ class Runnable:
             self._fresh_draws(),
             silenced(),  # torch calls its own nested tensors a prototype
         ):
-            return [to_array(tensor) for _, tensor in self.called(self.tensors(arrays))]
+            return [to_array(each, copy=False) for _, each in self.called(self.tensors(arrays))]
 
     def _fresh_draws(self) -> AbstractContextManager[Callable[[], bool]]:
         """So that a random module shows it."""
@@ -89,10 +89,10 @@ class Runnable:
         """The results of the module as it is, which keeps what the call changes."""
         with plain_run():
             results = self.flat.named(tensors)
-        for name, tensor in results:
+        for i, (name, tensor) in enumerate(results):
             require_dense("output", name, tensor)
-        # An output may be a buffer, which is about to be put back.
-        return [(name, tensor.clone()) for name, tensor in results]
+            results[i] = name, tensor.clone()  # it may be a buffer, which is about to be put back
+        return results
 
     def observe(
         self, arrays: Sequence[Array], forced: Reads = EMPTY, rounding: int = 0
@@ -120,7 +120,7 @@ class Runnable:
             draws_in_python = has_python_drawn()
             has_drawn = draws_in_python or has_torch_drawn()
             changed = [*snapshot.changes(), *outside.changes()]
-        outputs = [to_array(tensor) for _, tensor in results]
+        outputs = [to_array(tensor, copy=False) for _, tensor in results]
         if has_fast_path(self.module) and not (forced or rounding):  # a watched run cannot take it
             outputs = list(map(without_its_nan, self.run(arrays), outputs))
         return Observation(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from itertools import chain
 from pathlib import Path as Folder
@@ -28,8 +28,10 @@ from remodeler.providers.pytorch.discovery import Discovery, discover
 from remodeler.providers.pytorch.noise import FixedDraws
 from remodeler.providers.pytorch.python_draws import extreme_draws, own_generators, torch_draws
 from remodeler.providers.pytorch.runnable import Runnable
+from remodeler.providers.pytorch.spilled_weights import spilled_weights
 from remodeler.providers.pytorch.state import Agree, held_tensors, state_that_is_read
 from remodeler.providers.pytorch.trace.size_shims import exact_size_arithmetic, following_sizes
+from remodeler.providers.spill import Spill
 from remodeler.providers.timekeeping import allow_for, on_the_clock
 from remodeler.torch_internals import masks_as_given
 
@@ -65,6 +67,9 @@ class TorchSource(Runnable):
             self.results([to_array(tensor) for tensor in self.call.tensors])
         weights = chain(self.module.parameters(), self.module.buffers())
         return counter.count, sum(each.numel() * each.element_size() for each in weights)
+
+    def set_aside(self, spill: Spill) -> AbstractContextManager[None]:
+        return spilled_weights(self.module, spill)
 
     @property
     def signature(self) -> SubnetSignature:
