@@ -11,7 +11,7 @@ from remodeler.cli import options
 from remodeler.cli.progress import progress
 from remodeler.cli.registry_choice import model_and_registry
 from remodeler.cli.target_flags import given_options, target_flags
-from remodeler.cli.verdicts import comparison_text, show_remarks
+from remodeler.cli.verdicts import comparison_text, measured_text, show_measurement, show_remarks
 from remodeler.model.budget import MEBIBYTES, SECONDS
 from remodeler.model.report import Exported, Verification
 from remodeler.pipeline.export import advised_export
@@ -24,6 +24,11 @@ tolerance_option = click.option(
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="X",
     help="The relative error allowed.  [default: 0.001 for float32]",
+)
+data_option = click.option(
+    "--data",
+    metavar="GLOB",
+    help="Real calls to compare on, in place of the registry's `data`. Put it in quotes.",
 )
 _POSITIVE = click.FloatRange(0, min_open=True)
 budget_option = click.option(
@@ -59,6 +64,7 @@ memory_option = click.option(
 )
 @options.subnets
 @options.inputs
+@data_option
 @options.dynamic_batch
 @click.option("--static", is_flag=True, help="Write a static artifact for each listed size.")
 @click.option("--no-verify", is_flag=True, help="Do not compare the result with the model.")
@@ -77,6 +83,7 @@ def command(
     subnets: tuple[str, ...],
     loading: ModelOptions,
     inputs: tuple[str, ...],
+    data: str | None,
     dynamic_batch: bool,
     static: bool,
     no_verify: bool,
@@ -105,6 +112,7 @@ def command(
             static=static,
             verify=not no_verify,
             inputs=options.read_inputs(inputs),
+            data=data,
             tolerance=tolerance,
             budget=budget,
             memory=memory,
@@ -129,6 +137,8 @@ def _show(result: Exported) -> None:
     verification = result.verification
     what = f"{result.path}, function {result.function}" if result.function else result.path
     click.echo(f"wrote {what}: {_verdict(verification) if verification else 'not verified'}")
+    if verification and verification.measurement:
+        show_measurement(verification.measurement)
     notes = (*result.notes, *(verification.notes if verification else ()))
     show_remarks(notes, verification.doubts if verification else ())
 
@@ -136,7 +146,14 @@ def _show(result: Exported) -> None:
 def _verdict(verification: Verification) -> str:
     if not verification.sizes:
         return f"{verification.status}: it was not compared"
-    compared = comparison_text(verification.sizes, verification.largest_error)
+    compared = comparison_text(
+        verification.sizes, verification.largest_error, verification.data_samples
+    )
+    if measurement := verification.measurement:
+        where = f" by {verification.stand_in}" if verification.stand_in else ""
+        return (
+            f"{measured_text(verification.status, measurement)}{where}; float32 matches {compared}"
+        )
     if stand_in := verification.stand_in:
         return f"partial: not run in its own runtime; {stand_in} matches {compared}"
     return f"partial: it matches {compared}" if verification.doubts else f"verified {compared}"

@@ -17,6 +17,8 @@ def target_flags() -> list[click.Option]:
             field = target.options.model_fields[name]
             takers = [each.name for each in TARGETS.values() if name in each.options.model_fields]
             kind = int if field.annotation == int | None else None
+            if name in flags:  # the first target with it offers the most choices
+                continue
             flags[name] = click.Option(
                 [flag.name or f"--{name.replace('_', '-')}", name],
                 type=click.Choice(flag.choices) if flag.choices else kind,

@@ -9,11 +9,11 @@ import click
 
 from remodeler.backends.reader import format_of
 from remodeler.cli import options
-from remodeler.cli.export import budget_option, memory_option, tolerance_option
+from remodeler.cli.export import budget_option, data_option, memory_option, tolerance_option
 from remodeler.cli.progress import progress
 from remodeler.cli.registry_choice import chosen_registry
 from remodeler.cli.stored import hold_still
-from remodeler.cli.verdicts import comparison_text, show_remarks
+from remodeler.cli.verdicts import comparison_text, measured_text, show_measurement, show_remarks
 from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.report import Judgement
@@ -30,6 +30,7 @@ from remodeler.providers.options import ModelOptions
 @options.no_config
 @options.subnets
 @options.inputs
+@data_option
 @tolerance_option
 @budget_option
 @memory_option
@@ -42,6 +43,7 @@ def command(
     no_config: bool,
     subnets: tuple[str, ...],
     inputs: tuple[str, ...],
+    data: str | None,
     tolerance: float | None,
     budget: float,
     memory: float,
@@ -54,7 +56,9 @@ def command(
     In a folder, each artifact is checked against its hash and the contract, and its stored samples
     are replayed. With --against, an artifact is judged as an export would be. No file is changed.
     """
-    if against is None and (config or subnets or inputs or tolerance or loading.shape_the_model):
+    if against is None and (
+        config or subnets or inputs or data or tolerance or loading.shape_the_model
+    ):
         raise click.UsageError("name the model that these options are for, with --against")
     hold_still(path)
     if not path.exists():
@@ -70,6 +74,7 @@ def command(
                     subnets=subnets,
                     inputs=given,
                     loading=loading,
+                    data=data,
                     tolerance=tolerance,
                     budget=Budget(budget, memory),
                 )
@@ -85,7 +90,7 @@ def command(
         for each in found:
             _show(each)
     failed = any(each.status == "failed" for each in found)
-    doubted = any(each.status != "verified" or each.warnings for each in found)
+    doubted = any(each.status not in ("verified", "measured") or each.warnings for each in found)
     click.get_current_context().exit(int(failed or (strict and doubted)))
 
 
@@ -95,8 +100,13 @@ def _show(found: Judgement) -> None:
         told = f"{click.style(told, fg='red', bold=True)}: {printable_lines(found.fault)}"
     elif found.status == "skipped":
         told = "skipped: it was exported with `--no-verify`"
+    elif found.measurement:
+        told = measured_text(found.status, found.measurement)
     elif found.sizes and found.largest_error is not None:
         verb = ": it matches" if found.doubts else ""
-        told += f"{verb} {printable(comparison_text(found.sizes, found.largest_error))}"
+        compared = comparison_text(found.sizes, found.largest_error, found.data_samples)
+        told += f"{verb} {printable(compared)}"
     click.echo(f"{printable(str(found.path))}: {told}")
+    if found.measurement:
+        show_measurement(found.measurement)
     show_remarks(found.notes, found.doubts)

@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from remodeler.model.frozen import EMPTY, Frozen, Map
+from remodeler.model.measurement import Measurement
 from remodeler.model.report import Doubt
 
-Status = Literal["verified", "partial", "skipped"]
+Status = Literal["verified", "measured", "partial", "skipped"]
 # Never a path, since an export replaces and removes the files that a record names.
 FileName = Annotated[str, Field(pattern=r"^\.*[^./\\\x00][^/\\\x00]*$")]
 
@@ -57,7 +58,8 @@ class Record(Frozen):
         description="The hash of the file, or of a listing of the files in a package."
     )
     status: Status = Field(
-        description="`partial` where doubts remain, and `skipped` with `--no-verify`."
+        description="`measured` for a lossy artifact that met its bars, `partial` where doubts "
+        "remain, and `skipped` with `--no-verify`."
     )
     runtime: str | None = Field(
         default=None, description="What ran it, if anything did.", examples=["onnxruntime 1.32.0"]
@@ -67,6 +69,11 @@ class Record(Frozen):
     )
     largest_error: float | None = Field(
         default=None, description="The largest absolute difference that was seen."
+    )
+    data_samples: int = Field(default=0, description="How many files of `data` were compared too.")
+    measurement: Measurement | None = Field(
+        default=None,
+        description="For a lossy artifact. `sizes` and `largest_error` are then of float32.",
     )
     doubts: tuple[Doubt, ...] = Field(default=(), description="What could not be shown.")
     tolerance: float | None = Field(

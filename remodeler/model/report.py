@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from remodeler.model.frozen import Frozen, Map
+from remodeler.model.measurement import Measurement
 from remodeler.model.signature import SubnetSignature
 
 
@@ -36,7 +37,8 @@ class Objection(Doubt):
 class Verification(Frozen):
     """Where an artifact was shown to match its source, and what is still in doubt.
 
-    With a `stand_in`, that is what was compared, and the artifact itself was not run.
+    With a `stand_in`, that is what was compared, and the artifact itself was not run. With a
+    `measurement`, the artifact is lossy, and the rest tells of its float32 form.
     """
 
     sizes: tuple[Map[str, int], ...]
@@ -45,10 +47,12 @@ class Verification(Frozen):
     stand_in: str | None = None
     doubts: tuple[Doubt, ...] = ()
     runtime: str | None = None
+    data_samples: int = 0
+    measurement: Measurement | None = None
 
     @property
-    def status(self) -> Literal["verified", "partial"]:
-        return "partial" if self.doubts else "verified"
+    def status(self) -> Literal["verified", "measured", "partial"]:
+        return "partial" if self.doubts else "measured" if self.measurement else "verified"
 
 
 class Exported(Frozen):
@@ -72,11 +76,13 @@ class Judgement(Frozen):
     """What `remodeler verify` found of one artifact. `sizes` are those that it ran itself."""
 
     path: Path
-    status: Literal["verified", "partial", "skipped", "failed"]
+    status: Literal["verified", "measured", "partial", "skipped", "failed"]
     fault: str | None = None
     runtime: str | None = None
     sizes: tuple[Map[str, int], ...] = ()
     largest_error: float | None = None
+    data_samples: int = 0
+    measurement: Measurement | None = None
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -12,7 +12,9 @@ from typing import Any
 from remodeler.backends.backend import check_sources
 from remodeler.backends.sharing import Family
 from remodeler.checking.plans import Config, PendingPlan
+from remodeler.model.errors import RemodelerError
 from remodeler.model.report import Exported
+from remodeler.pipeline.data_files import data_files
 from remodeler.pipeline.folder.delivery import Delivery
 from remodeler.pipeline.folder.records import records_of
 from remodeler.pipeline.folder.staging import staged
@@ -37,6 +39,7 @@ def export(
     to: str,
     output: str | os.PathLike[str],
     inputs: Mapping[str, Any] | None = None,
+    data: str | os.PathLike[str] | None = None,
     force: bool = False,
     dynamic_batch: bool = False,
     args: Mapping[str, object] | None = None,
@@ -47,7 +50,7 @@ def export(
     `model` is what the command line takes, or what a factory returns. `config` is a registry, its
     path, its mapping or its plan. `inputs` are arrays to verify with, by input name, and `args` are
     a factory's arguments. `force` replaces files that no export wrote, and `dynamic_batch` stands
-    for that key of `source`, on every subnet.
+    for that key of `source`, on every subnet. `data` is a glob, in place of the registry's.
 
     `options` are the provider's flags, the target's own options, and those that every target in
     `$build` takes: `subnets`, `static`, `verify`, `tolerance`, `budget`, `memory`, `strict`,
@@ -63,6 +66,7 @@ def export(
         output=output,
         loading=ModelOptions(args or {}, flags),
         inputs=inputs,
+        data=data,
         force=force,
         dynamic_batch=dynamic_batch,
         **options,
@@ -78,6 +82,7 @@ def advised_export(
     output: str | os.PathLike[str],
     loading: ModelOptions | None = None,
     inputs: Mapping[str, Any] | None = None,
+    data: str | os.PathLike[str] | None = None,
     force: bool = False,
     dynamic_batch: bool = False,
     on_verified: OnVerified | None = None,
@@ -85,11 +90,13 @@ def advised_export(
 ) -> list[Exported]:
     """`model` may have been loaded already, for several targets."""
     job = replace(Job.checked(to, options), on_verified=on_verified)
+    if data is not None and not job.verify:
+        raise RemodelerError("`data` is for verification, which is turned off")
     only, static = job.common.subnets, job.common.static
     with collected_warnings() as warnings, timekeeping(job.common.budget):
         pending = PendingPlan(config, only=only, dynamic_batch=dynamic_batch, static=static)
         opened = open_model(model, only, inputs, loading, pending.registry_for)
-        return _export_opened(opened, pending, job, Path(output), warnings, force=force)
+        return _export_opened(opened, pending, job, Path(output), warnings, data, force=force)
 
 
 def _export_opened(
@@ -98,6 +105,7 @@ def _export_opened(
     job: Job,
     folder: Path,
     warnings: Sequence[str],
+    data: str | os.PathLike[str] | None,
     *,
     force: bool,
 ) -> list[Exported]:
@@ -111,6 +119,8 @@ def _export_opened(
     warn_of_drift(pending.config, opened)
     plans = pending.bind(opened.signatures, opened.passed_over, target.rules_with(job.settings))
     delivery.check_room(f"{name}{suffix}" for name in plans)
+    if job.verify:
+        job = replace(job, data=data_files(plans, pending.config, data, job.settings.lossy))
     if strict:  # before the long part
         refuse_any(warnings)
     with staged(folder) as staging:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import logging
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -26,6 +26,8 @@ from remodeler.targets.options import Options
 from remodeler.targets.table import FORMATS, target_named
 
 if TYPE_CHECKING:
+    from remodeler.pipeline.lossy import LossyStage
+    from remodeler.verification.measured.data import DataFiles
     from remodeler.verification.state_feedback import Relay
     from remodeler.verification.study import Study
     from remodeler.verification.subjects import Artifact, Source
@@ -46,6 +48,7 @@ class Job:
     accepted: Collection[str] = ()
     origin: str | None = None
     on_verified: OnVerified | None = None
+    data: Mapping[str, DataFiles] = field(default_factory=dict)  # by the plans' names
 
     @classmethod
     def checked(cls, to: str, options: Mapping[str, object]) -> Job:
@@ -73,6 +76,11 @@ class Job:
             share(family, self.settings) if share and family.subnet not in plans else Sharing()
         )
         relay: Relay = {}
+        lossy = None
+        if self.verify and self.settings.lossy:
+            from remodeler.pipeline.lossy import LossyStage
+
+            lossy = LossyStage(self.backend, self.settings, sharing)
         results: list[Exported] = []
         for name, plan in plans.items():
             if results:  # an exporter's garbage holds copies of the weights
@@ -80,13 +88,20 @@ class Job:
             path = family.staging / f"{name}{FORMATS[self.to].suffix}"
             with on_the_clock(name, "tracing and running it", _pinning_advice(source, plan)):
                 allow_for(source)
-                results.append(self._export(source, plan, path, sharing, relay))
+                results.append(self._export(source, plan, path, sharing, relay, lossy))
         return sharing.finish(results)
 
     def _export(
-        self, source: Source, plan: SubnetPlan, path: Path, sharing: Sharing, relay: Relay
+        self,
+        source: Source,
+        plan: SubnetPlan,
+        path: Path,
+        sharing: Sharing,
+        relay: Relay,
+        lossy: LossyStage | None,
     ) -> Exported:
         from remodeler.backends.onnx.size_checks import with_size_checks
+        from remodeler.verification.measured.data import Data
         from remodeler.verification.room import room_for_artifact
         from remodeler.verification.study import examine, narrow
         from remodeler.verification.verify import verify_artifact
@@ -97,10 +112,13 @@ class Job:
         else:
             study = narrow(plan, source, self.budget)
         plan = study.plan.model_copy(update={"final": study.plan.final.with_origin(self.origin)})
+        settings = self.settings.in_float32() if lossy else self.settings
+        if (files := self.data.get(plan.final.name)) and study.sampler.samples:
+            study.data = Data.read(files, study.sampler)
 
         def check(artifact: Artifact, route: Route) -> Verification:
             def rewrite(other: Source, folder: Path) -> Artifact:
-                routes = self.backend.routes(other, plan, self.settings)
+                routes = self.backend.routes(other, plan, settings)
                 return next(r for r in routes if r.name == route.name).write(folder / path.name)
 
             tidy()
@@ -109,22 +127,26 @@ class Job:
             return verify_artifact(study, checked, rewrite, relay)
 
         with room_for_artifact(study.sampler, path.parent) as tidy:
-            routes = map(sharing.route, self.backend.routes(source, plan, self.settings))
+            routes = map(sharing.route, self.backend.routes(source, plan, settings))
             artifact, verification = first_that_holds(
                 plan.final.name, routes, check if self.verify else None, path
             )
+            if lossy and verification:
+                tidy()
+                artifact, verification = lossy.narrow(study, plan, path, artifact, verification)
             if self.on_verified and verification:
                 tidy()
                 self.on_verified(study, artifact)
             if self.common.samples and verification and not verification.sizes:
                 _log.warning("%s has no samples, since its source was not run", path.name)
             elif self.common.samples:
-                from remodeler.pipeline.folder.samples import store_samples
+                from remodeler.pipeline.folder.samples import own_results, store_samples
 
                 _log.info("storing samples for %s", path.name)
                 tidy()
                 stored = path.with_name(path.name + SAMPLES)
-                store_samples(stored, study.samples(), plan, artifact, self.tolerance)
+                calls = own_results(study.samples(), artifact) if lossy else study.samples()
+                store_samples(stored, calls, plan, artifact, self.tolerance)
         from remodeler.appliers.arrays import unscaled_images
         from remodeler.pipeline.folder.states import store_first_states
 

@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from remodeler.backends.backend import Route
 from remodeler.model.errors import (
@@ -18,7 +18,6 @@ from remodeler.model.errors import (
     VerificationError,
     cause_of,
 )
-from remodeler.model.report import Verification
 from remodeler.model.spelling import quoted
 from remodeler.providers.timekeeping import begin_stage
 
@@ -28,15 +27,17 @@ if TYPE_CHECKING:
 # What fails in these alone has passed through no exporter and no model.
 _OUR_SIDE = {"remodeler", "numpy", "pydantic", *sys.stdlib_module_names}
 
+_Found = TypeVar("_Found")
+
 _log = logging.getLogger(__name__)
 
 
 def first_that_holds(
     subnet: str,
     routes: Iterable[Route],
-    check: Callable[[Artifact, Route], Verification] | None,
+    check: Callable[[Artifact, Route], _Found] | None,
     path: Path,
-) -> tuple[Artifact, Verification | None]:
+) -> tuple[Artifact, _Found | None]:
     name = quoted(subnet)
     failures: dict[str, Exception] = {}
     try:

@@ -15,6 +15,7 @@ from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.report import Doubt, Judgement
 from remodeler.model.spelling import full_listing, quoted
+from remodeler.pipeline.data_files import data_files
 from remodeler.pipeline.warnings import collected_warnings, warn_of_drift
 from remodeler.providers.base import refined
 from remodeler.providers.loader import open_model
@@ -33,10 +34,13 @@ def judge(
     loading: ModelOptions,
     tolerance: float | None,
     budget: Budget,
+    data: str | None = None,
 ) -> Judgement:
     own = [contract.name for contract in own_contracts(path)]
+    from remodeler.pipeline.lossy import judge_foreign
+    from remodeler.verification.measured.data import Data
+    from remodeler.verification.measured.verdict import Missed
     from remodeler.verification.study import examine
-    from remodeler.verification.verify import verify_artifact
 
     with collected_warnings() as warnings:
         pending = PendingPlan(config, only=subnets)
@@ -58,21 +62,27 @@ def judge(
                 plans = sizes if stated in sizes else plans
         plan = plans[_subnet_for(path, stated, plans)]
         source = opened.subnets[name]
+        files = data_files(plans, config, data, only=plan.final.name).get(plan.final.name)
         plan, accepted = refined(source, plan), pending.accepted_for(name)
         study = examine(plan, source, budget, tolerance, accepted=accepted, is_foreign=True)
+        if files and study.sampler.samples:
+            study.data = Data.read(files, study.sampler)
         _log.info("verifying %s against %s", path, quoted(name))
         try:
             artifact = open_artifact(path, study.plan.final, trust=loading.trust)
-            found = verify_artifact(study, artifact)
+            found = judge_foreign(study, path, artifact)
         except NoRuntime as error:
             doubt = Doubt(code=NOT_RUN, message=f"{error}: only its boundary was checked")
             return Judgement(path=path, status="partial", doubts=(doubt,), warnings=tuple(warnings))
         except VerificationError as error:
             _log.debug("it failed", exc_info=True)
             hint = "-c FILE` says how its boundary differs from the model's"
-            notes = (f"no registry was applied; `{hint}",) if config is None else ()
+            is_in_doubt = config is None and not isinstance(error, Missed)
+            notes = (f"no registry was applied; `{hint}",) if is_in_doubt else ()
             return Judgement(path=path, status="failed", fault=str(error), notes=notes)
-    shown = found.model_dump(include={"runtime", "sizes", "largest_error", "doubts", "notes"})
+    shown = found.model_dump(
+        exclude={"stand_in", "largest_error"} if found.measurement else {"stand_in"}
+    )
     return Judgement(path=path, status=found.status, warnings=tuple(warnings), **shown)
 
 

@@ -23,11 +23,14 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """All that the package logs as a warning, in a list that grows. They are shown as ever."""
+    """All that the package logs as a warning, in a list that grows. They are shown as ever.
+
+    One that `varies` from run to run, as a time does, is left out, so that it fails no export.
+    """
     messages: list[str] = []
 
     def collect(record: logging.LogRecord) -> None:
-        if record.name.partition(".")[0] == "remodeler":
+        if record.name.partition(".")[0] == "remodeler" and not hasattr(record, "varies"):
             messages.append(record.getMessage())
 
     with overheard(collect):

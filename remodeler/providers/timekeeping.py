@@ -106,6 +106,12 @@ def allow_for(source: object) -> None:
         _books.open.for_size = max(_books.open.for_size, seconds)
 
 
+def lift_limit() -> None:
+    """For the rest of this subnet's work, which has bounds of its own."""
+    if _books.open:
+        _books.open.for_size = inf
+
+
 @contextmanager
 def plain_run() -> Iterator[None]:
     """A call of the model or of its artifact, whose size and number the budget has planned."""

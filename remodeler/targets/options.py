@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field
 
@@ -50,6 +50,15 @@ class Options(Frozen):
     def check_export(self, verify: bool) -> None:
         """Raises for an option that this export could not honour."""
 
+    @property
+    def lossy(self) -> str | None:
+        """The `precision`, where the target has one and it is not float32."""
+        precision = getattr(self, "precision", "float32")
+        return None if precision == "float32" else precision
+
+    def in_float32(self) -> Self:
+        return self.model_copy(update={"precision": "float32"}) if self.lossy else self
+
 
 class OnnxOptions(Options):
     opset: Annotated[
@@ -63,6 +72,37 @@ class OnnxOptions(Options):
     freeze_initializers: Annotated[
         bool, Flag("take initializers off the graph's inputs, so that a runtime may fold them.")
     ] = False
+    precision: Annotated[
+        str,
+        Flag(
+            "the type of the weights. A lossy one is measured on `--data`.  [default: float32]",
+            choices=("float32", "float16", "int8", "int4"),
+            noun="precision",
+        ),
+    ] = "float32"
+    quantization: Annotated[
+        str | None,
+        Flag(
+            "how int8 is made.  [default: static for a CNN, and else dynamic]",
+            choices=("dynamic", "static", "weights"),
+            noun="quantization",
+        ),
+    ] = None
+
+    def model_post_init(self, context: object) -> None:
+        super().model_post_init(context)
+        fitting = ("int8", "int4") if self.quantization == "weights" else ("int8",)
+        if self.quantization and self.precision not in fitting:
+            raise RemodelerError(
+                f"the quantization {quoted(self.quantization)} is for the precision "
+                f"{' or '.join(fitting)}, and not {self.precision}"
+            )
+
+    def check_export(self, verify: bool) -> None:
+        if self.lossy and not verify:
+            raise RemodelerError(
+                f"{self.lossy} is chosen by measuring, and verification is turned off"
+            )
 
 
 class IrOptions(Options):

@@ -26,6 +26,7 @@ from remodeler.search.runs import SPARE, Need
 from remodeler.verification.casts import hold_casts
 from remodeler.verification.comparison import COLUMN_VALUES
 from remodeler.verification.cover import Cover
+from remodeler.verification.measured.data import Data
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.noise import python_draws
 from remodeler.verification.sampler import Sampler
@@ -49,6 +50,7 @@ class Study:
     accepted: Collection[str] = ()  # the codes of the objections that do not fail it
     is_foreign: bool = False  # the artifact is someone else's
     silent: list[int] = field(default_factory=list)  # the slots of outputs that no input moves
+    data: Data | None = None
 
     @property
     def plan(self) -> SubnetPlan:

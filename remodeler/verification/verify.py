@@ -74,6 +74,8 @@ def verify_artifact(
     # A frozen draw would show as a difference that names no cause.
     remaining_doubts((each for each in study.doubts if each.code == "noise"), study.accepted)
     comparison = _Comparison(study, artifact, samples)
+    if study.data:
+        study.data.hold_each(comparison.hold)
     doubts, notes, error = [*study.doubts, *comparison.doubts()], [*study.notes], comparison.error
     notes += comparison.notes
     if comparison.random:
@@ -107,6 +109,7 @@ def verify_artifact(
         stand_in=artifact.stand_in,
         doubts=remaining_doubts([*doubts, *artifact.doubts], study.accepted),
         runtime=artifact.runtime,
+        data_samples=study.data.count if study.data else 0,
     )
 
 

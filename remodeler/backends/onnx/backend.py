@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from remodeler.backends.backend import Route, is_torch
 from remodeler.backends.onnx.final_edits import finished
@@ -15,6 +17,9 @@ from remodeler.model.spelling import quoted
 from remodeler.providers.onnx.source import OnnxSource
 from remodeler.targets.options import OnnxOptions
 from remodeler.verification.subjects import Source
+
+if TYPE_CHECKING:
+    from remodeler.verification.measured.tuning import Narrower
 
 
 def routes(source: Source, plan: SubnetPlan, options: OnnxOptions) -> Iterator[Route]:
@@ -29,6 +34,12 @@ def routes(source: Source, plan: SubnetPlan, options: OnnxOptions) -> Iterator[R
         f"subnet {quoted(plan.raw.name)} cannot be exported: its provider's `load` gave a "
         f"{type(source).__name__}, and not what one of the built-in providers gives"
     )
+
+
+def narrower(exact: Path, plan: SubnetPlan, options: OnnxOptions, folder: Path) -> Narrower:
+    from remodeler.backends.onnx.precision.narrower import OnnxNarrower
+
+    return OnnxNarrower(exact, folder, plan.final, options)
 
 
 def sharing(family: Family, options: OnnxOptions) -> Sharing:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from remodeler.backends.reader import NOT_RUN, NoRuntime, open_artifact
 from remodeler.model.errors import RemodelerError, VerificationError
-from remodeler.model.evidence import Record
+from remodeler.model.evidence import Record, Status
 from remodeler.model.report import Doubt, Judgement
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import counted, quoted
@@ -23,6 +23,8 @@ from remodeler.pipeline.folder.records import (
 )
 from remodeler.schema.hashes import file_hash
 from remodeler.schema.signature_file import load_signatures
+
+_LOSSY_TOLERANCE = 0.25  # on another CPU, a value may round to the next step
 
 _log = logging.getLogger(__name__)
 
@@ -122,8 +124,9 @@ def _run(path: Path, contract: SubnetSignature, record: Record | None, trust: bo
         if record and stored:
             from remodeler.pipeline.folder.samples import replay_samples
 
+            tolerance = _LOSSY_TOLERANCE if record.measurement else record.tolerance
             replay = replay_samples(
-                path.with_name(stored[0]), contract, runtime, record.tolerance, artifact.precision
+                path.with_name(stored[0]), contract, runtime, tolerance, artifact.precision
             )
             notes.append(f"{counted(len(replay.sizes), 'stored sample')} agreed in {place}")
             if not artifact.stand_in and any(doubt.code == NOT_RUN for doubt in doubts):
@@ -133,9 +136,12 @@ def _run(path: Path, contract: SubnetSignature, record: Record | None, trust: bo
         else:
             notes.append(f"it loads in {place}, and has no samples to replay (`export --samples`)")
     is_skipped = record is not None and record.status == "skipped"
+    measurement = record.measurement if record else None
+    status: Status = "partial" if doubts else "measured" if measurement else "verified"
     return Judgement(
         path=path,
-        status="skipped" if is_skipped else "partial" if doubts else "verified",
+        status="skipped" if is_skipped else status,
+        measurement=measurement,
         runtime=ran_in,
         sizes=replay.sizes if replay else (),
         largest_error=replay.largest_error if replay else None,

@@ -37,7 +37,7 @@ def records_of(results: Iterable[Exported], tolerance: float | None) -> list[Rec
 
 def _record_of(result: Exported, tolerance: float | None, hash_of: Callable[[Path], str]) -> Record:
     path, verification = result.path, result.verification
-    shown = {"runtime", "sizes", "largest_error", "doubts"}
+    shown = {"runtime", "sizes", "largest_error", "doubts", "data_samples", "measurement"}
     return Record(
         file=path.name,
         subnet=result.signature.name,

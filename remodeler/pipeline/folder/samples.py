@@ -7,7 +7,7 @@ contract, and `dtypes`, the model's own types, which set the tolerance.
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -71,6 +71,12 @@ def store_samples(
         stored, room = stored + 1, room - needed
     arrays["too_large"] = np.array(list(dict.fromkeys(too_large)), dtype=str)
     save_arrays(path, arrays)
+
+
+def own_results(samples: Iterable[Sample], artifact: Artifact) -> Iterator[Sample]:
+    """A lossy artifact is not the model, so a replay holds it to what it gave when measured."""
+    runtime = artifact.load()
+    return ((sizes, inputs, runtime(inputs)) for sizes, inputs, _ in samples)
 
 
 def _can_be_stored(array: Array) -> bool:

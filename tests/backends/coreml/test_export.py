@@ -270,7 +270,7 @@ def test_on_macos_the_package_itself_predicts(tmp_path, monkeypatch):
     text = "symbols: {T: {values: [2, 30]}}"
     verification = export(one_input(), text, tmp_path, precision="float16").verification
     assert (verification.stand_in, verification.notes) == (None, ())
-    assert verification.largest_error > 1e-5
+    assert verification.largest_error < 1e-5 < verification.measurement.measures[-1].value
     too_new = export(one_input(), text, tmp_path, deployment_target="iOS18").verification
     assert "needs macOS 15, and this is 14.5" in too_new.doubts[0].message
     error = 0.5

@@ -1,0 +1,65 @@
+"""The real models that are shrunk, each with its registry and with real calls to measure on."""
+
+from __future__ import annotations
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# Model-written, as are the sentences that they make.
+_SUBJECTS = (
+    *("The night train to Vienna", "My grandmother's recipe", "A leak in the east pipeline"),
+    *("Our quarterly report", "The referee's decision", "This patch to the scheduler"),
+    *("An old map of the harbour", "The vaccine trial", "Her second novel", "The price of wheat"),
+    *("A storm over the Pacific", "The court's ruling on patents"),
+)
+_PREDICATES = (
+    *("surprised almost everyone", "was delayed by 45 minutes", "needs another careful review"),
+    *("made the front page of three newspapers", "is not what we were promised"),
+    *("will be discussed at the meeting on Tuesday", "changed how people think about risk"),
+    "turned out to be far more expensive than the first estimate",
+)
+_ENDINGS = (
+    *(".", ", didn't it?", ", according to two people who were there.", "!"),
+    ", although nobody could say exactly why, and the inquiry is still going on.",
+)
+
+
+def sentences(count: int, seed: int = 0) -> list[str]:
+    """The first `count` of one fixed order, so a later slice shares none with an earlier."""
+    texts = [f"{a} {b}{c}" for a, b, c in product(_SUBJECTS, _PREDICATES, _ENDINGS)]
+    return [texts[i] for i in np.random.default_rng(seed).permutation(len(texts))[:count]]
+
+
+def sentence_calls(count: int) -> list[dict]:
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(MINILM)
+    return [dict(tokenizer(text, return_tensors="np")) for text in sentences(count)]
+
+
+def photo_crops(count: int) -> list[np.ndarray]:
+    """Of scikit-learn's two photographs, as [224, 224, 3] bytes."""
+    from PIL import Image
+    from sklearn.datasets import load_sample_images
+
+    photos, random, crops = load_sample_images().images, np.random.default_rng(0), []
+    for i in range(count):
+        photo = photos[i % len(photos)]
+        side = random.integers(224, photo.shape[0])
+        top, left = (random.integers(size - side + 1) for size in photo.shape[:2])
+        crop = Image.fromarray(photo[top : top + side, left : left + side])
+        crops.append(np.asarray(crop.resize((224, 224), Image.Resampling.BILINEAR)))
+    return crops
+
+
+def save_calls(folder: Path, calls: list[dict]) -> str:
+    """Gives their glob."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, call in enumerate(calls):
+        np.savez(folder / f"{number}.npz", **call)
+    return str(folder / "*.npz")

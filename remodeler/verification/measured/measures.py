@@ -1,0 +1,100 @@
+"""The measures of `accept`, as pure functions of an artifact's array and the model's."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from remodeler.appliers.examples import Array
+from remodeler.verification.comparison import is_float
+
+_SAME_BOX = 0.9  # IoU
+
+
+class Share(NamedTuple):
+    hits: int
+    total: int
+
+
+class Boxes(NamedTuple):
+    """The detections of one image."""
+
+    corners: Array  # x1, y1, x2, y2
+    labels: Array
+
+
+def is_as_finite(got: Array, due: Array) -> bool:
+    """Whether `got` is finite wherever the model is."""
+    if not is_float(got):
+        return True
+    expected = np.isfinite(due) if got.shape == due.shape else np.isfinite(due).all()
+    return not np.any(expected & ~np.isfinite(got))
+
+
+def _numbers(got: Array, due: Array) -> tuple[Array, Array]:
+    """In float64, with 0 where both hold the same infinity, or NaN."""
+    a, b = got.astype(np.float64), due.astype(np.float64)
+    same = ~np.isfinite(b) & ((a == b) | (np.isnan(a) & np.isnan(b)))
+    return np.where(same, 0, a), np.where(same, 0, b)
+
+
+def cosine(got: Array, due: Array) -> float:
+    """The least along the last axis. A vector of zeros is like another, and unlike all else."""
+    if got.shape != due.shape:
+        return -1
+    a, b = map(np.atleast_1d, _numbers(got, due))
+    with np.errstate(all="ignore"):
+        rows = (a * b).sum(-1) / (np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1))
+    return float(np.where((a == b).all(-1), 1, np.nan_to_num(rows)).min(initial=1))
+
+
+def max_error(got: Array, due: Array) -> float:
+    if got.shape != due.shape:
+        return np.inf
+    a, b = _numbers(got, due)
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf).max(initial=0))
+
+
+def top1(got: Array, due: Array) -> Share:
+    """Where the model's best places tie, any of them is right."""
+    if not is_float(due):
+        if got.shape != due.shape:
+            return Share(0, max(got.size, due.size, 1))
+        return Share(int(np.sum(got == due)), due.size)
+    rows = int(np.prod(due.shape[:-1]))
+    if got.shape != due.shape:
+        return Share(0, max(rows, 1))
+    if not due.size:
+        return Share(0, 0)
+    a, b = (np.atleast_1d(array.astype(np.float64)) for array in (got, due))
+    chosen = np.take_along_axis(b, a.argmax(-1)[..., None], -1)[..., 0]
+    return Share(int(np.sum(chosen == b.max(-1))), rows)
+
+
+def matched(got: Boxes, due: Boxes) -> Share:
+    """A pair counts for both its boxes, and no box is in two pairs."""
+    a, b = got.corners.astype(np.float64)[:, None], due.corners.astype(np.float64)[None]
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    common = sides.clip(0).prod(-1)
+    union = sum((box[..., 2:] - box[..., :2]).clip(0).prod(-1) for box in (a, b)) - common
+    overlap = np.where((a == b).all(-1), 1, common / np.maximum(union, 1e-30))
+    overlap[got.labels[:, None] != due.labels[None]] = 0
+    pairs = 0
+    while overlap.max(initial=0) >= _SAME_BOX:
+        row, column = np.unravel_index(overlap.argmax(), overlap.shape)
+        overlap[row], overlap[:, column], pairs = 0, 0, pairs + 1
+    return Share(2 * pairs, len(got.labels) + len(due.labels))
+
+
+def noise(got: Array, due: Array) -> float:
+    """The squared error beside the squared values, at most 1. It is smooth, so it can rank."""
+    if got.shape != due.shape:
+        return 1
+    if not is_float(due):
+        return float(np.mean(got != due)) if due.size else 0
+    a, b = _numbers(got, due)
+    with np.errstate(all="ignore"):
+        error = np.square(a - b).sum()
+        return float(np.fmin(error / np.square(b).sum(), 1)) if error else 0
