@@ -94,6 +94,20 @@ def patched(holder: Any, name: str, ours: Function) -> Iterator[None]:
             ours = original  # an import in the meantime may have kept `dispatch`
 
 
+@contextmanager
+def supplied(kind: type, name: str, ours: Function, otherwise: Function) -> Iterator[None]:
+    """Gives a class a method that it lacks. `otherwise` does what Python does without it."""
+    with exclusive_turn():
+        is_new = name not in vars(kind)
+        if is_new:
+            setattr(kind, name, in_our_turn(ours, otherwise))
+        try:
+            yield
+        finally:
+            if is_new:
+                delattr(kind, name)
+
+
 def unpatched(holder: Any, name: str, original: Function) -> AbstractContextManager[None]:
     """Within `patched`, for a stretch that calls the function too often to pay for the patch."""
     return _assigned(holder, name, original)

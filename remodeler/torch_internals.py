@@ -18,6 +18,8 @@ from remodeler.patches import false_in_other_threads, in_our_turn, is_only_threa
 pytree = _pytree
 is_jit_tracing: Callable[[], bool] = torch._C._is_tracing
 assume: Callable[[Any], None] = torch._check
+pack_padded: Callable[..., Any] = torch._pack_padded_sequence
+pad_packed: Callable[..., Any] = torch._pad_packed_sequence
 
 
 def write_count(tensor: torch.Tensor) -> int:

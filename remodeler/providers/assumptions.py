@@ -57,6 +57,7 @@ class Path(NamedTuple):
         has_unknown_work: Whether there is more.
         read_at: The lines that take values from tensors which depend on inputs or sizes.
         greatest: By position, a bound on the values of an integer output.
+        floated: The sizes that its Python makes floats of; None for one that has no formula.
     """
 
     guards: Sequence[Guard]
@@ -69,6 +70,7 @@ class Path(NamedTuple):
     has_unknown_work: bool = True
     read_at: Collection[str] = ()
     greatest: Mapping[int, Dim] = EMPTY
+    floated: Sequence[Dim | None] = ()
 
     def serves(self, sizes: Sizes) -> bool:
         """Whether these sizes take it too, to the shapes that it gives."""

@@ -21,6 +21,7 @@ from remodeler.backends.coreml.boundary import coreml_signature, forced_changes
 from remodeler.backends.coreml.decomposition import convertible
 from remodeler.backends.coreml.flexibility import flexibilities
 from remodeler.backends.coreml.images import image_type
+from remodeler.backends.coreml.size_rounding import refuse_inexact_rounding, sizes_rounded
 from remodeler.backends.coreml.writes import refuse_writes_to_views
 from remodeler.backends.reader import NOT_RUN
 from remodeler.backends.trace_inputs import copies, tracing_example
@@ -57,7 +58,7 @@ class Conversion:
         self.module = Adapter(source, plan, self.signature)
 
     def by_torchscript(self, path: Path) -> Artifact:
-        with exporting(self.module):
+        with exporting(self.module), sizes_rounded(self.source, self.plan):
             traced = torch.jit.trace(self.module, copies(self.example), check_trace=False)  # type: ignore[no-untyped-call]
             refuse_writes_to_views(traced)
             model = convert(traced, self.signature, self.where, self.precision, path)
@@ -68,12 +69,14 @@ class Conversion:
             dict.fromkeys(own.varying_axes, torch.export.Dim.AUTO)
             for own in flexibilities(Contract(self.signature))
         )
-        with exporting(self.module):
-            program = torch.export.export(
-                self.module,
-                copies(self.example),
-                dynamic_shapes=(shapes,) if any(shapes) else None,
-            )
+        with exporting(self.module), sizes_rounded(self.source, self.plan):
+            with blaming("Core ML", self.signature):
+                program = torch.export.export(
+                    self.module,
+                    copies(self.example),
+                    dynamic_shapes=(shapes,) if any(shapes) else None,
+                )
+            refuse_inexact_rounding(program.graph)
             program = convertible(program)
             with blaming("Core ML", self.signature, program.graph):
                 model = convert(program, self.signature, self.where, self.precision, path)

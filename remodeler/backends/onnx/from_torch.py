@@ -16,6 +16,7 @@ from remodeler.backends.blame import blaming
 from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
 from remodeler.backends.onnx.opsets import hold_to_opset, naming_newer_ops
 from remodeler.backends.onnx.runtime import RUNTIME, load
+from remodeler.backends.onnx.size_arithmetic import size_translations
 from remodeler.backends.respelling.table import Converter, respelt
 from remodeler.backends.trace_inputs import copies, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract, sizes_text
@@ -65,6 +66,7 @@ class _Job:
                 output_names=self.outputs,
                 opset_version=self.opset,
                 dynamo=True,
+                custom_translation_table=size_translations(),
                 verbose=False,
             )
         assert program is not None
@@ -100,6 +102,7 @@ class _Job:
             with (
                 exporting(self.module),
                 no_graph_dump(),
+                blaming("ONNX", self.plan.final),
                 naming_newer_ops(),
                 respelt(self.module, Converter.ONNX_BY_SCRIPT),
             ):

@@ -12,8 +12,10 @@ import torch
 from torch.export import ExportedProgram
 
 from remodeler.backends.backend import Route
+from remodeler.backends.blame import blaming
 from remodeler.backends.pt2.example import made_up_example
 from remodeler.backends.pt2.reader import open_trusted
+from remodeler.backends.pt2.rounding import round_by_truncating
 from remodeler.backends.pt2.sizes import state_sizes
 from remodeler.backends.respelling.table import Converter, respelt
 from remodeler.backends.trace_inputs import copies, tracing_example, varying_axes
@@ -49,10 +51,12 @@ def _write(source: TorchSource, plan: SubnetPlan, sizes: Sizes, path: Path) -> A
         exporting(module),
         recurrence_as_loops(),
         respelt(module, Converter.PT2),
+        blaming("pt2", plan.final),
     ):
         program = torch.export.export(
             module, copies(example), dynamic_shapes=shapes if any(shapes) else None
         )
+    round_by_truncating(program)
     state_sizes(program, Contract(plan.final))
     _forget_source_lines(program)
     program.example_inputs = made_up_example(source, plan, sizes, example), {}

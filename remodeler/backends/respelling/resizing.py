@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from torch import SymInt, Tensor
 from torch.nn import functional
 
 from remodeler.backends.respelling.mode import Spellings
+from remodeler.providers.pytorch.trace.size_tensors import scaled_size
 
 _LINEAR = ("linear", "bilinear", "trilinear")
 
@@ -32,7 +32,7 @@ def _interpolate(
             return None
         if all(each % 1 == 0 for each in factors):
             return None
-        sizes = [_scaled(old, by) for old, by in zip(input.shape[2:], factors, strict=True)]
+        sizes = [scaled_size(old, by) for old, by in zip(input.shape[2:], factors, strict=True)]
     else:
         sizes = list(_each_axis(size, input))
         if not (antialias or any(isinstance(each, SymInt) for each in (*sizes, *input.shape[2:]))):
@@ -65,14 +65,6 @@ def _interpolate(
 
 def _each_axis(value: Any, input: Tensor) -> Sequence[Any]:
     return value if isinstance(value, Sequence) else [value] * (input.ndim - 2)
-
-
-def _scaled(size: Any, factor: float) -> Any:
-    """In whole numbers, since a graph would multiply in float32 where torch does in float64."""
-    if isinstance(size, int):
-        return int(size * factor)
-    ratio = Fraction(factor).limit_denominator(10_000)
-    return size * ratio.numerator // ratio.denominator
 
 
 def _averaged(input: Tensor, axis: int, centres: Tensor, reach: Tensor) -> Tensor:

@@ -12,8 +12,13 @@ from remodeler.backends.respelling.keywords import KEYWORDS
 from remodeler.backends.respelling.masks import MASKS
 from remodeler.backends.respelling.mode import Respelling, Spellings
 from remodeler.backends.respelling.noise import BERNOULLI
+from remodeler.backends.respelling.packing import PACKING
 from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
 from remodeler.backends.respelling.resizing import RESIZING
+from remodeler.backends.respelling.scaling import SCALING
+from remodeler.backends.respelling.scattering import SCATTER_REDUCE
+from remodeler.backends.respelling.sorting import STABLE_SORT
+from remodeler.providers.pytorch.trace.dynamic_forms import DYNAMIC_FORMS, ISTFT
 
 
 class Converter(Flag):
@@ -27,9 +32,15 @@ class Converter(Flag):
 _TABLE: list[tuple[Spellings, Converter]] = [
     (ATTENTION, Converter.ONNX | Converter.COREML),
     (BERNOULLI, Converter.ONNX),
+    (DYNAMIC_FORMS, Converter.ONNX | Converter.COREML | Converter.PT2),
+    (ISTFT, Converter.ONNX | Converter.COREML),
+    (STABLE_SORT, Converter.ONNX),
+    (SCATTER_REDUCE, Converter.ONNX | Converter.COREML),
+    (PACKING, Converter.ONNX_BY_SCRIPT),
     (ADAPTIVE_POOLING, Converter.ONNX_BY_EXPORT | Converter.COREML),
     (MAX_POOLING, Converter.ONNX_BY_EXPORT | Converter.COREML | Converter.PT2),
     (RESIZING, Converter.COREML),
+    (SCALING, Converter.ONNX | Converter.COREML),
     (KEYWORDS, Converter.COREML),
     (MASKS, Converter.COREML),
 ]

@@ -22,7 +22,7 @@ _PACKAGE = Path(__file__).parents[2]
 _MACHINERY = (
     *(f"{Path(library.__file__ or '').parent}{os.sep}" for library in (torch, np)),
     *(str(_PACKAGE / part) for part in ("providers/pytorch", "appliers", "torch_internals.py")),
-    str(_PACKAGE / "patches.py"),
+    *(str(_PACKAGE / part) for part in ("backends", "patches.py")),
 )
 _CHAIN = 4
 _SHORT = 8

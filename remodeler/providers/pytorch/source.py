@@ -94,9 +94,10 @@ class TorchSource(Runnable):
 
         @contextmanager
         def following() -> Iterator[None]:
+            lossy = self._discovery.paths.lossy
             with (
-                following_sizes(self._discovery.paths.lossy),
-                exact_size_arithmetic(),
+                following_sizes(lossy),
+                exact_size_arithmetic(has_shims=bool(lossy)),
                 masks_as_given(),
             ):
                 yield

@@ -103,6 +103,7 @@ class Paths:
             recording.graph(outputs),
             shapes=[tuple(to_dim(expression_of(n), symbols) for n in t.shape) for t in outputs],
             corners=recording.corners(),
+            floated=recording.floated(),
             work=known,
             has_unknown_work=len(known) < len(tensors),
             read_at=recording.read_at,

@@ -42,6 +42,7 @@ from remodeler.providers.pytorch.ops import (
     tensors_within,
     with_sizes_read,
 )
+from remodeler.providers.pytorch.trace.float_sizes import delicate_sizes, floated_sizes
 from remodeler.providers.pytorch.trace.guards import to_condition
 from remodeler.providers.pytorch.trace.keys import numbers_in_names, whole_keys
 from remodeler.providers.pytorch.trace.ledger import Ledger
@@ -92,6 +93,8 @@ class Recorder(TorchFunctionMode):
         self._op: _Op | None = None
         self._layers = RepeatedLayers()
         self._given: dict[Any, Any] = {}  # the sizes that ops were given, with their values
+        self._scaled: list[Any] = []  # the sizes of what a resize made
+        self._scalars: list[Any] = []  # the sizes that were made tensors, as for `math.log`
         self._below_zero: dict[Condition, None] = {}
         self._known: set[Any] = set()
         self._graph = hashlib.sha256()
@@ -121,7 +124,12 @@ class Recorder(TorchFunctionMode):
         ours = {e: v for e, v in self._given.items() if e.free_symbols <= self.symbols.keys()}
         steps = (e for e in ours if e.free_symbols and not e.is_Symbol)
         others = (negated(to_condition(e, ours[e], self.symbols, self.at)) for e in steps)
-        return [*self._below_zero, *others]
+        delicate = delicate_sizes([*self._given, *self._scaled], self.symbols, self.at)
+        return [*delicate, *self._below_zero, *others]
+
+    def floated(self) -> list[Dim | None]:
+        sizes = [*floated_sizes([*self._given, *self._scaled]), *self._scalars]
+        return [to_dim(size, self.symbols) for size in sizes]
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -167,6 +175,10 @@ class Recorder(TorchFunctionMode):
             self._note(name, (args, named), is_made=False)
             self._note("gives", result)
             self.ledger.enter(name, args, named, result)
+        if name == "interpolate":
+            self._scaled += map(expression_of, _sizes_within(result))
+        elif name == "scalar_tensor":
+            self._scalars += (expression_of(n) for n in parts if isinstance(n, torch.SymInt))
         return result
 
     def _traced(self, name: str, op: _Op) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from remodeler.providers.pytorch.ops import mapped
+from remodeler.providers.pytorch.trace.dynamic_forms import DYNAMIC_FORMS
 
 
 def _recurrent(op: Callable[..., Any], input: Any, state: Any, *rest: Any) -> Any:
@@ -39,9 +40,23 @@ def max_pool1d_as_2d(
     return torch.max_pool2d(input.unsqueeze(-2), kernel, step, pad, spread, ceil_mode).select(-2, 0)
 
 
+def _adaptive_pool(op: Any, input: torch.Tensor, output_size: Any, **named: Any) -> Any:
+    """torch asks whether the counts divide the sizes, which changes no shape."""
+    counts = output_size if isinstance(output_size, Sequence) else [output_size]
+    if len(counts) < input.ndim - 2 or not all(isinstance(n, torch.SymInt) for n in counts):
+        return op(input, output_size, **named)
+    return input.new_empty((*input.shape[: -len(counts)], *counts))
+
+
+def _resize(op: Any, input: torch.Tensor, *args: Any, **named: Any) -> Any:
+    return op(input, *args, **(named | {"mode": "nearest"} if named["mode"] == "area" else named))
+
+
 _STAND_INS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu], _recurrent),
     **dict.fromkeys([functional.max_pool1d, torch.max_pool1d], max_pool1d_as_2d),
+    **{getattr(functional, f"adaptive_avg_pool{rank}d"): _adaptive_pool for rank in (1, 2, 3)},
+    functional.interpolate: _resize,
 }
 
 
@@ -70,13 +85,22 @@ _PACKING: dict[str, Callable[..., Any]] = {
 
 
 def with_symbolic_sizes(func: Any, args: Any) -> Any:
-    """For our own tracer, which also follows packed sequences."""
+    """What to call in place of the op. It also follows packed sequences."""
     if hasattr(args[0] if args else None, "first_count") and func.__name__ == "__getitem__":
         return lambda counts, index: counts.first_count
     if _STAND_INS.get(func) is _recurrent and hasattr(args[1], "first_count"):
         return partial(_packed_recurrent, func)
-    stand_in = _STAND_INS.get(func) or _PACKING.get(getattr(func, "__name__", ""))
+    stand_in = _PACKING.get(getattr(func, "__name__", ""))
+    if stand_in is None and (func in _STAND_INS or func in DYNAMIC_FORMS):
+        stand_in = _in_other_words
     return partial(stand_in, func) if stand_in else func
+
+
+def _in_other_words(func: Any, *args: Any, **named: Any) -> Any:
+    result = DYNAMIC_FORMS[func](*args, **named) if func in DYNAMIC_FORMS else None
+    if result is not None:
+        return result
+    return _STAND_INS[func](func, *args, **named) if func in _STAND_INS else func(*args, **named)
 
 
 class RepeatedLayers:
@@ -107,6 +131,4 @@ class ShapesOnly(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if func in _STAND_INS:
-            return _STAND_INS[func](func, *args, **kwargs or {})
-        return func(*args, **kwargs or {})
+        return with_symbolic_sizes(func, args)(*args, **kwargs or {})

@@ -34,6 +34,8 @@ def _fraction(node: Any, symbols: Mapping[Any, Dim]) -> tuple[Dim, int]:
     kind, parts = type(node).__name__, [_fraction(arg, symbols) for arg in node.args]
     scale = prod(bottom for _, bottom in parts)
     common = [top * (scale // bottom) for top, bottom in parts]
+    if kind in ("Mul", "FloatTrueDiv") and scale.bit_count() > 1:
+        raise LookupError  # as in `T / 49 * 49`, which is not always `T`
     match kind, common:
         case "Add", _:
             return sum(common), scale
@@ -55,6 +57,8 @@ def _fraction(node: Any, symbols: Mapping[Any, Dim]) -> tuple[Dim, int]:
             return a // scale, 1
         case "CeilToInt" | "ceiling", [a]:
             return -(-a // scale), 1
+        case "RoundToInt", [a]:  # a tie goes to the even neighbour
+            return (2 * a + scale - 1 + a // scale % 2) // (2 * scale), 1
     raise LookupError
 
 

@@ -13,6 +13,7 @@ from remodeler.dims import Dim, Sizes, evaluate, symbols_of
 from remodeler.dims.search import first_passing
 from remodeler.model.errors import RemodelerError
 from remodeler.providers.pytorch.calls import FlatModule, exporting, has_torchscript
+from remodeler.providers.pytorch.trace.size_shims import following_sizes
 from remodeler.providers.pytorch.trace.stand_ins import ShapesOnly
 from remodeler.providers.pytorch.trace.symbolic import to_dim
 from remodeler.torch_internals import expression_of, guards_behind, plain_size_algebra
@@ -87,7 +88,7 @@ class _ForShapes(torch.nn.Module):
         self.flat = flat
 
     def forward(self, tensors: list[torch.Tensor]) -> Any:
-        with ShapesOnly():
+        with following_sizes(()), ShapesOnly():
             return self.flat(*tensors)
 
 
