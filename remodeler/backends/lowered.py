@@ -33,7 +33,12 @@ def lowered_routes(
             artifact = write(convert(graph, draft.signature or plan.final), path)
             release_mapped_files()
         signature = artifact.signature or draft.signature
-        return replace(artifact, notes=[*draft.notes, *artifact.notes], signature=signature)
+        return replace(
+            artifact,
+            notes=[*draft.notes, *artifact.notes],
+            signature=signature,
+            scopes=draft.scopes,
+        )
 
     for route in onnx_backend.routes(source, plan, OnnxOptions(fold=False)):  # the IR folds
         yield Route(route.name, partial(follow, route))

@@ -88,7 +88,12 @@ def _report(error: BaseException) -> int:
             "`--verbose` shows the traceback to report."
         )
     click.echo(f"{click.style(label, fg='red', bold=True)}: {printable_lines(message)}", err=True)
-    return 1 if isinstance(error, VerificationError) else 2
+    if not isinstance(error, VerificationError):
+        return 2
+    from remodeler.cli.verdicts import show_layers
+
+    show_layers(error.divergence, err=True)
+    return 1
 
 
 @click.group(

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import click
 
+from remodeler.cli.verbose import is_verbose
+from remodeler.model.layers import Divergence
 from remodeler.model.measurement import Measurement
 from remodeler.model.report import Doubt
 from remodeler.model.spelling import counted, printable
@@ -62,6 +64,27 @@ def _some(values: Sequence[int]) -> str:
     if len(values) <= _LISTED_SIZES:
         return ", ".join(map(str, values))
     return f"{values[0]} to {values[-1]} ({len(values)} sizes)"
+
+
+def show_layers(divergence: Divergence | None, *, err: bool = False) -> None:
+    """With `--verbose`, the error before and after each op of the source."""
+    if not (divergence and divergence.layers):
+        return
+    if not is_verbose():
+        click.echo("  `--verbose` shows the error of every layer", err=err)
+        return
+    rows: list[tuple[str, ...]] = [
+        ("", "before", "after", "layer", "op", "line", "in the artifact")
+    ]
+    for each in divergence.layers:
+        first = divergence.layer
+        is_first = first and (first.name, first.op, first.where) == (each.name, each.op, each.where)
+        errors = ("-" if error is None else f"{error:.1e}" for error in (each.before, each.after))
+        words = (each.name, each.op, each.where or "", each.counterpart or "")
+        rows.append((">" if is_first else "", *errors, *map(printable, words)))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip(), err=err)
 
 
 def show_remarks(notes: Iterable[str], doubts: Iterable[Doubt]) -> None:

@@ -13,7 +13,13 @@ from remodeler.cli.export import budget_option, data_option, memory_option, tole
 from remodeler.cli.progress import progress
 from remodeler.cli.registry_choice import chosen_registry
 from remodeler.cli.stored import hold_still
-from remodeler.cli.verdicts import comparison_text, measured_text, show_measurement, show_remarks
+from remodeler.cli.verdicts import (
+    comparison_text,
+    measured_text,
+    show_layers,
+    show_measurement,
+    show_remarks,
+)
 from remodeler.model.budget import Budget
 from remodeler.model.errors import RemodelerError
 from remodeler.model.report import Judgement
@@ -107,6 +113,7 @@ def _show(found: Judgement) -> None:
         compared = comparison_text(found.sizes, found.largest_error, found.data_samples)
         told += f"{verb} {printable(compared)}"
     click.echo(f"{printable(str(found.path))}: {told}")
+    show_layers(found.divergence)
     if found.measurement:
         show_measurement(found.measurement)
     show_remarks(found.notes, found.doubts)

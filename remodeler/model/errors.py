@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from remodeler.model.diagnostic import Diagnostic
+    from remodeler.model.layers import Divergence
 
 
 class Edit(NamedTuple):
@@ -41,7 +42,12 @@ class ContractError(RemodelerError, ValueError):
 
 
 class VerificationError(RemodelerError):
-    """An export could not be shown to match its source."""
+    """An export could not be shown to match its source.
+
+    Where values differed, `divergence` has the layer at which that begins, and the table of all.
+    """
+
+    divergence: Divergence | None = None
 
 
 class UnconvertibleOp(RemodelerError):

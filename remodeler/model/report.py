@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from remodeler.model.frozen import Frozen, Map
+from remodeler.model.layers import Divergence
 from remodeler.model.measurement import Measurement
 from remodeler.model.signature import SubnetSignature
 
@@ -78,6 +79,7 @@ class Judgement(Frozen):
     path: Path
     status: Literal["verified", "measured", "partial", "skipped", "failed"]
     fault: str | None = None
+    divergence: Divergence | None = None
     runtime: str | None = None
     sizes: tuple[Map[str, int], ...] = ()
     largest_error: float | None = None

@@ -24,6 +24,7 @@ from remodeler.pipeline.routes import first_that_holds
 from remodeler.providers.onnx.source import OnnxSource
 from remodeler.providers.timekeeping import lift_limit
 from remodeler.targets.options import Options
+from remodeler.verification.layers.locate import add_first_layer
 from remodeler.verification.measured.data import FEWEST, Data, usual_samples
 from remodeler.verification.measured.streams import Stream
 from remodeler.verification.measured.tuning import Narrower, Tuning
@@ -163,7 +164,11 @@ def judge_foreign(study: Study, path: Path, artifact: Artifact) -> Verification:
         raise need_for_data(study.plan, precision)
     data = study.data or Data.made_up(sampler)
     judge, runtime = Judge(sampler, data, precision), artifact.load()
-    found = judge.measure(runtime, data.streams)
+    try:
+        found = judge.measure(runtime, data.streams)
+    except Missed as error:
+        add_first_layer(error, study, artifact)
+        raise
     update: dict[str, object] = {"size": size_of(path, artifact)}
     if isinstance(source, OnnxSource):
         update["float32_size"] = files.size_of(source.path)

@@ -84,12 +84,16 @@ def _failure(name: str, failures: dict[str, Exception]) -> RemodelerError:
         r: str(e) if isinstance(e, RemodelerError) else cause_of(e) for r, e in failures.items()
     }
     told = "".join(f"\n  with {route}: {cause}" for route, cause in causes.items())
-    if len(set(causes.values())) == 1:
-        told = f" {causes.popitem()[1]}"
+    divergences = [error.divergence for error in refuted.values() if error.divergence]
+    # Where outputs differ alike, the errors of inner layers may still differ in their last digits.
+    if len({cause.splitlines()[0] if divergences else cause for cause in causes.values()}) == 1:
+        told = f" {next(iter(causes.values()))}"
     if not all(isinstance(error, RemodelerError) for error in failures.values()):
         told += "\n  `--verbose` shows all that the exporter said"
     if refuted:
-        return VerificationError(
+        failure = VerificationError(
             f"the export of {name} is wrong or unproven, so nothing was written:{told}"
         )
+        failure.divergence = next(iter(divergences), None)
+        return failure
     return RemodelerError(f"{name} could not be exported:{told}")

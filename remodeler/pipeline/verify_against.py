@@ -79,7 +79,13 @@ def judge(
             hint = "-c FILE` says how its boundary differs from the model's"
             is_in_doubt = config is None and not isinstance(error, Missed)
             notes = (f"no registry was applied; `{hint}",) if is_in_doubt else ()
-            return Judgement(path=path, status="failed", fault=str(error), notes=notes)
+            return Judgement(
+                path=path,
+                status="failed",
+                fault=str(error),
+                divergence=error.divergence,
+                notes=notes,
+            )
     shown = found.model_dump(
         exclude={"stand_in", "largest_error"} if found.measurement else {"stand_in"}
     )

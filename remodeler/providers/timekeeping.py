@@ -30,6 +30,7 @@ class _Account:
     for_size: float = 0
     in_runs: float = 0
     has_run_out: bool = False
+    is_paused: bool = False
 
     @property
     def limit(self) -> float:
@@ -71,7 +72,7 @@ def on_the_clock(name: str, stage: str, advice: str = "") -> Iterator[None]:
     def is_due(is_importing: bool) -> bool:
         nonlocal last
         before, last = last, clock()
-        account.spent += 0 if is_importing else last - before
+        account.spent += 0 if is_importing or account.is_paused else last - before
         return account.is_overdrawn()
 
     _books.open = account
@@ -122,13 +123,25 @@ def plain_run() -> Iterator[None]:
         account.in_runs += account.spent - before
 
 
+@contextmanager
+def off_the_clock() -> Iterator[None]:
+    """For explaining a failure, which must not turn into one of the budget."""
+    account = _books.open or _Account(inf)
+    account.is_paused = True
+    try:
+        yield
+    finally:
+        account.is_paused = False
+
+
 def seconds_left() -> float:
-    return _books.open.limit - _books.open.spent if _books.open else inf
+    account = _books.open
+    return account.limit - account.spent if account and not account.is_paused else inf
 
 
 def charge(seconds: float) -> None:
     """For the time of a child process."""
-    if account := _books.open:
+    if (account := _books.open) and not account.is_paused:
         account.spent += seconds
         if account.is_overdrawn():
             raise Interrupted

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import pathlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from remodeler.appliers.examples import Array, Examples
@@ -12,6 +12,7 @@ from remodeler.dims import Sizes
 from remodeler.model.report import Doubt
 from remodeler.model.signature import SubnetSignature
 from remodeler.providers.assumptions import Observation, Path, Reads
+from remodeler.providers.inner_values import Record
 
 # Runs an artifact in its real runtime: the boundary's inputs to its outputs, both in order.
 Runtime = Callable[[Sequence[Array]], Sequence[Array]]
@@ -25,6 +26,9 @@ class Source(Protocol):
     def examples(self) -> Examples: ...
 
     def run(self, arrays: Sequence[Array]) -> list[Array]: ...
+
+    def record(self, arrays: Sequence[Array], fed: Mapping[str | int, Array]) -> Record:
+        """Each op's result. Those in `fed` are replaced: by name in a graph, else by position."""
 
     def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:
         """With Python's and NumPy's own random numbers at their least, and at their greatest.
@@ -72,6 +76,8 @@ class Artifact:
         runtime: The name and version of the real runtime, where that is what `load` gives.
         doubts: What no comparison with `load`'s runtime can settle.
         advice: The likely cause, should a comparison fail.
+        record: Runs it with its inner tensors open, where it is no `onnx_file`.
+        scopes: By node, the submodule that it was exported from, where its name does not say.
     """
 
     load: Callable[[], Runtime]
@@ -85,3 +91,5 @@ class Artifact:
     runtime: str | None = None
     doubts: Sequence[Doubt] = ()
     advice: str | None = None
+    record: Callable[[Sequence[Array]], Record] | None = None
+    scopes: Mapping[str, str] = field(default_factory=dict)

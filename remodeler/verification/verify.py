@@ -41,6 +41,8 @@ from remodeler.verification.comparison import (
 )
 from remodeler.verification.containers import container_fault
 from remodeler.verification.inner_tensors import compare_inside
+from remodeler.verification.layers.locate import Mismatch, add_first_layer
+from remodeler.verification.layers.matching import relative_error
 from remodeler.verification.noise import lie_apart
 from remodeler.verification.objections import remaining_doubts
 from remodeler.verification.padding import padded_places
@@ -145,6 +147,7 @@ class _Comparison:
         self.error, self._tolerance = 0.0, study.tolerance
         self._wider: list[float] = []  # tolerances to try, if the fault may be rounding
         self.notes: dict[str, None] = {}
+        self._differing: Mismatch | None = None
         self.random: dict[str, None] = {}
         self._frozen: dict[str, bool] = {}  # by random output: whether the artifact never varied
         self._shown: set[str] = set()  # the outputs that agreed with no allowance
@@ -168,8 +171,12 @@ class _Comparison:
 
     def hold(self, sample: Sample) -> None:
         if fault := self._fault(sample):
+            differing = self._differing
             advice = sample.advice or self._artifact.advice or self._tried_edit(sample)
-            raise VerificationError("; ".join(filter(None, [_told(sample, fault), advice])))
+            error = VerificationError("; ".join(filter(None, [_told(sample, fault), advice])))
+            if differing:
+                add_first_layer(error, self.study, self._artifact, differing)
+            raise error
 
     def _tried_edit(self, failed: Sample) -> str | None:
         """A tolerance with which every sample passes, or a pin that leaves only such samples."""
@@ -243,6 +250,7 @@ class _Comparison:
     def _fault(self, sample: Sample) -> str | None:
         sampler, outers = self.study.sampler, self.plan.final.outputs
         _log.debug("comparing at %s", sizes_text(sample.sizes))
+        self._differing = None
         try:
             due = self._due(sample, sampler.outputs_of(sample))
         except VerificationError as error:
@@ -261,6 +269,8 @@ class _Comparison:
             elif not (fault := layout_fault(outer, got, sample.sizes)):
                 fault = self._mismatch(sample, slot, got, due[slot], rounding)
             if fault:
+                if got.dtype.kind != "O" and relative_error(got, due[slot]):
+                    self._differing = Mismatch(sample, slot, got, due[slot])
                 return f"output {quoted(outer.name)} {fault}"
         return None
 

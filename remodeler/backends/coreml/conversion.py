@@ -89,6 +89,8 @@ class Conversion:
         notes = [*forced_changes(self.plan.final, self.signature), *self._listed_ranges()]
         planned = partial(as_planned, outer=self.signature, final=self.plan.final)
         obstacle = package.why_it_cannot_run(self.where)
+        recorded = partial(stand_in.recorded, path, self.signature, self.plan.final)
+        record = recorded if self.where.is_program else None
         if obstacle is None:
             return Artifact(
                 lambda: planned(package.apple_runtime(path, self.signature)),
@@ -96,6 +98,7 @@ class Conversion:
                 self.signature,
                 precision=self.precision,
                 runtime=package.RUNTIME,
+                record=record,
             )
         if self.where.is_program:
             program, what = stand_in.saved_program(path, self.signature), stand_in.SAVED
@@ -113,6 +116,7 @@ class Conversion:
             precision=stand_in.precision_of(self.precision),
             stand_in=what,
             doubts=doubts,
+            record=record,
         )
 
     def _as_runtime(self, traced: Callable[..., Any]) -> Runtime:

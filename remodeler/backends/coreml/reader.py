@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,8 @@ def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
         return as_planned(stand_in.evaluated(program, contract), contract, due)
 
     precision = "float16" if _computes_in_float16(spec) else "float32"
-    artifact = Artifact(load, signature=contract, precision=precision)
+    record = partial(stand_in.recorded, path, contract, due) if where.is_program else None
+    artifact = Artifact(load, signature=contract, precision=precision, record=record)
     if obstacle is None:
         return replace(artifact, runtime=package.RUNTIME)
     doubt = stand_in.not_run(obstacle, stand_in.SAVED)

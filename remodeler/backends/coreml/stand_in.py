@@ -12,12 +12,15 @@ from coremltools.converters.mil.backend.mil.load import MILProtoExporter
 
 from remodeler.appliers.examples import Array
 from remodeler.backends.coreml import package
+from remodeler.backends.coreml.adapter import program_inputs
 from remodeler.backends.coreml.mil.constants import WEIGHTS
 from remodeler.backends.coreml.mil.program import Program
 from remodeler.backends.reader import NOT_RUN
+from remodeler.model.errors import RemodelerError
 from remodeler.model.report import Doubt
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import listing
+from remodeler.providers.inner_values import Record
 from remodeler.verification.comparison import ROUNDED_BY_EACH_OP
 from remodeler.verification.subjects import Runtime
 
@@ -50,6 +53,16 @@ def evaluated(program: Program, signature: SubnetSignature, rest: Runtime | None
         return [found[tensor.name] for tensor in signature.outputs]
 
     return run
+
+
+def recorded(
+    path: Path, outer: SubnetSignature, final: SubnetSignature, arrays: Sequence[Array]
+) -> Record:
+    """Apple's runtime shows no inner tensors, so on macOS too the ML program is run in NumPy."""
+    program, names = saved_program(path, outer), (tensor.name for tensor in outer.inputs)
+    if program.lacking:
+        raise RemodelerError(gap_in(program))
+    return program.record(dict(zip(names, program_inputs(arrays, outer, final), strict=True)))
 
 
 def precision_of(declared: str) -> str:

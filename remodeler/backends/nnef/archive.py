@@ -16,7 +16,7 @@ from remodeler.schema.signature_file import signatures_text
 # A comment for the whole archive, which neither `tar` nor a runtime takes for a file.
 CONTRACT_HEADER = "comment"
 
-_GRAPH = "graph.nnef"
+GRAPH = "graph.nnef"
 _CHUNK = 2**22  # gzip copies what it is given
 
 
@@ -25,10 +25,21 @@ def write_archive(document: Document, path: Path) -> None:
     with path.open("wb") as file, gzip.GzipFile("", "wb", 0, file, mtime=0) as stream:
         header = {CONTRACT_HEADER: signatures_text([document.contract])}
         stream.write(tarfile.TarInfo.create_pax_global_header(header))
-        _add(stream, _GRAPH, document.text.encode())
+        _add(stream, GRAPH, document.text.encode())
         for label, array in document.variables.items():
             _add(stream, f"{label}.dat", *tensor_file(label, array))
         stream.write(bytes(2 * tarfile.BLOCKSIZE))
+
+
+def unpack(path: Path, folder: Path) -> None:
+    with tarfile.open(path) as members:
+        for member in members:
+            target = (folder / member.name).resolve()
+            is_inside = target.is_relative_to(folder.resolve())  # the archive may be anyone's
+            if is_inside and member.isfile() and (content := members.extractfile(member)):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as file:
+                    shutil.copyfileobj(content, file)
 
 
 def unpack_with_length_input(path: Path, folder: Path) -> str:
@@ -36,19 +47,14 @@ def unpack_with_length_input(path: Path, folder: Path) -> str:
 
     An input's shape is the only way for tract's Python package to learn the length of a stream.
     """
-    with tarfile.open(path) as members:
-        for member in members:
-            content = members.extractfile(member)
-            assert content
-            with (folder / member.name).open("wb") as file:
-                shutil.copyfileobj(content, file)
-    head, _, graph = (folder / _GRAPH).read_text("utf-8").rpartition("\ngraph ")
+    unpack(path, folder)
+    head, _, graph = (folder / GRAPH).read_text("utf-8").rpartition("\ngraph ")
     namer = Namer(re.findall(r"\w+", head + graph))
     name, symbol = namer.fresh("stream"), namer.fresh("stream_length")
     head = head.replace(";\n", f";\nextension tract_symbol {symbol};\n", 1)
     graph = graph.replace(")", f", {name})", 1)
     graph = graph.replace("\n}", f"\n{name} = external<scalar>(shape = [0, {symbol}]);\n}}")
-    (folder / _GRAPH).write_text(f"{head}\ngraph {graph}", "utf-8")
+    (folder / GRAPH).write_text(f"{head}\ngraph {graph}", "utf-8")
     return symbol
 
 

@@ -10,6 +10,7 @@ from remodeler.backends.backend import Route
 from remodeler.backends.lowered import lowered_routes
 from remodeler.backends.nnef.archive import write_archive
 from remodeler.backends.nnef.document import compose
+from remodeler.backends.nnef.inner_values import record_of_archive
 from remodeler.backends.nnef.lookahead import whole_sequence_nodes
 from remodeler.backends.nnef.ops.users import lowering_rules
 from remodeler.backends.nnef.runtime import RUNTIME, Tract, load
@@ -62,4 +63,11 @@ def _write(
         return verify_stream(tract(), path, plan, source, pulse, obstacles)
 
     notes = [*renamed, *document.notes]
-    return Artifact(lambda: load(tract(), path, contract), notes, contract, stream, runtime=RUNTIME)
+    return Artifact(
+        lambda: load(tract(), path, contract),
+        notes,
+        contract,
+        stream,
+        runtime=RUNTIME,
+        record=partial(record_of_archive, path),
+    )

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import tarfile
 import zlib
+from functools import partial
 from pathlib import Path
 
 from remodeler.backends.nnef.archive import CONTRACT_HEADER
+from remodeler.backends.nnef.inner_values import record_of_archive
 from remodeler.backends.nnef.names import with_artifact_names
 from remodeler.backends.nnef.runtime import RUNTIME, Tract, load
 from remodeler.backends.reader import embedded
@@ -28,4 +30,9 @@ def read_contract(path: Path) -> SubnetSignature | None:
 
 def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
     contract = with_artifact_names(due)
-    return Artifact(lambda: load(Tract(), path, contract), signature=contract, runtime=RUNTIME)
+    return Artifact(
+        lambda: load(Tract(), path, contract),
+        signature=contract,
+        runtime=RUNTIME,
+        record=partial(record_of_archive, path),
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ast import literal_eval
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,20 @@ from remodeler.backends.onnx.writer import save
 from remodeler.model.signature import SubnetSignature, TensorSignature
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 
+_SCOPES = "pkg.torch.onnx.name_scopes"
+
 
 def placeholders(signature: SubnetSignature) -> tuple[list[str], list[str]]:
     """Names to export under. Exporters mishandle one that a weight or an inner value has too."""
     inputs = [f"remodeler_input_{i}" for i in range(len(signature.inputs))]
     return inputs, [f"remodeler_output_{i}" for i in range(len(signature.outputs))]
+
+
+def scopes_in(model: onnx_ir.Model) -> dict[str, str]:
+    """By node, the submodule that torch.export's exporter made it from. The file will not say."""
+    stacks = {node.name: node.metadata_props.get(_SCOPES) for node in model.graph}
+    paths = {name: literal_eval(stack) for name, stack in stacks.items() if name and stack}
+    return {name: own[-2] for name, own in paths.items() if len(own) > 1}  # the last is the op
 
 
 def save_with_boundary(model: onnx_ir.Model, signature: SubnetSignature, path: Path) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import torch
 from remodeler.appliers.pytorch.module import RemodeledModule
 from remodeler.backends.backend import Route
 from remodeler.backends.blame import blaming
-from remodeler.backends.onnx.boundary import placeholders, save_with_boundary
+from remodeler.backends.onnx.boundary import placeholders, save_with_boundary, scopes_in
 from remodeler.backends.onnx.opsets import hold_to_opset, naming_newer_ops
 from remodeler.backends.onnx.runtime import RUNTIME, load
 from remodeler.backends.onnx.size_arithmetic import size_translations
@@ -73,8 +74,9 @@ class _Job:
         self._refuse_frozen(program.model)
         if self.opset != OPSET:
             hold_to_opset(program.model, self.opset)
+        scopes = scopes_in(program.model)
         save_with_boundary(program.model, self.plan.final, path)
-        return self._artifact(path)
+        return replace(self._artifact(path), scopes=scopes)
 
     def _refuse_frozen(self, model: onnx_ir.Model) -> None:
         final = self.plan.final

@@ -15,6 +15,7 @@ from remodeler.schema.signature_file import CONTRACT_KEY
 
 if TYPE_CHECKING:
     from remodeler.appliers.examples import Array
+    from remodeler.providers.inner_values import Record
     from remodeler.verification.subjects import Artifact, Runtime
 
 
@@ -35,7 +36,14 @@ def open_artifact(path: Path, due: SubnetSignature, *, trust: bool = False) -> A
 
     from remodeler.verification.subjects import Artifact
 
-    return Artifact(lambda: _load(path, due, trust), runtime=f"torch {torch.__version__}")
+    def record(arrays: Sequence[Array]) -> Record:
+        from remodeler.backends.pt2.inner_values import record_of_program
+        from remodeler.providers.pytorch.programs import load_program
+
+        return record_of_program(load_program(path, trust=trust), arrays)
+
+    runtime = f"torch {torch.__version__}"
+    return Artifact(lambda: _load(path, due, trust), runtime=runtime, record=record)
 
 
 def open_trusted(path: Path, due: SubnetSignature) -> Artifact:

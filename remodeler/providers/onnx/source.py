@@ -27,6 +27,7 @@ from remodeler.onnxgraph.graph.ops import is_random
 from remodeler.onnxgraph.shapes.infer import Inference, infer_shapes
 from remodeler.providers import assumptions
 from remodeler.providers.assumptions import Observation, Origin, Reads
+from remodeler.providers.inner_values import Record
 from remodeler.providers.onnx.boundary import input_signature
 from remodeler.providers.onnx.constants import with_inferred_outputs
 from remodeler.providers.onnx.examples import guess_examples, guess_sizes
@@ -37,7 +38,7 @@ from remodeler.providers.onnx.paths import path_of
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.session import Session, load_failure
 from remodeler.providers.onnx.spellings import Spellings
-from remodeler.providers.onnx.taps import origins_in
+from remodeler.providers.onnx.taps import origins_in, record_of_file
 from remodeler.providers.source_edits import InnerTensor
 from remodeler.providers.timekeeping import allow_for, on_the_clock, plain_run
 
@@ -164,6 +165,11 @@ class OnnxSource:
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         with plain_run():
             return self._session.run(arrays)
+
+    def record(self, arrays: Sequence[Array], fed: Mapping[str | int, Array]) -> Record:
+        inputs = {t.name: array for t, array in zip(self.signature.inputs, arrays, strict=True)}
+        named = {str(name): array for name, array in fed.items()}
+        return record_of_file(self.path, inputs, named, (t.name for t in self.signature.outputs))
 
     def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:
         """A graph has no Python."""

@@ -8,11 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from remodeler.appliers.examples import Array
+from remodeler.model.frozen import EMPTY
 from remodeler.onnxgraph.file.external_data import repack
 from remodeler.onnxgraph.file.file import open_model
 from remodeler.onnxgraph.file.protos import helper
 from remodeler.onnxgraph.graph.nodes import OnnxNode, ordered_nodes
 from remodeler.providers.assumptions import Origin, origin_of_input
+from remodeler.providers.inner_values import GraphStep, Record, record_of_graph
 from remodeler.providers.onnx.session import Session
 
 _SHAPE_ONLY = frozenset(["Shape", "Size", "EyeLike"])
@@ -39,6 +41,27 @@ def makers_in(path: Path) -> dict[str, OnnxNode]:
     with open_model(path) as file:
         steps = ordered_nodes(file.model.graph.node)
     return {name: step for step in steps for name in step.outputs if name}
+
+
+def record_of_file(
+    path: Path,
+    inputs: Mapping[str, Array],
+    fed: Mapping[str, Array] = EMPTY,
+    outputs: Iterable[str] = (),
+) -> Record:
+    """Of every node that the inputs reach. The `fed` arrays take the place of those tensors."""
+    steps, varying = [], set(inputs)
+    for node in dict.fromkeys(makers_in(path).values()):
+        if not varying.isdisjoint(node.reads):
+            made = list(filter(None, node.outputs))
+            steps.append(GraphStep(node.proto.name, node.op_type, value_reads(node), made))
+            varying.update(made)
+    inner = {name: array for name, array in fed.items() if name not in inputs}
+    given = {**inputs, **fed}
+    with tapped(path, varying - given.keys(), inner) as session:
+        results = session.run([given[name] for name in session.inputs])
+    arrays = given | dict(zip(session.outputs, results, strict=True))
+    return record_of_graph(steps, inputs, arrays, outputs)
 
 
 @contextmanager

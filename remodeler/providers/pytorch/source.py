@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from itertools import chain
@@ -23,8 +23,10 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
 from remodeler.providers.assumptions import Path, Reads
+from remodeler.providers.inner_values import Record
 from remodeler.providers.pytorch.calls import FlatModule, call_within
 from remodeler.providers.pytorch.discovery import Discovery, discover
+from remodeler.providers.pytorch.inner_values import record_of_module
 from remodeler.providers.pytorch.noise import FixedDraws
 from remodeler.providers.pytorch.python_draws import extreme_draws, own_generators, torch_draws
 from remodeler.providers.pytorch.runnable import Runnable
@@ -104,6 +106,9 @@ class TorchSource(Runnable):
 
         call = call_within(self.call, following) if plan.final.input_symbols else self.call
         return wrap(self.module, call, self.examples, plan)
+
+    def record(self, arrays: Sequence[Array], fed: Mapping[str | int, Array]) -> Record:
+        return record_of_module(self, arrays, fed)
 
     def runs_at_extreme_draws(self, arrays: Sequence[Array]) -> list[list[Array]]:
         if own_generators(self.variables):

@@ -16,6 +16,7 @@ from remodeler.backends.coreml.mil import elementwise, layers, recurrent, resizi
 from remodeler.backends.coreml.mil.constants import WEIGHTS, dtype_of, is_readable, read_value
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.spelling import quoted
+from remodeler.providers.inner_values import GraphStep, Record, record_of_graph
 
 OPS = {**elementwise.OPS, **tensors.OPS, **layers.OPS, **recurrent.OPS, **resizing.OPS}
 _CHOICES = {**recurrent.CHOICES, **resizing.CHOICES}
@@ -74,6 +75,19 @@ class Program:
                     if last_reads[name] is op and name not in self._block.outputs:
                         values.pop(name, None)
         return {name: scope[name] for name in self._block.outputs if name not in self.lacking}
+
+    def record(self, inputs: Mapping[str, Array]) -> Record:
+        """The result of each op that the inputs reach."""
+        values = {name: np.asarray(inputs[name], dtype) for name, dtype in self._dtypes.items()}
+        scope, steps, varying = ChainMap(values, self._constants), [], set(values)
+        with np.errstate(all="ignore"):
+            for op in self._block.ops:
+                if self._spoilt.keys().isdisjoint(op.outputs):
+                    self._apply(op, scope)
+                    if reads := [name for name in op.reads() if name in varying]:
+                        steps.append(GraphStep("", op.kind, reads, list(op.outputs)))
+                        varying.update(op.outputs)
+        return record_of_graph(steps, self._dtypes, values)
 
     def _read(self, block: Any) -> _Block:
         ops = []
