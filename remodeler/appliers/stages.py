@@ -54,7 +54,9 @@ def signature_at(resolved: Resolved, stage: Stage) -> SubnetSignature:
         name=plan.final.name,
         stage=stage,
         inputs=tuple(without(t, scope.collapsed_input_axes(t.name)) for t in inputs),
-        outputs=tuple(without(t, collapsed(resolved.output(t.name))) for t in plan.raw.outputs),
+        outputs=tuple(
+            without(t, collapsed(resolved.output(t.name))) for t in scope.outputs.values()
+        ),
     ).derived_from(plan.raw)
 
 

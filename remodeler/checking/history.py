@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 
 from remodeler.checking.files import REGISTRY_SUFFIXES, lock_of
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import printable, quoted
+from remodeler.schema.document import label_files
 
 
 class Commit:
@@ -52,6 +53,17 @@ class Commit:
                 for each in files & {file, lock_of(file)}:
                     (folder / each).parent.mkdir(parents=True, exist_ok=True)
                     (folder / each).write_bytes(self._content(each))
+                self._copy_labels(file, folder, names)
+
+    def _copy_labels(self, registry: Path, folder: Path, names: Collection[str]) -> None:
+        """The files of labels that a registry names, as the commit has them."""
+        if registry.as_posix() not in names or b"labels" not in (folder / registry).read_bytes():
+            return
+        for word in label_files(folder / registry):
+            file = Path(os.path.normpath(registry.parent / word))
+            if file.as_posix() in names and ".." not in file.parts:
+                (folder / file).parent.mkdir(parents=True, exist_ok=True)
+                (folder / file).write_bytes(self._content(file))
 
     def _content(self, file: Path) -> bytes:
         name = os.fsencode(f"{self._tree}:{PurePosixPath(file)}\n")

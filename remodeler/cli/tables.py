@@ -56,11 +56,12 @@ def _before_and_after(raw: SubnetSignature, signature: SubnetSignature) -> Table
     sides = ("in", raw.inputs, signature.inputs), ("out", raw.outputs, signature.outputs)
     for side, olds, news in sides:
         rest = {tensor.name: tensor for tensor in olds}
-        pairs = [(rest.pop(names.get(tensor.name, tensor.name)), tensor) for tensor in news]
-        for before, after in (*pairs, *((tensor, None) for tensor in rest.values())):
+        pairs = [(rest.get(names.get(tensor.name, tensor.name)), tensor) for tensor in news]
+        used = {before.name for before, _ in pairs if before}
+        for before, after in (*pairs, *((t, None) for t in olds if t.name not in used)):
             style = "red" if after is None else "dim" if after == before else "green"
             shown = Text(_described(after) if after else "removed", style)
-            table.add_row(Text(side, "dim"), Text(_described(before)), shown)
+            table.add_row(Text(side, "dim"), Text(_described(before) if before else ""), shown)
     return table
 
 
@@ -72,6 +73,8 @@ def _remarks(signature: SubnetSignature) -> Iterator[str]:
     for tensor in (*signature.inputs, *signature.outputs):
         if told := [f"{key} {text}" for key, text in tensor.transforms.items()]:
             yield f"{tensor.name}: {'; '.join(told)}"
+    if signature.detections:
+        yield f"detections: {signature.detections.text}"
     for name, fill in signature.removed_inputs.items():
         yield f"{name}: filled with {fill}"
     for input, output in signature.states.items():

@@ -11,6 +11,7 @@ from remodeler.contracts.readings import AXIS_SIZE
 from remodeler.contracts.tensor_changes import (
     Found,
     changed,
+    detection_changes,
     matched,
     metadata_changes,
     state_changes,
@@ -87,6 +88,7 @@ class _Pair:
         yield from self._fill_changes()
         yield from self._selection_changes()
         yield from state_changes(self.old, self.new, self.inputs, self.outputs)
+        yield from detection_changes(self.old, self.new)
         yield from metadata_changes(self.old, self.new)
         for side, pairs in (("input", self.inputs), ("output", self.outputs)):
             for a, b in pairs:

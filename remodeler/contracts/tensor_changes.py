@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text
 from remodeler.model.spelling import listing, quoted
@@ -65,12 +66,22 @@ def _transform_changes(who: str, a: TensorSignature, b: TensorSignature) -> Iter
         "layout": _axis_order(a) != _axis_order(b) or (same_letters and a.layout != b.layout),
         "color": bool(a.model_color or b.model_color or (a.color and b.color)),
         "normalize": _scaling(a) != _scaling(b),
+        "resize": True,
         "postprocess": True,
     }
     was, now = a.transforms, b.transforms
     for key, is_breaking in breaks.items():
         if was.get(key) != now.get(key):
             yield f"{key}-changed", is_breaking, changed(who, key, a, b)
+    if a.labels != b.labels:
+        pairs = enumerate(zip_longest(a.labels, b.labels))
+        place, old, new = next((i, old, new) for i, (old, new) in pairs if old != new)
+        told = ["not named" if name is None else quoted(name) for name in (old, new)]
+        yield (
+            "labels-changed",
+            old is not None,
+            f"class {place} of {who} was {told[0]} and is {told[1]}",
+        )
     has_moved = None not in (a.channel_axis, b.channel_axis) and a.channel_axis != b.channel_axis
     if has_moved and a.shape == b.shape:
         yield "layout-changed", True, f"the channels of {who} are now on axis {b.channel_axis}"
@@ -103,6 +114,13 @@ def metadata_changes(old: SubnetSignature, new: SubnetSignature) -> Iterator[Fou
             told = [("not set" if text is None else quoted(text)) for text in (was, now)]
             message = f"the metadata {quoted(key)} was {told[0]} and is {told[1]}"
             yield "metadata-changed", now is None, message
+
+
+def detection_changes(old: SubnetSignature, new: SubnetSignature) -> Iterator[Found]:
+    """Each part decides which boxes callers get, or where those lie."""
+    was, now = (each.detections.text if each.detections else "not set" for each in (old, new))
+    if was != now:
+        yield "detections-changed", True, f"`detections` was {was} and is {now}"
 
 
 def state_changes(

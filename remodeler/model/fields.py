@@ -227,3 +227,32 @@ ConstantField = Annotated[
     PlainSerializer(_write_constant, when_used="json"),
     patterned([*_AS_TYPED, "array"], _NUMBER, "A constant is a number, a boolean or a list."),
 ]
+
+
+def read_count(value: object) -> int:
+    if (count := _whole(read_text(value, "a whole number from 1", _SIZE))) < 1:
+        raise ValueError("expected a whole number from 1, found 0")
+    return count
+
+
+COUNT_SCHEMA = patterned(["integer", "string"], _SIZE, "Write a whole number from 1.", minimum=1)
+Count = Annotated[int, PlainValidator(read_count), COUNT_SCHEMA]
+
+
+def one_of(*words: str) -> tuple[PlainValidator, WithJsonSchema]:
+    """The marks of a field that holds one of these words."""
+    expected, pattern = f"one of {', '.join(words)}", "|".join(words)
+    read = PlainValidator(lambda value: read_text(value, expected, pattern))
+    return read, _schema(["string"], enum=list(words))
+
+
+def _read_flag(value: object) -> bool:
+    return read_text(value, "true or false", _FLAG).lower() == "true"
+
+
+_FLAG = "^(true|True|TRUE|false|False|FALSE)$"
+Flag = Annotated[
+    bool,
+    PlainValidator(_read_flag),
+    patterned(["boolean", "string"], _FLAG, "Write true or false."),
+]

@@ -128,6 +128,21 @@ class ListFor(Form):
         also_allow(schema, "array")["items"] = schema["properties"][self.key]["items"]
 
 
+class WordFor(Form):
+    """`resize: crop` stands for `resize: {KEY: crop}`."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+    def expand(self, value: Any, flaws: list[Flaw]) -> Any:
+        return {self.key: value} if isinstance(value, str) and not is_blank(value) else value
+
+    def widen(self, schema: Schema, resolve: Callable[[Schema], Schema]) -> None:
+        words = list(filter(None, schema["properties"][self.key]["enum"]))
+        schema["patternErrorMessage"] = f"Write one of {', '.join(words)}."
+        also_allow(schema, "string")["pattern"] = f"^({'|'.join(words)})$"
+
+
 class ListOfMappings(Form):
     """`[{A: x}, {B: y}]` stands for `{A: x, B: y}`."""
 

@@ -55,8 +55,19 @@ def notes_on(field: FieldInfo) -> Notes:
 class Rules(Frozen):
     """A block of keys, all optional."""
 
+    @property
+    def text(self) -> str:
+        """Much as a registry spells it, on one line."""
+        return _flow(self.model_dump(mode="json", exclude_none=True))
+
     @model_serializer(mode="wrap")
     def _without_empty_defaults(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         # Where blocks merge, `collapse_dims: []` overrides, and an absent key does not.
         given = self.model_fields_set
         return {name: value for name, value in dump(self).items() if name in given or value is None}
+
+
+def _flow(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{name}: {_flow(item)}' for name, item in value.items())}}}"
+    return str(value).lower() if isinstance(value, bool) else str(value)

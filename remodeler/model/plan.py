@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from remodeler.model.accept import Accept
@@ -52,18 +53,20 @@ class SubnetPlan(Frozen):
     readings: tuple[SizeReading, ...]
     data: str | None = None  # a glob, relative to the registry
     accept: Map[str, Accept] = EMPTY  # by the outputs' names at the boundary
+    # Outputs that the model does not have, each with the RAW position of the one that it starts at.
+    derived: tuple[tuple[int, TensorPlan], ...] = ()
 
     @property
     def passed(self) -> list[tuple[int, TensorPlan]]:
         """The inputs that callers pass, in the boundary's order, each with its RAW position."""
-        return _by_slot(self.inputs)
+        return _by_slot(enumerate(self.inputs))
 
     @property
     def kept(self) -> list[tuple[int, TensorPlan]]:
-        """The outputs that remain, in the boundary's order, each with its RAW position."""
-        return _by_slot(self.outputs)
+        """The boundary's outputs, in order, each with the RAW position that it starts at."""
+        return _by_slot([*enumerate(self.outputs), *self.derived])
 
 
-def _by_slot(plans: tuple[TensorPlan, ...]) -> list[tuple[int, TensorPlan]]:
-    slots = {own.slot: (i, own) for i, own in enumerate(plans) if own.slot is not None}
+def _by_slot(plans: Iterable[tuple[int, TensorPlan]]) -> list[tuple[int, TensorPlan]]:
+    slots = {own.slot: (i, own) for i, own in plans if own.slot is not None}
     return [slots[slot] for slot in range(len(slots))]

@@ -15,6 +15,7 @@ from pydantic import (
 
 from remodeler.model import forms
 from remodeler.model.accept import Accept
+from remodeler.model.detections import Boxes, Detections, Scores
 from remodeler.model.draft7 import Draft7
 from remodeler.model.fields import (
     AnyText,
@@ -35,14 +36,15 @@ from remodeler.model.fields import (
 )
 from remodeler.model.frozen import EMPTY, Frozen, Map, V
 from remodeler.model.keys import Rules, key
+from remodeler.model.labels import LabelsField
+from remodeler.model.postprocess import FUNCTIONS, PostprocessField
+from remodeler.model.resizing import FITS, Resizing
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import SourceEdits
 from remodeler.model.transforms import (
-    FUNCTIONS,
     ColorField,
     LayoutField,
     Normalization,
-    PostprocessField,
     SelectionField,
 )
 
@@ -106,6 +108,15 @@ class InputRules(Rules):
     layout: LayoutField | None = key(
         _LAYOUT, "nchw -> hwc", "nchw -> nhwc", "nchw", brief="its order of axes at the boundary"
     )
+    resize: Annotated[Resizing, forms.BlankIsAbsent(Resizing), forms.WordFor("fit")] | None = key(
+        "Callers pass a frame of any size. The model gets its own height and width, which are the "
+        "`h` and `w` of `layout`, and must be static or pinned.",
+        *FITS[1:],
+        FITS[0],
+        {"fit": "crop", "shortest": 256, "filter": "bicubic"},
+        brief="take a frame of any size",
+        whole_from=0,
+    )
     color: ColorField | None = key(
         "Marks an image: `rgb`, `bgr` or `gray`, or `MODEL -> BOUNDARY` to swap red and blue. With "
         "`dtype: uint8`, Core ML gets an image input.",
@@ -153,10 +164,13 @@ class OutputRules(Rules):
     )
     postprocess: PostprocessField | None = key(
         f"One of {', '.join(f'`{name}`' for name in FUNCTIONS)}, on the model's last axis, or on "
-        "another as in `{argmax: 1}`. It needs floats. `argmax` drops the axis and gives int64.",
+        "another as in `{argmax: 1}`; `{top_k: 5}`; `{scale: 255}`, `{offset: 1}`, "
+        "`{clip: [0, 255]}` or `round`; or a list of these, in order. It needs floats.",
         *FUNCTIONS,
         {"argmax": 1},
-        hint="write `softmax` for the last axis, or `{softmax: 1}` for another",
+        ["softmax", {"top_k": 5}],
+        [{"mean": 1, "mask": "attention_mask"}, "l2_normalize"],
+        hint="write `softmax` for the last axis, `{softmax: 1}` for another, or a list of such",
     )
     accept: Annotated[Accept, forms.BlankIsAbsent(Accept)] | None = key(
         "How near to the model this output must stay in a float16, int8 or int4 artifact. It is no "
@@ -166,10 +180,23 @@ class OutputRules(Rules):
         {"max_error": 0.05},
         hint="write a measure and its bar, as in `{cosine: 0.99}`",
     )
+    color: ColorField | None = key(
+        "Marks an image, as on an input. With `dtype: uint8`, Core ML gives an image.",
+        *("rgb -> bgr", "bgr -> rgb", "rgb", "bgr", "gray"),
+    )
+    labels: LabelsField | None = key(
+        "The names of the classes, for the contract: a list, or a text file with one on each "
+        "line, relative to the registry. Their number must fit.",
+        ["cat", "dog"],
+        "labels.txt",
+    )
+
+    def applies(self, function: str) -> bool:
+        return any(entry.function == function for entry in self.postprocess or ())
 
     @property
     def gives_indices(self) -> bool:
-        return self.postprocess is not None and self.postprocess.function == "argmax"
+        return self.applies("argmax")
 
 
 _Input = Annotated[InputRules, forms.BlankIsAbsent(InputRules), forms.ListFor("original_shape")]
@@ -203,6 +230,12 @@ class VariantRules(Rules):
         {"logits": {"rename": "scores"}},
         default=EMPTY,
         snippets={"rename an output": {"${1:output}": {"rename": "${2:name}"}}},
+    )
+    detections: Annotated[Detections, forms.BlankIsAbsent(Detections)] | None = key(
+        "Decodes a detector. The outputs that it reads give way to `boxes`, `scores`, `labels` and "
+        "`count`, best first and of static shapes.",
+        {"boxes": {"output": "xy", "format": "xyxy"}, "scores": {"output": "p"}, "iou": 0.45},
+        whole_from=0,
     )
     inputs_order: tuple[Name, ...] | None = key(
         "These inputs come first, in this order. The others follow in the model's order.", ["mask"]
@@ -309,6 +342,10 @@ KEY_HOMES: dict[type[BaseModel], str] = {
     SourceEdits: "under `source`",
     Normalization: "under an input's `normalize`",
     Accept: "under an output's `accept`",
+    Resizing: "under an input's `resize`",
+    Detections: "under `detections`",
+    Boxes: "under the `boxes` of `detections`",
+    Scores: "under the `scores` of `detections`",
     SymbolRange: "under one symbol, in `symbols`",
 }
 

@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from remodeler.dims import Dim, symbols_of
 from remodeler.dims.assertion import parse_assertion
+from remodeler.model.detections import Detections
 from remodeler.model.dtypes import is_container
 from remodeler.model.errors import RemodelerError
 from remodeler.model.fields import (
@@ -25,10 +26,13 @@ from remodeler.model.fields import (
     read_subnet_name,
 )
 from remodeler.model.frozen import EMPTY, Frozen, Map
+from remodeler.model.labels import labels_text
+from remodeler.model.postprocess import PostprocessField
+from remodeler.model.resizing import Resizing
 from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import listing, quoted
-from remodeler.model.transforms import Normalization, PostprocessField, SelectionField
+from remodeler.model.transforms import Normalization, SelectionField
 
 FORMAT_VERSION = 1
 ORIGIN_KEY = "remodeler.origin"
@@ -36,7 +40,7 @@ _RECORDS = ("model_names", "removed_inputs")
 _STATES = ("states", "stored_states")
 _TRANSFORMS = (
     *("layout", "model_layout", "color", "model_color", "channel_axis"),
-    *("normalize", "select", "postprocess"),
+    *("resize", "model_size", "normalize", "select", "postprocess", "labels"),
 )
 
 T = TypeVar("T")
@@ -99,6 +103,14 @@ class TensorSignature(Frozen):
     channel_axis: Size | None = Field(
         default=None, description="The axis of the colours, or of the scaling.", examples=[2]
     )
+    resize: Resizing | None = Field(
+        default=None,
+        description="How the artifact brings a frame to the model's size.",
+        examples=[{"fit": "crop", "filter": "bilinear", "antialias": True}],
+    )
+    model_size: tuple[Size, ...] = Field(
+        default=(), description="The height and width that it is resized to.", examples=[[224, 224]]
+    )
     normalize: Normalization | None = Field(
         default=None,
         description="The scaling that the artifact applies, so that callers must not.",
@@ -111,8 +123,11 @@ class TensorSignature(Frozen):
     )
     postprocess: PostprocessField | None = Field(
         default=None,
-        description="The function that the artifact applies, on an axis of the model's output.",
+        description="The functions that the artifact applies, on axes of the model's output.",
         examples=[{"argmax": 1}],
+    )
+    labels: tuple[Name, ...] = Field(
+        default=(), description="The names of the classes, by index.", examples=[["cat", "dog"]]
     )
     claimed: tuple[Size, ...] = Field(
         default=(),
@@ -135,13 +150,14 @@ class TensorSignature(Frozen):
     @property
     def transforms(self) -> dict[str, str]:
         """What a registry does to its values, by key, much as the registry spells it."""
-        function, axis = self.postprocess or ("", -1)
         told = {
             "layout": " -> ".join(s for s in (self.model_layout, self.layout) if s is not None),
             "color": " -> ".join(filter(None, (self.model_color, self.color))),
+            "resize": f"{self.resize.text} to {shape_text(self.model_size)}" if self.resize else "",
             "normalize": str(self.normalize or ""),
             "select": ", ".join(f"{each} on axis {axis}" for axis, each in self.select.items()),
-            "postprocess": function if axis < 0 else f"{function} on axis {axis}",
+            "postprocess": ", ".join(map(str, self.postprocess or ())),
+            "labels": labels_text(self.labels) if self.labels else "",
         }
         return {key: text for key, text in told.items() if text}
 
@@ -230,6 +246,11 @@ class SubnetSignature(Frozen):
         description="In a contract, the output that callers feed back to each of these inputs.",
         examples=[{"h": "hn"}],
     )
+    detections: Detections | None = Field(
+        default=None,
+        description="In a contract, how the artifact decodes the model's outputs into boxes.",
+        examples=[{"min_score": 0.25, "iou": 0.45, "limit": 100}],
+    )
     stored_states: tuple[Name, ...] = Field(
         default=(),
         description="In a contract, the inputs whose first values are in `ARTIFACT.states.npz`.",
@@ -303,7 +324,9 @@ class SubnetSignature(Frozen):
         """A contract as the signature of its artifact, with no record of how that was made."""
         sides = {"inputs": self.inputs, "outputs": self.outputs}
         plain = {side: tuple(t.plain() for t in tensors) for side, tensors in sides.items()}
-        unrecorded = _defaults(SubnetSignature, ("stage", "metadata", *_STATES, *_RECORDS))
+        unrecorded = _defaults(
+            SubnetSignature, ("stage", "metadata", "detections", *_STATES, *_RECORDS)
+        )
         return self.model_copy(update=plain | unrecorded)
 
     def __eq__(self, other: object) -> bool:

@@ -6,11 +6,13 @@ axis index is that of the tensor as the step gets it, and is never negative.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from math import prod
+from typing import NamedTuple, TypeAlias
 
-from remodeler.dims import Dim
+from remodeler.dims import Dim, maximum
 from remodeler.model.dtypes import FLOATS, INTEGER_RANGES
+from remodeler.model.resizing import Side
 from remodeler.model.signature import Shape, without_axes
 from remodeler.model.transforms import Normalization
 
@@ -79,16 +81,153 @@ class Slice:
 
 @dataclass(frozen=True)
 class Apply:
-    function: str  # one of `transforms.FUNCTIONS`; `argmax` drops the axis
+    function: str  # `round`, or one of `postprocess.FUNCTIONS` but `mean`; `argmax` drops the axis
     axis: int
     rank: int
+    dtype: str
 
 
-Step: TypeAlias = Cast | AddAxes | DropAxes | Transpose | Reverse | Normalize | Pick | Slice | Apply
+@dataclass(frozen=True)
+class Arithmetic:
+    op: str  # `Mul` or `Add`
+    number: float
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Clip:
+    least: float
+    greatest: float
+    dtype: str
+
+
+class Operand(NamedTuple):
+    """Another of the model's own tensors, by its RAW position, after these steps."""
+
+    position: int
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Mean:
+    """The axis goes. Only places count where the `mask`, an input, is not 0; with none, it is 0."""
+
+    axis: int
+    dtype: str
+    mask: Operand | None = None
+
+
+@dataclass(frozen=True)
+class TopK:
+    axis: int
+    count: int
+    part: int  # 0 for the values, and 1 for their indices
+
+
+class Taps(NamedTuple):
+    """A side is made in `groups` of `block` pixels, each from a run of `count` in the frame."""
+
+    groups: int
+    block: int
+    count: Dim
+
+
+@dataclass(frozen=True)
+class Resize:
+    """The height and the width lie side by side, between the axes `before` and `after`.
+
+    The pixels that count are picked as `source`, and become the floats of `target` only then.
+    The result is held within the `limits`. With `antialias`, so is the first pass, which is along
+    the width, as in Pillow.
+    """
+
+    before: tuple[Dim, ...]
+    sides: tuple[Side, ...]
+    after: tuple[Dim, ...]
+    filter: str
+    antialias: bool
+    fill: float
+    limits: tuple[int, int] | None
+    source: str
+    target: str
+
+    @property
+    def radius(self) -> int:
+        """That of the filter, in pixels."""
+        return 2 if self.filter == "bicubic" else 1
+
+    @property
+    def sharpness(self) -> float:
+        """The `a` of Keys' cubic, on which Pillow and OpenCV differ."""
+        return -0.5 if self.antialias else -0.75
+
+    @property
+    def counts(self) -> tuple[Dim, Dim]:
+        """How many values the axes before hold, and those after."""
+        return prod(self.before), prod(self.after)  # type: ignore[arg-type]
+
+    def taps(self, side: Side) -> Taps:
+        size = side.size
+        assert isinstance(size, int)
+        if self.filter == "nearest":
+            return Taps(size, 1, 1)
+        if not self.antialias:
+            return Taps(size, 1, 2 * self.radius)
+        # Wide filters overlap, so neighbours share one run.
+        block = max(each for each in range(1, 17) if size % each == 0)
+        span = (block - 1) * side.source + 2 * self.radius * maximum(side.source, side.scaled)
+        return Taps(size // block, block, span // side.scaled + 2)
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Each operand is an output, as float32 [batch, candidates, its own places].
+
+    `sides` are the height and the width of the image, if the boxes go back to its frame.
+    """
+
+    boxes: Operand
+    scores: Operand
+    objectness: Operand | None
+    format: str
+    is_relative: bool
+    sides: tuple[Side, ...]
+    classes: int
+    min_score: float
+    iou: float | None
+    across_classes: bool
+    limit: int
+
+
+@dataclass(frozen=True)
+class Detect:
+    """It reads its operands, and not the tensor that it is applied to."""
+
+    decoding: Decoding
+    part: int  # of `detections.RESULTS`
+
+
+Step: TypeAlias = (
+    Cast
+    | AddAxes
+    | DropAxes
+    | Transpose
+    | Reverse
+    | Normalize
+    | Resize
+    | Pick
+    | Slice
+    | Apply
+    | Arithmetic
+    | Clip
+    | Mean
+    | TopK
+    | Detect
+)
 
 
 def inverse(step: Step) -> Step:
-    """The step that undoes a cast or a change of axes. Any other is given back as it is."""
+    """The step that undoes a cast, a change of axes or of size. Any other is given back."""
     match step:
         case Cast(source, target):
             return Cast(target, source)
@@ -98,6 +237,10 @@ def inverse(step: Step) -> Step:
             return AddAxes(axes)
         case Transpose(order):
             return Transpose(tuple(map(order.index, range(len(order)))))
+        case Resize(sides=sides):
+            back = tuple(Side(side.size, side.source, 0, side.source) for side in sides)
+            types = {"source": step.target, "target": step.source}
+            return replace(step, sides=back, filter="nearest", limits=None, **types)  # type: ignore[arg-type]
     return step
 
 
@@ -113,15 +256,19 @@ def shape_after(step: Step, shape: Shape) -> Shape:
             dims = [shape[axis] for axis in order]
         case Slice(axis, size=size) if dims[axis] is not None:
             dims[axis] = size
-        case Pick(axis) | Apply("argmax", axis):
+        case TopK(axis, count):
+            dims[axis] = count
+        case Resize(before, sides, after):
+            return (*before, *(side.size for side in sides), *after)
+        case Pick(axis) | Apply("argmax", axis) | Mean(axis):
             del dims[axis]
     return tuple(dims)
 
 
 def dtype_after(step: Step, dtype: str) -> str:
     match step:
-        case Cast(_, target):
+        case Cast(_, target) | Resize(target=target):
             return target
-        case Apply("argmax"):
+        case Apply("argmax") | TopK(part=1):
             return "int64"
     return dtype

@@ -1,34 +1,30 @@
 """The values of the keys that transform a tensor: how each is read, written and described."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf, isfinite
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from remodeler.dims import Dim, Expr, symbols_of
 from remodeler.model.fields import (
-    AXIS_SCHEMA,
     DECIMAL,
     DIM_CHARACTERS,
     parsed_dim,
     patterned,
-    read_axis,
     read_text,
     write_dim,
 )
 from remodeler.model.keys import Rules, key
 
-FUNCTIONS = ("softmax", "log_softmax", "sigmoid", "l2_normalize", "argmax")
 CHANNELS = {"rgb": 3, "bgr": 3, "gray": 1}
 
 _LAYOUT = r"^(\s*[A-Za-z][A-Za-z\s]*|[A-Za-z\s]*->[A-Za-z1\s]*)$"
 _ORDER = "([rR][gG][bB]|[bB][gG][rR])"
 _COLOR = rf"^\s*({_ORDER}(\s*->\s*{_ORDER})?|[gG][rR][aA][yY])\s*$"
 _SELECTION = f"^({DIM_CHARACTERS}+|{DIM_CHARACTERS}*:{DIM_CHARACTERS}*)$"
+_PER_CHANNEL = "a number, or one for each channel"
 _DECIMAL = rf"^\s*{DECIMAL}\s*$"
-_FUNCTION = f"^({'|'.join(FUNCTIONS)})$"
 
 
 class Arrow(NamedTuple):
@@ -63,11 +59,6 @@ def symbols_in_selection(selection: Selection) -> frozenset[str]:
     return frozenset().union(*map(symbols_of, ends_of(selection)))
 
 
-class Postprocess(NamedTuple):
-    function: str
-    axis: int
-
-
 def _arrow(text: str) -> Arrow:
     model, arrow, boundary = "".join(text.lower().split()).partition("->")
     return Arrow(model, boundary if arrow else None)
@@ -83,7 +74,7 @@ def _read_color(value: object) -> Arrow:
     return _arrow(read_text(_spelt(value), expected, _COLOR))
 
 
-def _read_selection(value: object) -> Selection:
+def read_selection(value: object) -> Selection:
     text = read_text(_spelt(value), 'an index or "start:stop", with no step', _SELECTION)
     if ":" not in text:
         return parsed_dim(text)
@@ -94,24 +85,14 @@ def _spelt(value: object) -> object:
     return str(value) if isinstance(value, Arrow | Span | Expr) else value
 
 
-def _read_postprocess(value: object) -> Postprocess:
-    if isinstance(value, Postprocess):
-        return value
-    entries = list(value.items()) if isinstance(value, Mapping) else [(value, -1)]
-    if len(entries) != 1:
-        raise ValueError(f"expected one function, found {len(entries)}")
-    function = read_text(entries[0][0], f"one of {', '.join(FUNCTIONS)}", _FUNCTION)
-    return Postprocess(function, read_axis(entries[0][1]))
-
-
 def _read_numbers(value: object) -> float | tuple[float, ...]:
     if isinstance(value, list | tuple) and value:
-        return tuple(map(_read_number, value))
-    return _read_number(value)
+        return tuple(read_number(each, _PER_CHANNEL) for each in value)
+    return read_number(value, _PER_CHANNEL)
 
 
-def _read_number(value: object) -> float:
-    number = float(read_text(value, "a number, or one for each channel", _DECIMAL))
+def read_number(value: object, expected: str = "a number") -> float:
+    number = float(read_text(value, expected, _DECIMAL))
     if not isfinite(number):
         raise ValueError("the number is past the limit of 64 bits")
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
@@ -121,11 +102,7 @@ def _write_selection(selection: Selection) -> int | str:
     return str(selection) if isinstance(selection, Span) else write_dim(selection)
 
 
-def _write_postprocess(value: Postprocess) -> Any:
-    return value.function if value.axis == -1 else {value.function: value.axis}
-
-
-_NUMBER_SCHEMA = patterned(["number", "string"], _DECIMAL, "Write a number, such as 0.5.")
+NUMBER_SCHEMA = patterned(["number", "string"], _DECIMAL, "Write a number, such as 0.5.")
 
 LayoutField = Annotated[
     Arrow,
@@ -141,26 +118,15 @@ ColorField = Annotated[
 ]
 SelectionField = Annotated[
     Selection,
-    PlainValidator(_read_selection),
+    PlainValidator(read_selection),
     PlainSerializer(_write_selection),
     patterned(["integer", "string", "boolean"], _SELECTION, 'Write an index, or "start:stop".'),
 ]
-PostprocessField = Annotated[
-    Postprocess,
-    PlainValidator(_read_postprocess),
-    PlainSerializer(_write_postprocess),
-    patterned(
-        ["string", "object"],
-        _FUNCTION,
-        f"Write one of {', '.join(FUNCTIONS)}.",
-        properties={
-            name: {**(AXIS_SCHEMA.json_schema or {}), "description": "The axis.", "examples": [1]}
-            for name in FUNCTIONS
-        },
-        additionalProperties=False,
-        minProperties=1,
-        maxProperties=1,
-    ),
+NumberField = Annotated[
+    float,
+    PlainValidator(lambda value: read_number(value)),
+    PlainSerializer(lambda n: n),
+    NUMBER_SCHEMA,
 ]
 _Numbers = Annotated[
     float | tuple[float, ...],
@@ -168,9 +134,9 @@ _Numbers = Annotated[
     PlainSerializer(lambda value: list(value) if isinstance(value, tuple) else value),
     WithJsonSchema(
         {
-            **(_NUMBER_SCHEMA.json_schema or {}),
+            **(NUMBER_SCHEMA.json_schema or {}),
             "type": ["number", "string", "array"],
-            "items": _NUMBER_SCHEMA.json_schema,
+            "items": NUMBER_SCHEMA.json_schema,
             "minItems": 1,
         }
     ),
@@ -221,5 +187,4 @@ class Normalization(Rules):
         return both[::-1] if self.is_far_from_zero else both
 
     def __str__(self) -> str:
-        given = self.model_dump(exclude_none=True)
-        return f"{{{', '.join(f'{name}: {value}' for name, value in given.items())}}}"
+        return self.text

@@ -117,8 +117,8 @@ class Job:
             study.data = Data.read(files, study.sampler)
 
         def check(artifact: Artifact, route: Route) -> Verification:
-            def rewrite(other: Source, folder: Path) -> Artifact:
-                routes = self.backend.routes(other, plan, settings)
+            def rewrite(other: Source, own: SubnetPlan, folder: Path) -> Artifact:
+                routes = self.backend.routes(other, own, settings)
                 return next(r for r in routes if r.name == route.name).write(folder / path.name)
 
             tidy()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from remodeler.model.detections import RESULTS
 from remodeler.model.diagnostic import KeyPath
 from remodeler.model.keys import Rules
 from remodeler.model.patterns import filled, matches
@@ -20,6 +21,7 @@ class Block:
     """
 
     def __init__(self, written: SubnetRules, signature: SubnetSignature | None) -> None:
+        self._decoded = written.detections.read if written.detections else []
         self.written, self._is_locked = written, signature is not None
         self._origins: dict[KeyPath, KeyPath] = {}
         self._matches: dict[KeyPath, Collection[str]] = {}
@@ -57,7 +59,10 @@ class Block:
         taken = own.intersection(written or ())
         for i, entry in enumerate(written or ()):
             found = [entry]
-            if "*" in entry and entry not in own:
+            if key == "outputs_keep" and entry in self._decoded and entry not in RESULTS:
+                found = [name for name in RESULTS if name not in taken]
+                taken.update(found)
+            elif "*" in entry and entry not in own:
                 fitting = matches(entry, names)
                 if fitting or not self._is_locked:
                     found = [name for name in fitting if name not in taken]

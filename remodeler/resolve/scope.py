@@ -17,6 +17,7 @@ from remodeler.model.naming import is_batch_name
 from remodeler.model.registry import InputRules, OutputRules, SubnetRules
 from remodeler.model.signature import Shape, SubnetSignature, symbols_in
 from remodeler.resolve.block import Block
+from remodeler.resolve.candidates import with_results
 from remodeler.resolve.variants import Variant
 
 _PLAIN_INPUT, _PLAIN_OUTPUT = InputRules.model_construct(), OutputRules.model_construct()
@@ -45,10 +46,13 @@ class Scope:
     ) -> None:
         self.name, self.signature, self.shared, self.variant = name, signature, shared, variant
         self.full_name = variant.name_under(name)
-        self.block = Block(variant.over(shared), signature)
+        written = variant.over(shared)
+        # Other keys speak of the results of `detections` as they do of the model's own outputs.
+        decoded = with_results(signature, written.detections) if signature else None
+        self.block = Block(written, decoded)
         self.rules = rules = self.block.rules
         self.inputs = {t.name: t for t in signature.inputs} if signature else {}
-        self.outputs = {t.name: t for t in signature.outputs} if signature else {}
+        self.outputs = {t.name: t for t in decoded.outputs} if decoded else {}
         self.targets: dict[str, str] = {}
         for target, sources in rules.renamed_symbols.items():
             for source in sources:
@@ -58,7 +62,9 @@ class Scope:
             claims = {name: block.original_shape for name, block in rules.inputs.items()}
             self.raw_shapes = {name: shape for name, shape in claims.items() if shape is not None}
         self.raw_symbols = symbols_in(self.raw_shapes.values())
-        self.symbols = dict.fromkeys(map(self.alias, self.raw_symbols))
+        self.frames = {n: own.resize.frame for n, own in rules.inputs.items() if own.resize}
+        self.frame_symbols = symbols_in(f for n, f in self.frames.items() if n not in self.leaving)
+        self.symbols = dict.fromkeys(map(self.alias, [*self.raw_symbols, *self.frame_symbols]))
         self.shapes = {
             name: tuple(map(self.aliased, shape)) for name, shape in self.raw_shapes.items()
         }
@@ -132,7 +138,8 @@ class Scope:
             return self.signature is None  # with no lock and no claim, it is taken on trust
         if fixing.is_collapse:
             return bool(self.axes_of(fixing.input, fixing.symbol))
-        return self.alias(fixing.symbol) in symbols_in([self.shapes[fixing.input]])
+        frame = tuple(map(self.aliased, self.frames.get(fixing.input, ())))
+        return self.alias(fixing.symbol) in symbols_in([self.shapes[fixing.input], frame])
 
     @cached_property
     def _axis_symbols(self) -> set[str | None]:
@@ -247,6 +254,12 @@ class Scope:
                     names[name] += "_out"
                 taken.add(names[name])
         return names
+
+    @cached_property
+    def index_names(self) -> dict[str, str]:
+        """For each output with a `top_k`, the name of the one that follows it."""
+        ranked = (name for name, rules in self.rules.outputs.items() if rules.applies("top_k"))
+        return {n: f"{self.output_names[n]}_indices" for n in ranked if n in self.output_names}
 
 
 def _renamed(name: str, rename: str | None) -> str:

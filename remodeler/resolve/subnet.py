@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from remodeler.contracts.readings import read_sizes
 from remodeler.dims import DimSyntaxError, never_below, symbols_of
 from remodeler.dims.assertion import parse_assertion, respell
+from remodeler.model.detections import RESULTS
 from remodeler.model.frozen import FrozenDict
 from remodeler.model.registry import SubnetRules
 from remodeler.model.signature import Fill, Stage, SubnetSignature
@@ -64,7 +66,7 @@ class Resolved:
         from remodeler.resolve.lowering import output_plan, removed
 
         scope, plans = self.scope, {}
-        slots = {name: slot for slot, name in enumerate(scope.kept)}
+        slots = self._output_slots
         for name in scope.outputs if scope.signature else scope.kept:
             tensor = self.output(name)
             if name in slots:
@@ -74,12 +76,37 @@ class Resolved:
         return plans
 
     @cached_property
+    def _output_slots(self) -> dict[str, int]:
+        """The indices of a `top_k` take the slot after their values."""
+        scope = self.scope
+        widths = (2 if name in scope.index_names else 1 for name in scope.kept)
+        return dict(zip(scope.kept, accumulate(widths, initial=0), strict=False))
+
+    @cached_property
+    def indices(self) -> dict[str, TensorPlan]:
+        """The output that follows each one with a `top_k`, by that one's name in the model."""
+        from remodeler.resolve.lowering import indices_plan
+
+        return {
+            raw: indices_plan(self.output(raw), name, self._output_slots[raw] + 1)
+            for raw, name in self.scope.index_names.items()
+            if raw in self.outputs
+        }
+
+    @cached_property
     def final(self) -> SubnetSignature:
         scope = self.scope
         sides = [
             {name: own.outer for name in order if (own := plans.get(name)) and own.outer}
             for order, plans in ((scope.staying, self.inputs), (scope.kept, self.outputs))
         ]
+        indices = {name: own.outer for name, own in self.indices.items() if own.outer}
+        outputs = (each for name, t in sides[1].items() for each in (t, indices.get(name)) if each)
+        origins = [(t.name, name) for side in (*sides, indices) for name, t in side.items()]
+        if detections := scope.rules.detections:
+            first, last = (detections.read or [""])[0], (detections.read or [""])[-1]
+            read = dict.fromkeys(RESULTS, last) | {"boxes": first}
+            origins += [(t.name, read[name]) for name, t in sides[1].items() if name in read]
         # A contract that is read as a model has states of its own.
         raw = scope.signature or SubnetSignature.model_construct()
         stored = {*raw.stored_states, *(raw.source.state if raw.source else ())}
@@ -87,7 +114,8 @@ class Resolved:
             name=scope.full_name,
             stage=Stage.FINAL,
             inputs=tuple(sides[0].values()),
-            outputs=tuple(sides[1].values()),
+            outputs=tuple(outputs),
+            detections=detections and detections.spelt_out(),
             extensions=tuple(self._extensions()),
             symbols=FrozenDict(self._ranges()),
             enumerated_sizes=tuple(FrozenDict(r) for r in self.limits.remaining_rows() if r),
@@ -98,7 +126,7 @@ class Resolved:
                 if input in sides[0] and output in sides[1]
             ),
             stored_states=tuple(t.name for name, t in sides[0].items() if name in stored),
-            model_names=FrozenDict((t.name, name) for side in sides for name, t in side.items()),
+            model_names=FrozenDict(origins),
             removed_inputs=FrozenDict((n, own.fill) for n, own in self.inputs.items() if own.fill),
         )
         return final.derived_from(scope.signature)
@@ -113,11 +141,13 @@ class Resolved:
         sources = {scope.input_names[name] for name in scope.bound_to}
         first_sources = sorted(inputs, key=lambda tensor: tensor.name not in sources)
         readings = read_sizes({tensor.name: tensor.shape for tensor in first_sources}).values()
+        outputs, derived = self._outputs_by_position()
         return SubnetPlan.model_construct(
             raw=scope.signature,
             final=self.final,
             inputs=tuple(self.inputs.values()),
-            outputs=tuple(self.outputs.values()),
+            outputs=tuple(outputs),
+            derived=tuple(derived),
             sizes=FrozenDict((name, scope.size_of(name)) for name in scope.raw_symbols),
             readings=tuple(SizeReading(s, slots[n], axis, f) for s, n, axis, f in readings),
             data=scope.rules.data,
@@ -127,6 +157,31 @@ class Resolved:
                 if rules.accept and name in scope.kept
             ),
         )
+
+    def _outputs_by_position(self) -> tuple[list[TensorPlan], list[tuple[int, TensorPlan]]]:
+        """A plan for each of the model's outputs, and those that are derived from them."""
+        from remodeler.model.plan import TensorPlan
+        from remodeler.model.steps import Detect, DropAxes
+        from remodeler.resolve.lowering import decoding
+
+        scope, detections = self.scope, self.scope.rules.detections
+        raws = scope.signature.outputs if scope.signature else ()
+        positions = {tensor.name: position for position, tensor in enumerate(raws)}
+        plans = dict(self.outputs)
+        derived = [(positions[name], own) for name, own in self.indices.items()]
+        if detections:
+            how, results = decoding(self.limits, detections), [plans.pop(n) for n in RESULTS]
+            for tensor in (raws[how.boxes.position], raws[how.scores.position]):
+                shape = tuple(map(self.limits.simplified, tensor.shape))
+                inner = tensor.model_copy(update={"shape": shape})
+                plans[tensor.name] = TensorPlan.model_construct(inner=inner)
+            unbatched = () if results[-1].inner.shape else (DropAxes((0,)),)
+            for part, own in enumerate(results):
+                position = (how.scores if part else how.boxes).position
+                steps = (Detect(how, part), *unbatched, *own.steps)
+                update = {"inner": plans[raws[position].name].inner, "steps": steps}
+                derived.append((position, own.model_copy(update=update)))
+        return [plans.get(t.name) or TensorPlan.model_construct(inner=t) for t in raws], derived
 
     def _fill(self, name: str) -> Fill:
         if binding := self.scope.bindings.get(name):

@@ -5,9 +5,11 @@ from __future__ import annotations
 from functools import cached_property
 
 from remodeler.dims import Dim, maximum, minimum, name_of
+from remodeler.model.postprocess import Postprocess
 from remodeler.model.registry import InputRules, OutputRules
+from remodeler.model.resizing import Side
 from remodeler.model.signature import Shape, TensorSignature
-from remodeler.model.transforms import CHANNELS, Postprocess, Selection, Span
+from remodeler.model.transforms import CHANNELS, Selection, Span
 from remodeler.resolve.limits import Limits
 
 
@@ -55,6 +57,24 @@ class ResolvedTensor:
                 axes = [None if letter == "1" else self.letters.index(letter) for letter in wanted]
         return [axis for axis in axes if axis not in self.gone]
 
+    @property
+    def raw_shape(self) -> Shape:
+        raise NotImplementedError
+
+    @cached_property
+    def channel_axis(self) -> int | None:
+        raise NotImplementedError
+
+    def channel_axes(self, count: int) -> list[int]:
+        """The axes that may hold this many channels: the layout's `c`, or any but a batch."""
+        if self.letters and "c" in self.letters:
+            axes = [self.letters.index("c")]
+        else:
+            names = (name_of(self.scope.aliased(dim)) for dim in self.raw_shape)
+            batches = self.scope.batch_symbols
+            axes = [i for i, name in enumerate(names) if name not in batches and i not in self.gone]
+        return [axis for axis in axes if self.shape[axis] == count]
+
 
 class ResolvedInput(ResolvedTensor):
     side = "input"
@@ -65,19 +85,50 @@ class ResolvedInput(ResolvedTensor):
         super().__init__(limits, name, scope.inputs.get(name), scope.raw_shapes.get(name))
         self.rules = scope.input_rules(name)
 
+    @property
+    def raw_shape(self) -> Shape:
+        return self.scope.raw_shapes.get(self.name, ())
+
     @cached_property
     def gone(self) -> frozenset[int]:
         return frozenset(self.scope.collapsed_input_axes(self.name))
 
-    def channel_axes(self, count: int) -> list[int]:
-        """The axes that may hold this many channels: the layout's `c`, or any but a batch."""
-        if self.letters and "c" in self.letters:
-            axes = [self.letters.index("c")]
-        else:
-            names = map(name_of, self.scope.shapes.get(self.name, ()))
-            batches = self.scope.batch_symbols
-            axes = [i for i, name in enumerate(names) if name not in batches and i not in self.gone]
-        return [axis for axis in axes if self.shape[axis] == count]
+    @cached_property
+    def picture_axes(self) -> tuple[int, int] | None:
+        """Those of the height and the width: by the layout, or else beside 1 or 3 channels."""
+        if self.rules.layout:
+            return self._lettered_axes
+        first, last = self.rank - 3, self.rank - 1
+        channels = [axis for axis in (first, last) if first >= 0 and self.shape[axis] in (1, 3)]
+        if len(channels) != 1:
+            return None
+        return (first + 1, last) if channels == [first] else (first, last - 1)
+
+    @property
+    def _lettered_axes(self) -> tuple[int, int] | None:
+        letters = self.letters or ""
+        return (letters.index("h"), letters.index("w")) if {"h", "w"} <= set(letters) else None
+
+    @cached_property
+    def resized_sides(self) -> tuple[Side, Side] | None:
+        """The height and the width, where `resize` fits."""
+        resize, axes = self.rules.resize, self._lettered_axes
+        if not (resize and axes and all(axis in self.order for axis in axes)) or None in self.shape:
+            return None
+        if len(resize.frame) != 2:
+            return None
+        height, width = (self.shape[axis] for axis in axes)
+        rows, columns = map(self.limits.simplified, resize.frame)
+        if not (
+            isinstance(height, int)
+            and isinstance(width, int)
+            and height
+            and width
+            and rows
+            and columns
+        ):
+            return None
+        return resize.side(rows, height, columns, width), resize.side(columns, width, rows, height)
 
     @cached_property
     def channel_axis(self) -> int | None:
@@ -97,6 +148,10 @@ class ResolvedOutput(ResolvedTensor):
         raw = limits.scope.outputs.get(name)
         super().__init__(limits, name, raw, raw.shape if raw else None)
         self.rules = self.scope.output_rules(name)
+
+    @property
+    def raw_shape(self) -> Shape:
+        return self.scope.outputs[self.name].shape if self.has_shape else ()
 
     def axis(self, index: int) -> int | None:
         return index % self.rank if -self.rank <= index < self.rank else None
@@ -124,16 +179,29 @@ class ResolvedOutput(ResolvedTensor):
         return frozenset(a for a, each in self.selections.items() if not isinstance(each, Span))
 
     @cached_property
-    def postprocess(self) -> Postprocess | None:
-        if (written := self.rules.postprocess) is None:
-            return None
-        if written.function == "sigmoid":  # it takes each value alone
-            return Postprocess("sigmoid", -1)
-        axis = self.axis(written.axis)
-        return None if axis is None or axis in self.picked else written._replace(axis=axis)
+    def postprocess(self) -> tuple[Postprocess, ...]:
+        """The entries before the first whose axis is not there."""
+        found, lost = [], set(self.picked)
+        for entry in self.rules.postprocess or ():
+            axis = self.axis(entry.axis)
+            if entry.is_pointwise:
+                found.append(entry._replace(axis=-1))
+            elif axis is None or axis in lost:
+                break
+            else:
+                found.append(entry if entry.function == "top_k" else entry._replace(axis=axis))
+            if entry.drops_axis and axis is not None:
+                lost.add(axis)
+        return tuple(found)
 
     @cached_property
     def shape(self) -> Shape:
+        counts = (int(each.numbers[0]) for each in self.postprocess if each.function == "top_k")
+        count = next(counts, None)
+        return self.selected_shape if count is None else (*self.selected_shape[:-1], count)
+
+    @cached_property
+    def selected_shape(self) -> Shape:
         dims = list(self.inner.shape)
         for axis, each in self.selections.items():
             if isinstance(each, Span) and (size := dims[axis]) is not None:
@@ -157,5 +225,41 @@ class ResolvedOutput(ResolvedTensor):
 
     @cached_property
     def gone(self) -> frozenset[int]:
-        reduced = [self.postprocess.axis] if self.postprocess and self.rules.gives_indices else []
-        return self.picked.union(self.collapsed, reduced)
+        return self.picked.union(self.collapsed, self.reduced)
+
+    @property
+    def reduced(self) -> list[int]:
+        return [entry.axis for entry in self.postprocess if entry.drops_axis]
+
+    def channel_axes(self, count: int) -> list[int]:
+        lost = {*self.picked, *self.reduced}
+        return [axis for axis in super().channel_axes(count) if axis not in lost]
+
+    @cached_property
+    def channel_axis(self) -> int | None:
+        axes = self.channel_axes(CHANNELS[self.rules.color.model]) if self.rules.color else []
+        return axes[0] if len(axes) == 1 else None
+
+    def mask_axes(self, entry: Postprocess) -> list[int | None] | None:
+        """For each axis of the mask, the output's that it lies along, or None for one of size 1.
+
+        Its last axis of the mean's size lies along the mean's axis, and the others go in order.
+        """
+        mask = ResolvedInput(self.limits, entry.mask or "").shape
+        place = self.postprocess.index(entry)
+        lost = self.picked.union(each.axis for each in self.postprocess[:place] if each.drops_axis)
+        left = [axis for axis in range(self.rank) if axis not in lost and axis != entry.axis]
+        shape = self.selected_shape
+        fitting = [i for i, dim in enumerate(mask) if shape[entry.axis] in (dim, None)]
+        if not fitting:
+            return None
+        found: list[int | None] = []
+        for i, dim in enumerate(mask):
+            if i == fitting[-1] or dim == 1:
+                found.append(entry.axis if i == fitting[-1] else None)
+            elif alike := [axis for axis in left if shape[axis] in (dim, None)]:
+                left.remove(alike[0])
+                found.append(alike[0])
+            else:
+                return None
+        return found

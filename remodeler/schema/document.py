@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error
 from remodeler.model.errors import RegistryError
+from remodeler.model.labels import files_beside
 from remodeler.model.registry import Registry
 from remodeler.model.signature import SubnetSignature
 from remodeler.schema.axis_indices import with_own_symbols
@@ -116,8 +117,24 @@ def read_document(given: Source | Mapping[Any, Any]) -> Document:
         message = "this is a lock or a contract, where a registry is expected"
         found = error("invalid-value", (), message, "name the registry, such as shapes.yaml")
         return Document(source, Entries(), Registry(), [Fault(found, root)])
-    read = Structure(root)
+    with files_beside(source.file):
+        read = Structure(root)
     return Document(source, read.root, read.registry, tree.faults + read.faults, read.unread)
+
+
+def label_files(registry: Path) -> Iterator[str]:
+    """The text of each `labels` in the file, whether or not there is a file of that name."""
+    try:
+        todo: list[object] = [read_tree(Source.read(registry)).root]
+    except (Unreadable, RegistryError):
+        return
+    seen = set()  # an alias may repeat a block any number of times
+    while todo:
+        if isinstance(node := todo.pop(), Entries) and id(node) not in seen:
+            seen.add(id(node))
+            todo += node.values()
+            if isinstance(file := node.get("labels"), str):
+                yield file
 
 
 def _holds_signatures(root: Located) -> bool:

@@ -15,6 +15,7 @@ from urllib.parse import quote
 import yaml
 
 from remodeler.dims import Expr, name_of
+from remodeler.model.detections import RESULTS
 from remodeler.model.forms import Schema
 from remodeler.model.signature import SubnetSignature, TensorSignature, shape_text, symbols_in
 from remodeler.model.spelling import listing
@@ -38,10 +39,22 @@ def specialise(schema: Schema, signatures: Sequence[SubnetSignature]) -> Schema:
         for key, value in definitions[name]["properties"].items():
             if key in keys or key == "rename":
                 value.pop("examples", None)
+    for name in ("SubnetRules", "VariantRules"):
+        keys_here = definitions[name]["properties"]["detections"]["properties"]
+        for value in (
+            keys_here["image"],
+            *(keys_here[key]["properties"]["output"] for key in RESULTS[:2]),
+        ):
+            value.pop("examples", None)
     definitions["NamePattern"] = {
         "type": "string",
         "pattern": _STAR,
         "patternErrorMessage": "This is none of the model's names, and no pattern with *.",
+    }
+    definitions["Result"] = {
+        "type": "string",
+        "pattern": _exactly(RESULTS),
+        "patternErrorMessage": "This is no result of detections.",
     }
     schema["definitions"] = dict(sorted(definitions.items()))
     retyped = dict.fromkeys(_retyped_keys(subnets), schema["additionalProperties"])
@@ -88,9 +101,18 @@ class _Subnet:
         groups = [group for name in inputs for group in _groups_of(name) if group not in inputs]
         keys = {
             "inputs": _closed(inputs, [_exactly(groups)] if groups else []),
-            "outputs": _closed(outputs, []),
+            "outputs": _closed(outputs, [_exactly(RESULTS)]),
+            "detections": {
+                "properties": {
+                    "image": {"examples": list(inputs)},
+                    **{
+                        part: {"properties": {"output": {"examples": list(outputs)}}}
+                        for part in RESULTS[:2]
+                    },
+                }
+            },
             "inputs_order": {"items": _one_of(inputs)},
-            "outputs_keep": {"items": _one_of(outputs)},
+            "outputs_keep": {"items": _one_of(outputs, _reference("Result"))},
             "collapse_dims": self._list_of(symbols),
             "eval_symbols": self._keyed_by(symbols),
             "renamed_symbols": {"additionalProperties": self._list_of(symbols)},
@@ -197,12 +219,12 @@ def _exactly(names: Iterable[str]) -> str:
     return f"^({'|'.join(escaped)})$"
 
 
-def _one_of(names: Iterable[str]) -> Schema:
+def _one_of(names: Iterable[str], *besides: Schema) -> Schema:
     listed = list(names)
     retyped = {repr(value): value for name in listed for value in _retyped(name)}
     others = ({"const": value, "doNotSuggest": True} for value in retyped.values())
     enum = [{"enum": listed}] if listed else []
-    return {"anyOf": [*enum, *others, _reference("NamePattern")]}
+    return {"anyOf": [*enum, *others, _reference("NamePattern"), *besides]}
 
 
 def _retyped(name: str) -> list[object]:

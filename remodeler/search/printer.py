@@ -21,6 +21,8 @@ def pin_text(plan: SubnetPlan, sizes: Mapping[str, int]) -> str:
         for raw, dim in plan.sizes.items()
         if (name := name_of(dim)) and name in sizes
     }
+    known = set(map(name_of, plan.sizes.values()))
+    pins |= {name: size for name, size in sizes.items() if name not in known}  # a frame's
     return f"`eval_symbols: {flow_text(pins)}`"
 
 

@@ -15,7 +15,7 @@ from remodeler.model.registry import Registry
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
 from remodeler.testing.choices import Dice
 from remodeler.testing.random_signatures import names
-from remodeler.testing.random_transforms import accept_key, input_keys, output_keys
+from remodeler.testing.random_transforms import accept_key, detections_key, input_keys, output_keys
 
 _COUNTING = set(CASTABLE) - {"bool"}
 
@@ -67,6 +67,8 @@ class _Block(Dice):
         if self.chance(4):
             self.keys["metadata"] = draw(st.dictionaries(names, st.text(max_size=8), max_size=2))
             self.keys["data"] = "samples/*.npz"
+        if "detections" in self.keys and "resize" in self.inputs.get("picture", ()):
+            self.keys["detections"]["image"] = "picture"
         self._pair()
         self._use_patterns("inputs", [tensor.name for tensor in signature.inputs])
         self._use_patterns("outputs", [tensor.name for tensor in signature.outputs])
@@ -144,14 +146,20 @@ class _Block(Dice):
         least = {n: (r.least, r.greatest) for n, r in Contract(self.signature).ranges.items()}
         ranges = {self.target[name]: span for name, span in least.items()}
         given = [name for t in self.signature.inputs[:1] for name in map(name_of, t.shape) if name]
+        inputs = (tensor for tensor in self.signature.inputs if tensor.dtype in CASTABLE)
+        masks = {tensor.name: tuple(map(self._planned, tensor.shape)) for tensor in inputs}
         for i, name in enumerate(kept or outputs):
+            is_detector = outputs[name].shape[-2:] == (8, 5) and outputs[name].dtype == "float32"
+            if name == "found" and is_detector and not self.chance(4):
+                self.keys["detections"] = detections_key(self, outputs[name])
+                continue
             planned = tuple(map(self._planned, outputs[name].shape))
-            block = output_keys(self, outputs[name], planned, ranges, given[:1])
+            block = output_keys(self, outputs[name], planned, ranges, given[:1], masks)
             block |= accept_key(outputs[name], block)
             self.keys["outputs"][name] = block | (
                 {"rename": f"output #{i}"} if self.chance(4) else {}
             )
-        if kept and len(kept) == len(outputs) and self.chance(2):
+        if kept and len(kept) == len(outputs) and "detections" not in self.keys and self.chance(2):
             self.keys["outputs_keep"] = [kept[0], "*"]
 
     def _pair(self) -> None:
@@ -174,7 +182,7 @@ class _Block(Dice):
     def _use_patterns(self, side: str, tensors: list[str]) -> None:
         """Move some keys to a pattern that fits only their tensor, below one that fits all."""
         blocks = self.keys[side]
-        if not blocks or not self.chance(3):
+        if not blocks or "detections" in self.keys or not self.chance(3):
             return
         name = self.one(blocks)
         if sum(other.startswith(name[:1]) and "*" not in other for other in tensors) == 1:

@@ -65,6 +65,7 @@ def doubtful_cast(subject: Subject) -> Iterator[Diagnostic]:
                 yield error("invalid-cast", path, f"{about}, which is cast to no other type")
                 continue
             source, target = (dtype, tensor.dtype) if side == "input" else (tensor.dtype, dtype)
-            if source in FLOATS and target in INTEGER_RANGES and target != "bool":
+            is_whole = side == "output" and scope.output_rules(tensor.name).applies("round")
+            if source in FLOATS and target in INTEGER_RANGES and target != "bool" and not is_whole:
                 message = f"{about}, so the cast from {source} to {target} cuts off fractions"
                 yield warning("lossy-cast", path, message, "no scale is applied by a cast")

@@ -138,6 +138,23 @@ invalid-layout:
     net:
       inputs:
         audio: {layout: nct -> tc}
+invalid-detections:
+  text: >-
+    `detections` needs `boxes` with 4 coordinates and a `format`, and `scores` for as many
+    candidates. Its four results stay together, and take no key that would move their values.
+  example: |
+    net:
+      detections:
+        boxes: {output: features, format: xyxy}
+        scores: {output: features}
+invalid-labels:
+  text: >-
+    `labels` names each class, so their number must be the size of the axis that is ranked or is the
+    layout's `c`, or else of any axis.
+  example: |
+    net:
+      outputs:
+        features: {labels: [cat, dog]}
 invalid-normalize:
   text: >-
     `normalize` needs an input that the model takes as floats, and cannot divide by 0.
@@ -156,12 +173,21 @@ invalid-measure:
         features: {accept: {cosine: 99}}
 invalid-postprocess:
   text: >-
-    `postprocess` needs an output of floats, and an axis that `select` has left. Axes count as in the
-    model, and the default is the model's last.
+    `postprocess` needs an output of floats, and an axis that `select` and earlier entries have left.
+    Axes count as in the model, and the default is the model's last. `top_k` needs that many places,
+    and a `mask` is an input whose axes are among the output's.
   example: |
     net:
       outputs:
         features: {select: {2: 0}, postprocess: softmax}
+invalid-resize:
+  text: >-
+    `resize` needs a `fit`, a `layout` that names the `h` and the `w`, and a model whose own height
+    and width are static or pinned. `shortest` is for `crop`, and `align` and `fill` are for `pad`.
+  example: |
+    net:
+      inputs:
+        audio: {resize: crop}
 invalid-range:
   text: >-
     A symbol takes a range (`min`, `max`, `multiple_of`) or a list of `values`. It must leave at

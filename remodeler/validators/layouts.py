@@ -60,7 +60,7 @@ def _may_go(subject: Subject, tensor: ResolvedTensor, axis: int) -> bool:
         return False  # an input's symbol is read from this axis, unless it is pinned
     rules = tensor.rules
     is_misplaced = len(tensor.selections) < len(rules.select) or (
-        rules.postprocess is not None and tensor.postprocess is None
+        len(tensor.postprocess) < len(rules.postprocess or ())
     )
     is_unread = any(
         subject.is_unread("outputs", tensor.name, k) for k in ("postprocess", "collapse_dims")

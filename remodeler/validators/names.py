@@ -5,23 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from remodeler.model.detections import RESULTS
 from remodeler.model.diagnostic import Diagnostic, KeyPath, error, warning
 from remodeler.model.dtypes import is_container
 from remodeler.model.fields import MAX_NAME_LENGTH
 from remodeler.model.signature import ORIGIN_KEY
-from remodeler.model.spelling import Vocabulary, printable, quoted
+from remodeler.model.spelling import Vocabulary, listing, printable, quoted
 from remodeler.schema.signature_file import CONTRACT_KEY
 from remodeler.validators.subject import Subject, own_name, unknown_tensor
 
 _AT_THE_BOUNDARY = (
-    "rename",
-    "dtype",
-    "layout",
-    "color",
-    "normalize",
-    "select",
-    "postprocess",
-    "accept",
+    *("rename", "dtype", "layout", "resize", "color", "normalize"),
+    *("select", "postprocess", "labels", "accept"),
 )
 
 
@@ -51,9 +46,13 @@ def unknown_output(subject: Subject) -> Iterator[Diagnostic]:
     ]
     for name, path in uses:
         message = f"subnet {quoted(scope.name)} has no output {quoted(name)}"
-        if name in known:
+        if name in known or (name in RESULTS and subject.is_unread("detections")):
             continue
-        if renamed.get(name) in known:
+        if scope.rules.detections and name in scope.rules.detections.read:
+            message = f"output {quoted(name)} gives way to the results of `detections`"
+            help = f"write keys for {listing(RESULTS)} in its place"
+            yield error("unknown-output", path, message, help, on_key=True)
+        elif renamed.get(name) in known:
             yield error("unknown-output", path, message, own_name(renamed[name]), on_key=True)
         elif members := _members(name, scope.outputs):
             help = f"each member of a tuple is an output of its own: write {', '.join(members)}"
@@ -165,6 +164,12 @@ def name_clash(subject: Subject) -> Iterator[Diagnostic]:
                 message = f"{other} and {who} would both be named {quoted(name)}"
                 help = "each tensor at the boundary needs a name of its own"
                 yield error("name-clash", blamed, message, help, clashes_with=other_path)
+    for raw, name in scope.index_names.items():
+        if name in owners:
+            both = f"{owners[name][0]} and the indices of {quoted(raw)}"
+            message = f"{both} would both be named {quoted(name)}"
+            path = scope.path("outputs", raw, "postprocess")
+            yield error("name-clash", path, message, "give one of the two a `rename`")
 
 
 def no_effect(subject: Subject) -> Iterator[Diagnostic]:

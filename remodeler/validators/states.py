@@ -210,6 +210,10 @@ def _change(taken: ResolvedInput, given: ResolvedOutput) -> _Change | None:
     rules = taken.rules
     if given.rules.postprocess:
         return _Change("the output has a `postprocess`", "remove that key")
+    if rules.resize:
+        return _Change("the input has a `resize`", "remove that key")
+    if given.rules.color and given.rules.color.boundary not in (None, given.rules.color.model):
+        return _Change("the output's `color` swaps its channels", "remove that key")
     if rules.normalize and rules.normalize.affine != ((1,), (0,)):
         return _Change("the input has a `normalize`", "remove that key")
     if rules.color and rules.color.boundary not in (None, rules.color.model):

@@ -96,7 +96,9 @@ class Subject:
         scope = self.scope
         aliases = [name for pair in scope.targets.items() for name in pair]
         return Vocabulary(
-            [*scope.raw_symbols, *filter(self.knows, aliases)], "symbols", in_full=True
+            [*scope.raw_symbols, *scope.frame_symbols, *filter(self.knows, aliases)],
+            "symbols",
+            in_full=True,
         )
 
     def knows(self, name: str) -> bool:
@@ -114,8 +116,9 @@ class Subject:
         return broken
 
     def is_excused(self, name: str) -> bool:
-        """Whether a fault in `renamed_symbols` may be why this symbol does not resolve."""
-        return name in self._broken_aliases or self.is_unread("renamed_symbols", name)
+        """Whether a fault in `renamed_symbols` or `resize` may be why this symbol is unknown."""
+        is_frame = any(path[2:3] == ("resize",) for path in self.unread)
+        return name in self._broken_aliases or self.is_unread("renamed_symbols", name) or is_frame
 
     def is_in_doubt(self, names: Iterable[str]) -> bool:
         """Whether a fault elsewhere may be why one of these symbols has no size."""

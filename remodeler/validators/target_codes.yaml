@@ -98,6 +98,18 @@ unsupported-dtype:
     net:
       outputs_keep: [features, spectrum]
       symbols: {BATCH: {max: 8}}
+unsupported-key:
+  target: nnef
+  text: >-
+    With `--target nnef` or `--target ir`: the format has no op for the `iou` of `detections`.
+    With `--target nnef`: a `resize` that keeps the aspect and antialiases needs static `sizes`.
+  example: |
+    net:
+      detections:
+        boxes: {output: features, take: "0:4", format: xyxy}
+        scores: {output: features, take: "4:"}
+        iou: 0.5
+      outputs_keep: [features]
 unsupported-shape:
   target: coreml
   text: >-

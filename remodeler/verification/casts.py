@@ -74,7 +74,9 @@ def _extremes(sampler: Sampler, is_wide: bool) -> tuple[Sizes | None, list[list[
     """Far sizes if there are any, and runs on other values: at the first sizes, and at those."""
 
     def of(sample: Sample) -> _Extremes:
-        due = expected_outputs(sampler.plan, sampler.outputs_of(sample), sample.sizes)
+        due = expected_outputs(
+            sampler.plan, sampler.outputs_of(sample), sample.sizes, sample.inputs
+        )
         real = ((i, np.nan_to_num(a)) for i, a in enumerate(due) if a.dtype.kind in "iuf")
         return sample.label, {i: (int(a.min(initial=0)), int(a.max(initial=0))) for i, a in real}
 
@@ -211,10 +213,12 @@ def _full_runs(sampler: Sampler) -> Iterator[tuple[Sizes, list[int]]]:
         far = names[turn % len(names)] if names else None
         wish = {n: sampler.base[n] + (offset if n == far else turn % 3) for n in names}
         if (sizes := sampler.towards(wish, SPARE)) is not None:
-            boundary = at_boundary(plan, sampler.source.examples.resized(raw_sizes(plan, sizes)))
+            boundary = at_boundary(
+                plan, sampler.source.examples.resized(raw_sizes(plan, sizes)), sizes=sizes
+            )
             sample = sampler.run(sizes, boundary, at_model(plan, boundary, sizes))
             if not isinstance(sample, str):
-                arrays = expected_outputs(plan, sample.seen.outputs, sizes)
+                arrays = expected_outputs(plan, sample.seen.outputs, sizes, sample.inputs)
                 yield sizes, list(map(_greatest, arrays))
 
 

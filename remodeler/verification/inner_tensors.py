@@ -84,13 +84,17 @@ class _Inside:
     def _compare_after(self, edge: Mapping[str, Array], slots: set[int]) -> set[int]:
         """Gives the slots that made-up inner values do not move either."""
         plan, sizes, left = self._plan, self._sample.sizes, set(slots)
-        usual = expected_outputs(plan, self._study.sampler.outputs_of(self._sample), sizes)
+        usual = expected_outputs(
+            plan, self._study.sampler.outputs_of(self._sample), sizes, self._sample.inputs
+        )
         with self._opened((), edge) as run:
             for values in _made_up(edge):
                 ours, theirs = run(values)
                 if not ours.keys() >= {tensor.name for tensor in plan.raw.outputs}:
                     raise _NoTaps  # a `source` block has cut the file
-                due = expected_outputs(plan, [ours[t.name] for t in plan.raw.outputs], sizes)
+                due = expected_outputs(
+                    plan, [ours[t.name] for t in plan.raw.outputs], sizes, self._sample.inputs
+                )
                 for slot in slots:
                     name = plan.final.outputs[slot].name
                     if fault := self._fault(theirs[name], due[slot]):

@@ -138,7 +138,7 @@ class _Outside:
             usual, size = raw_sizes(plan, sampler.base), sampler.base[name]
             for raw, other in product(raws[:_MOST_TRIED], {1, size + 1} - {size}):
                 inputs = sampler.source.examples.resized(usual | {raw: other})
-                boundary = at_boundary(plan, inputs, sampler.source.examples.verbatim)
+                boundary = at_boundary(plan, inputs, sampler.source.examples.verbatim, sampler.base)
                 if self._is_uneven(boundary, name) and self._answers_a_refusal(boundary, inputs):
                     yield Rule(f"each axis of size {name} must have the same size", same_size=name)
                     break
@@ -158,7 +158,7 @@ class _Outside:
         if (outputs := _outputs(self._runtime, boundary)) is None:
             return False
         due = _outputs(
-            lambda a: expected_outputs(sampler.plan, sampler.source.run(a), sizes), inputs
+            lambda a: expected_outputs(sampler.plan, sampler.source.run(a), sizes, a), inputs
         )
         if due is None or any(a.shape != b.shape for a, b in zip(outputs, due, strict=True)):
             return True

@@ -7,14 +7,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from remodeler.appliers.arrays import expected_outputs
+from remodeler.appliers.arrays import at_model, expected_outputs
 from remodeler.appliers.examples import Array
+from remodeler.model.steps import Apply
 from remodeler.search.runs import SPARE
 from remodeler.verification.comparison import is_float
 from remodeler.verification.sampler import Sample, Sampler
 
 _ROUNDS = 3, 12  # for an expensive run, and for a cheap one; a tie of many may need them all
 _UNITS = 4  # in the last place
+_NUDGE = 1e-3  # a resized pixel this near to a half may be rounded either way
 _MARGIN = 16  # a few runs show a part of the spread only
 
 
@@ -44,10 +46,13 @@ class Rounding:
 
     def _widen(self, seed: int) -> None:
         sampler, sample = self._sampler, self._sample
-        inputs = _shaken(sample.inputs, seed, keeps_whole=True)
+        inputs = sample.inputs
+        if any(isinstance(step, Apply) for own in sampler.plan.inputs for step in own.steps):
+            inputs = at_model(sampler.plan, sample.boundary, sample.sizes, _NUDGE * np.sign(seed))
+        inputs = _shaken(inputs, seed, keeps_whole=True)
         seen = sampler.source.observe(inputs, sample.seen.reads, seed)  # on the same path
         results = _shaken(seen.outputs, seed, keeps_whole=False)
-        others = expected_outputs(sampler.plan, results, sample.sizes)
+        others = expected_outputs(sampler.plan, results, sample.sizes, sample.inputs)
         for spread, first, other in zip(self._spreads, self._due, others, strict=True):
             if first.shape == other.shape and first.dtype.kind != "O":
                 wide = np.complex128 if first.dtype.kind == "c" else np.float64

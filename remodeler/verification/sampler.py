@@ -228,7 +228,9 @@ class Sampler(Runs):
             more = mask.rare_paddings(name, array) if rare else ()
             for label, padded in chain(mask.paddings(name, array), more):
                 if not np.array_equal(padded, array):
-                    outer = at_boundary(self.plan, _replaced(start.inputs, i, padded))[slot]
+                    outer = at_boundary(
+                        self.plan, _replaced(start.inputs, i, padded), sizes=start.sizes
+                    )[slot]
                     yield label, _replaced(start.boundary, slot, outer)
 
     @cached_property
@@ -286,6 +288,8 @@ class Sampler(Runs):
         raw, tensors = raw_sizes(self.plan, sizes), (*self.plan.raw.inputs, *self.plan.raw.outputs)
         served = [path for path in self.paths if path.refusal is None]
         costs = [cost_of_work(work, tensors, raw) for work in [p.work for p in served[:4]] or [()]]
+        if frames := [tensor for tensor in self.plan.final.inputs if tensor.resize]:
+            costs.append(cost_of_work((), frames, sizes))
         return Cost(*map(max, zip(*costs, strict=True)))
 
     def _require_memory(self, sizes: Sizes) -> None:

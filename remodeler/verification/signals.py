@@ -11,6 +11,7 @@ from remodeler.appliers.arrays import expected_outputs, trial_inputs
 from remodeler.appliers.examples import Array
 from remodeler.model.errors import ContractError
 from remodeler.verification.comparison import agree, has_nan, is_float
+from remodeler.verification.ranking import detection_slots
 from remodeler.verification.sampler import Sample, Sampler
 from remodeler.verification.variations import patterns
 
@@ -49,7 +50,7 @@ class _Search:
 
     def _due(self, sample: Sample) -> list[Array]:
         results = self._sampler.outputs_of(sample)
-        return expected_outputs(self._sampler.plan, results, sample.sizes)
+        return expected_outputs(self._sampler.plan, results, sample.sizes, sample.inputs)
 
     def silent_in(self, samples: list[Sample]) -> set[int]:
         """Of the outputs that should follow the inputs' values, as a length or a table need not."""
@@ -57,6 +58,8 @@ class _Search:
         for slot, (i, _) in enumerate(sampler.plan.kept):
             if any(each.seen.output_origins[i] & sampler.passed for each in samples):
                 silent.add(slot)
+        # One class has one label, and a count may always be the limit. The scores tell for all.
+        silent -= {slot for slot, step in detection_slots(sampler.plan).items() if step.part != 1}
         firsts: dict[object, list[Array]] = {}
         for sample in samples:
             if not silent:

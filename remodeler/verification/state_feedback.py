@@ -196,7 +196,9 @@ class StateFeedback:
         return self._sampler.run(sizes, boundary, at_model(self._plan, boundary, sizes))
 
     def _paired(self, sample: Sample, got: Sequence[Array]) -> dict[str, Both]:
-        due = expected_outputs(self._plan, self._sampler.outputs_of(sample), sample.sizes)
+        due = expected_outputs(
+            self._plan, self._sampler.outputs_of(sample), sample.sizes, sample.inputs
+        )
         return {
             own.inner.name: Both(cast(array, theirs.dtype.name), np.array(theirs))
             for (_, own), array, theirs in zip(self._plan.kept, due, got, strict=True)

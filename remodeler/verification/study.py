@@ -60,7 +60,11 @@ class Study:
         """Sizes, the boundary's inputs, and the expected outputs before their cast."""
         for sample in self.sampler.allowed():
             results = self.sampler.outputs_of(sample)
-            yield sample.sizes, sample.boundary, expected_outputs(self.plan, results, sample.sizes)
+            yield (
+                sample.sizes,
+                sample.boundary,
+                expected_outputs(self.plan, results, sample.sizes, sample.inputs),
+            )
 
 
 def examine(

@@ -7,17 +7,19 @@ in a wrapper or in a graph edit cannot hide on both sides of the comparison.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias
 
 import numpy as np
 
-from remodeler.appliers.arrays import expected_outputs
+from remodeler.appliers.arrays import Operands, expected_outputs
 from remodeler.appliers.examples import Array
 from remodeler.contracts.contract import sizes_text
 from remodeler.model.dtypes import is_container
@@ -40,20 +42,20 @@ from remodeler.verification.comparison import (
     tolerance_for,
 )
 from remodeler.verification.containers import container_fault
+from remodeler.verification.decoding import Rewrite, hold_decoding, with_decoding
 from remodeler.verification.inner_tensors import compare_inside
 from remodeler.verification.layers.locate import Mismatch, add_first_layer
 from remodeler.verification.layers.matching import relative_error
 from remodeler.verification.noise import lie_apart
 from remodeler.verification.objections import remaining_doubts
 from remodeler.verification.padding import padded_places
+from remodeler.verification.ranking import detection_slots, in_order_of
 from remodeler.verification.rounding import Rounding
 from remodeler.verification.sampler import Sample
+from remodeler.verification.signals import find_signals
 from remodeler.verification.state_feedback import Relay, StateFeedback
 from remodeler.verification.study import Study, examine
-from remodeler.verification.subjects import Artifact, Source
-
-# Writes another source into a folder, by the route that wrote the artifact.
-Rewrite: TypeAlias = Callable[[Source, Path], Artifact]
+from remodeler.verification.subjects import Artifact
 
 _WIDER = 1, 5, 10  # times the default tolerance
 _WIDEST = 0.25  # more is no rounding in any type
@@ -87,10 +89,21 @@ def verify_artifact(
             notes.append(f"a second export, with its random numbers fixed, matched in {names}")
         else:
             doubts.append(comparison.of_distributions(samples))
-    if silent := study.silent:
-        if artifact.onnx_file and isinstance(source := study.sampler.source, OnnxSource):
-            silent, more = compare_inside(study, source.path, artifact.onnx_file)
+    decoded = detection_slots(study.plan)
+    unproven = [slot for slot in study.silent if slot in decoded]
+    if decoded and rewrite:
+        notes.append(hold_decoding(study, rewrite))
+        if unproven and _matches_at_any_score(study, rewrite):
+            notes.append("no input gave a box, so a second export with no `min_score` was compared")
+            unproven = []
+    silent = [slot for slot in study.silent if slot not in decoded]
+    if silent or unproven:
+        source = study.sampler.source
+        if silent and artifact.onnx_file and isinstance(source, OnnxSource):
+            inside = replace(study, silent=silent)
+            silent, more = compare_inside(inside, source.path, artifact.onnx_file)
             notes += more
+        silent += unproven
         if silent:
             message = (
                 f"no input was found that moves {listing([outers[slot].name for slot in silent])} "
@@ -123,7 +136,24 @@ def _with_fixed_draws(study: Study, rewrite: Rewrite | None) -> _Comparison | No
             return None
         budget, accepted = study.sampler.budget, study.accepted
         again = examine(study.plan, twin, budget, study.tolerance, accepted=accepted)
-        return _Comparison(again, rewrite(twin, Path(folder)), list(again.sampler.allowed()))
+        return _Comparison(
+            again, rewrite(twin, study.plan, Path(folder)), list(again.sampler.allowed())
+        )
+
+
+def _matches_at_any_score(study: Study, rewrite: Rewrite) -> bool:
+    """Where no box passes `min_score`, the best of the rest show the model. False if none moves."""
+    slots = detection_slots(study.plan)
+    how = next(iter(slots.values())).decoding
+    sampler = copy(study.sampler)
+    sampler.samples = list(sampler.samples)
+    sampler.plan = with_decoding(study.plan, replace(how, min_score=-inf))
+    if not slots.keys().isdisjoint(find_signals(sampler)):
+        return False
+    with TemporaryDirectory(prefix="remodeler-", ignore_cleanup_errors=True) as folder:
+        artifact = rewrite(sampler.source, sampler.plan, Path(folder))
+        _Comparison(replace(study, sampler=sampler), artifact, list(sampler.allowed()))
+    return True
 
 
 def _plainest_first(sample: Sample) -> tuple[bool, bool]:
@@ -243,7 +273,7 @@ class _Comparison:
                 told = f"has shape {shapes[0]} in the source, where its signature has {shapes[1]}"
                 raise VerificationError(f"output {quoted(own.inner.name)} {told}")
         try:
-            return expected_outputs(self.plan, results, sample.sizes)
+            return expected_outputs(self.plan, results, sample.sizes, sample.inputs)
         except ContractError as error:
             raise VerificationError(str(error)) from None
 
@@ -252,7 +282,7 @@ class _Comparison:
         _log.debug("comparing at %s", sizes_text(sample.sizes))
         self._differing = None
         try:
-            due = self._due(sample, sampler.outputs_of(sample))
+            due = self._due(sample, results := sampler.outputs_of(sample))
         except VerificationError as error:
             return str(error)
         try:
@@ -261,6 +291,11 @@ class _Comparison:
             names = listing([tensor.name for tensor in outers])
             return f"the source gives {names}, but the artifact fails: {cause_of(error)}"
         rounding, self._has_nan = Rounding(sampler, sample, due), any(map(has_nan, due))
+        if self.plan.derived:
+            dtypes = [t.dtype for t in (*self.plan.raw.inputs, *self.plan.raw.outputs)]
+            tolerance = self._tolerance or tolerance_for([*dtypes, self._artifact.precision or ""])
+            call = Operands(sample.sizes, sample.inputs, results)
+            due = in_order_of(outputs, due, self.plan, call, tolerance)
         # All outputs share these further runs.
         self._again = cache(lambda is_source, turn: self._drawn(sample, is_source))
         for slot, (outer, got) in enumerate(zip(outers, outputs, strict=True)):

@@ -77,7 +77,7 @@ def require_sound_windows(sampler: Sampler, windows: list[Window], tolerance: fl
     plan, source = sampler.plan, sampler.source
     sizes = next(sampler.allowed()).sizes
     usual = source.examples.resized(raw_sizes(plan, sizes))
-    usual = at_model(plan, at_boundary(plan, usual), sizes)
+    usual = at_model(plan, at_boundary(plan, usual, sizes=sizes), sizes)
     caches = {window.input for window in windows}
     refilled = [_refilled(array) if i in caches else array for i, array in enumerate(usual)]
 
@@ -95,7 +95,9 @@ def require_sound_windows(sampler: Sampler, windows: list[Window], tolerance: fl
     except Exception:  # a model need not take these inputs
         return
     given = dict(
-        zip((i for i, _ in plan.kept), expected_outputs(plan, results, sizes), strict=True)
+        zip(
+            (i for i, _ in plan.kept), expected_outputs(plan, results, sizes, refilled), strict=True
+        )
     )
     for window in windows:
         before, after = refilled[window.input], given[window.output]
@@ -203,7 +205,7 @@ class Overflow:
             seen = np.pad(seen, [(0, 0), (0, new)], constant_values=1)
             may_end = seen.shape[1] > most  # a model with a table of positions goes no further
             given |= {_MASK: seen[:, -past - new :], POSITION_IDS: positions}
-            boundary = at_boundary(plan, [given[name] for name in self._inputs])
+            boundary = at_boundary(plan, [given[name] for name in self._inputs], sizes=sizes)
             boundary = [states.get(slot, array) for slot, array in enumerate(boundary)]
             sample = self._sampler.run(sizes, boundary, at_model(plan, boundary, sizes))
             if isinstance(sample, str):
@@ -242,7 +244,7 @@ class Overflow:
 
     def _next_states(self, sample: Sample) -> dict[int, Array]:
         plan, states = self._plan, {}
-        due = expected_outputs(plan, sample.seen.outputs, sample.sizes)
+        due = expected_outputs(plan, sample.seen.outputs, sample.sizes, sample.inputs)
         outputs = {own.inner.name: array for (_, own), array in zip(plan.kept, due, strict=True)}
         pairs = state_pairs(plan.raw)
         for slot, (_, own) in enumerate(plan.passed):

@@ -69,6 +69,12 @@ class Case:
         self.reference = reference
         self.boundary = values(self.plan.final.inputs, self.sizes, inner)
         self.results = values(raw.outputs, reference.sizes, outer)
+        for i, own in self.plan.derived:  # torch breaks a tie as it likes
+            shape = self.results[i].shape
+            order = random.permuted(np.broadcast_to(np.arange(shape[-1]), shape), axis=-1)
+            is_ranked = own.outer.postprocess
+            untied = order if is_ranked else random.uniform(0, 1.5, shape)
+            self.results[i] = untied.astype(self.results[i].dtype)
         self.inputs = list(reference.inputs(self.boundary))
         self.outputs = list(reference.outputs(self.results))
 
@@ -77,6 +83,10 @@ class Case:
             assert (got.dtype, got.shape) == (due.dtype, due.shape)
             # `normalize` subtracts up to 4 / 0.25.
             scale = 16 if self.reference.keys[own.inner.name].get("normalize") else 0
+            if own.outer and own.outer.resize:  # the libraries compute in float32
+                largest = np.abs(self.boundary[own.slot].astype(float)).max(initial=7)
+                slack = 2e-5 * largest * max(scale, 1) + ("int" in own.inner.dtype)
+                due = np.where(np.abs(got.astype(float) - due.astype(float)) <= slack, got, due)
             assert_close(got, due, [own.inner.dtype], scale)
         for got, due, (_, own) in zip(outputs, self.outputs, self.plan.kept, strict=True):
             outer = own.outer
@@ -93,6 +103,10 @@ class Case:
                 due = due.astype(got.dtype) if is_cast else due
                 keys = keys_of(self.reference.block["outputs"], own.inner.name)
                 scale = 1 if keys.get("postprocess") else 0
+                if "mean" in str(keys.get("postprocess")):
+                    scale = 1000  # the largest that is drawn
+                if own.inner.name == "found":
+                    scale = 100
                 assert_close(got, due, [own.inner.dtype, got.dtype.name], scale)
 
 
@@ -103,10 +117,12 @@ cases = given(signatures(max_subnets=1), st.data())
 def test_arrays(model, data):
     case = Case(model[0], data)
     inputs = at_model(case.plan, case.boundary, case.sizes)
-    case.judge(inputs, expected_outputs(case.plan, case.results, case.sizes), is_cast=False)
+    case.judge(inputs, expected_outputs(case.plan, case.results, case.sizes, inputs), is_cast=False)
+    if any(tensor.resize for tensor in case.plan.final.inputs):
+        return  # which cannot be undone
     back = at_boundary(case.plan, inputs, exact=[t.name for t in model[0].inputs])
     again = at_model(case.plan, back, case.sizes)
-    case.judge(again, expected_outputs(case.plan, case.results, case.sizes), is_cast=False)
+    case.judge(again, expected_outputs(case.plan, case.results, case.sizes, again), is_cast=False)
 
 
 class Stub(torch.nn.Module):

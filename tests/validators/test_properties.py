@@ -4,8 +4,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import remodeler as rm
+from remodeler.model.postprocess import FUNCTIONS
 from remodeler.model.signature import symbols_in
-from remodeler.model.transforms import FUNCTIONS
 from remodeler.schema.signature_file import parse_signatures, signatures_text
 from remodeler.schema.source import Source
 from remodeler.schema.starter import starter_text

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from remodeler.appliers.onnx.fills import Fills
-from remodeler.appliers.onnx.steps import write_steps
+from remodeler.appliers.onnx.steps import Operands, write_steps
 from remodeler.contracts.contract import Contract
 from remodeler.model.dtypes import is_container
 from remodeler.model.errors import RemodelerError
@@ -44,8 +44,11 @@ def remodel_graph(source: ModelProto, plan: SubnetPlan, *, inner_shapes: bool = 
     for own in plan.inputs:
         if own.fill:
             fills.make(own.fill, own.inner, inner[own.inner.name])
+    others = Operands(
+        *([inner[o.inner.name] for o in side] for side in (plan.inputs, plan.outputs))
+    )
     for (_, own), outer in zip(plan.kept, final.outputs, strict=True):
-        write_steps(tail, fills.size, own.steps, inner[own.inner.name], outer.name)
+        write_steps(tail, fills.size, own.steps, inner[own.inner.name], outer.name, others)
     if head.nodes or tail.nodes:
         _require_opset(model, opset, plan, [node.op_type for node in (*head.nodes, *tail.nodes)])
     if constants := head.constants + tail.constants:
@@ -82,7 +85,9 @@ def _inner_names(plan: SubnetPlan, names: Names) -> dict[str, str]:
 
 
 def _require_opset(model: ModelProto, opset: int | None, plan: SubnetPlan, ops: list[str]) -> None:
-    changed = (own for own in (*plan.inputs, *plan.outputs) if own.steps or own.fill)
+    changed = (
+        own for own in (*plan.inputs, *(own for _, own in plan.kept)) if own.steps or own.fill
+    )
     dtypes = {t.dtype for own in changed for t in (own.inner, own.outer) if t}
     least = max(SINCE.get(op, OLDEST_OPSET) for op in ops)
     what, least = ("bfloat16", 13) if "bfloat16" in dtypes else ("this boundary", least)
@@ -120,8 +125,8 @@ def _replace_boundary(graph: GraphProto, plan: SubnetPlan, inner: dict[str, str]
     ):
         old = {info.name: info for info in side}
         infos = [old[inner[own.inner.name]] for own in owners]
-        _declare(infos, tensors)
         copies = [ValueInfoProto.FromString(info.SerializeToString()) for info in (*infos, *rest)]
+        _declare(copies, tensors)
         del side[:]
         side.extend(copies)
 

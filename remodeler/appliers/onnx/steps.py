@@ -2,43 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import assert_never
+from collections.abc import Sequence
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
-from remodeler.dims import Dim
+from remodeler.appliers.onnx.boxes import detected
+from remodeler.appliers.onnx.pixels import resized
+from remodeler.appliers.onnx.values import Size, Value
 from remodeler.model.dtypes import INTEGER_RANGES, counts_to
 from remodeler.model.errors import RemodelerError
 from remodeler.model.steps import (
     AddAxes,
     Apply,
+    Arithmetic,
     Cast,
+    Clip,
+    Detect,
     DropAxes,
+    Mean,
     Normalize,
+    Operand,
     Pick,
+    Resize,
     Reverse,
     Slice,
     Step,
+    TopK,
     Transpose,
 )
 from remodeler.onnxgraph.graph.builder import NodeBuilder
 
-Size = Callable[[Dim], str]  # a value of shape [1] that holds the dim
-
 _OPEN_END = 2**63 - 1
 
 
+class Operands(NamedTuple):
+    """The values of the model's own inputs and outputs, which some steps read besides their own."""
+
+    inputs: Sequence[str] = ()
+    results: Sequence[str] = ()
+
+
 def write_steps(
-    nodes: NodeBuilder, size: Size, steps: Sequence[Step], value: str, output: str
+    nodes: NodeBuilder,
+    size: Size,
+    steps: Sequence[Step],
+    value: str,
+    output: str,
+    others: Operands | None = None,
 ) -> None:
     for position, step in enumerate(steps, 1):
-        value = _written(nodes, size, step, value, output if position == len(steps) else None)
+        value = _written(
+            nodes,
+            size,
+            step,
+            value,
+            output if position == len(steps) else None,
+            others or Operands(),
+        )
     if value != output:  # an output that is an input too, and has that name
         nodes.add("Identity", value, output=output)
 
 
-def _written(nodes: NodeBuilder, size: Size, step: Step, value: str, output: str | None) -> str:
+def _written(
+    nodes: NodeBuilder, size: Size, step: Step, value: str, output: str | None, others: Operands
+) -> str:
+    def read(operand: Operand, among: Sequence[str] = others.results) -> str:
+        found = among[operand.position]
+        for each in operand.steps:
+            found = _written(nodes, size, each, found, None, others)
+        return found
+
     match step:
         case Cast() if step.saturates:
             return _saturated(nodes, step, value, output)
@@ -65,6 +99,23 @@ def _written(nodes: NodeBuilder, size: Size, step: Step, value: str, output: str
             return _sliced(nodes, size, step, value, output)
         case Apply():
             return _computed(nodes, step, value, output)
+        case Resize():
+            return resized(nodes, size, step, value).named(output)
+        case Arithmetic(op, number, dtype):
+            return nodes.add(op, value, nodes.constant(number, dtype), output=output)
+        case Clip(least, greatest, dtype):
+            return Value(nodes, value, dtype).clipped(least, greatest).named(output)
+        case Mean(axis, dtype, mask):
+            if mask is None:
+                return nodes.reduced("ReduceMean", value, axis, output=output)
+            counted = Value(nodes, read(mask, others.inputs), "bool")
+            total = Value(nodes, value, dtype).kept_or(counted, 0).reduced("ReduceSum", axis)
+            count = counted.cast(dtype).reduced("ReduceSum", axis).clipped(1)
+            return total.op("Div", count, output=output).name
+        case TopK(axis, count, part):
+            return Value(nodes, nodes.top(value, axis, count)[part], "").named(output)
+        case Detect(how, part):
+            return detected(nodes, size, how, read)[part].named(output)
         case _:
             assert_never(step)
 
@@ -120,7 +171,13 @@ def _computed(nodes: NodeBuilder, step: Apply, value: str, output: str | None) -
         case "argmax":
             return nodes.add("ArgMax", value, axis=step.axis, keepdims=0, output=output)
         case "l2_normalize":
-            return nodes.add("LpNormalization", value, axis=step.axis, p=2, output=output)
+            x = Value(
+                nodes, value, step.dtype
+            )  # ONNX leaves open what `LpNormalization` makes of 0
+            norm = x.reduced("ReduceL2", step.axis, keeps=True).clipped(1e-12)
+            return x.op("Div", norm, output=output).name
+        case "round":
+            return nodes.add("Round", value, output=output)
     op, last = {"softmax": "Softmax", "log_softmax": "LogSoftmax"}[step.function], step.rank - 1
     if nodes.opset >= 13 or step.axis == last:
         return nodes.add(op, value, axis=step.axis, output=output)

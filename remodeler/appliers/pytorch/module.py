@@ -17,7 +17,7 @@ from remodeler.appliers.examples import Examples
 from remodeler.appliers.pytorch.call import Call
 from remodeler.appliers.pytorch.fills import Filler
 from remodeler.appliers.pytorch.nesting import flat_outputs
-from remodeler.appliers.pytorch.steps import ops_for
+from remodeler.appliers.pytorch.steps import Others, ops_for
 from remodeler.appliers.pytorch.tensors import to_tensor
 from remodeler.appliers.remodeled import Remodeled
 from remodeler.contracts.allowed_sizes import default_sizes
@@ -119,14 +119,17 @@ class RemodeledModule(Remodeled, torch.nn.Module):
         for slot, filler, ops in self._inputs:
             tensor = inputs[slot] if filler is None else filler(self, inputs, sizes, is_traced)
             for function, argument, is_late in ops[is_traced]:
-                tensor = function(tensor, argument.get(self, sizes) if is_late else argument)
+                tensor = function(tensor, argument.get(self, sizes, None) if is_late else argument)
             tensors.append(tensor)
         results = flat_outputs(self._invoke(children_of(self)["model"], tensors))
         outputs = []
+        others: Others = (tensors, results, [])
         for index, ops, rank in self._outputs:
             tensor = results[index]
             for function, argument, is_late in ops[is_traced]:
-                tensor = function(tensor, argument.get(self, sizes) if is_late else argument)
+                tensor = function(
+                    tensor, argument.get(self, sizes, others) if is_late else argument
+                )
             if ops[0] and tensor.ndim != rank:
                 raise self._not_one(index, results[index])
             outputs.append(tensor)

@@ -3,39 +3,50 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, assert_never
 
 import torch
 from torch import Tensor
 
+from remodeler.appliers.pytorch.boxes import detected
+from remodeler.appliers.pytorch.pixels import resized
 from remodeler.appliers.pytorch.tensors import torch_dtype
 from remodeler.dims import Dim, Sizes, evaluate
 from remodeler.model.dtypes import INTEGER_RANGES
 from remodeler.model.steps import (
     AddAxes,
     Apply,
+    Arithmetic,
     Cast,
+    Clip,
+    Detect,
     DropAxes,
+    Mean,
     Normalize,
+    Operand,
     Pick,
+    Resize,
     Reverse,
     Slice,
     Step,
+    TopK,
     Transpose,
 )
 
-# `function(tensor, argument)`. If it is late, the argument is `argument.get(module, sizes)`.
+# `function(tensor, argument)`. A late argument is `argument.get(module, sizes, others)`.
 Op: TypeAlias = tuple[Callable[[Tensor, Any], Tensor], Any, bool]
 Store: TypeAlias = Callable[[Tensor], str]  # keeps a tensor in the module, and gives its name
+# The model's inputs and results in one call, and what its steps have computed for each other.
+Others: TypeAlias = tuple[Sequence[Tensor], Sequence[Tensor], list[Tensor]]
 
 
 @dataclass(frozen=True)
 class _Buffer:
     name: str
 
-    def get(self, module: torch.nn.Module, sizes: Sizes) -> Any:
+    def get(self, module: torch.nn.Module, sizes: Sizes, others: Others | None) -> Any:
         return module._buffers[self.name]
 
 
@@ -46,9 +57,60 @@ class _Index:
     axis: int
     ends: tuple[Dim | None, ...]
 
-    def get(self, module: torch.nn.Module | None, sizes: Sizes) -> Any:
+    def get(
+        self, module: torch.nn.Module | None, sizes: Sizes, others: Others | None = None
+    ) -> Any:
         ends = [None if end is None else evaluate(end, sizes) for end in self.ends]
         return (slice(None),) * self.axis + (ends[0] if len(ends) == 1 else slice(*ends),)
+
+
+@dataclass(frozen=True)
+class _Sized:
+    step: Resize
+
+    def get(self, module: torch.nn.Module, sizes: Sizes, others: Others | None) -> Any:
+        return self.step, sizes
+
+
+@dataclass(frozen=True)
+class _Operand:
+    """Another of the model's tensors. None of its ops is late."""
+
+    position: int
+    ops: tuple[Op, ...]
+
+    @classmethod
+    def of(cls, operand: Operand, store: Store) -> _Operand:
+        return cls(operand.position, ops_for(operand.steps, store)[1])
+
+    def among(self, tensors: Sequence[Tensor]) -> Tensor:
+        tensor = tensors[self.position]
+        for function, argument, _ in self.ops:
+            tensor = function(tensor, argument)
+        return tensor
+
+
+@dataclass(frozen=True)
+class _Mask:
+    axis: int
+    mask: _Operand
+
+    def get(self, module: torch.nn.Module, sizes: Sizes, others: Others) -> Any:
+        return self.axis, self.mask.among(others[0])
+
+
+@dataclass(frozen=True)
+class _Detection:
+    """One of four results, which are computed together."""
+
+    step: Detect
+    operands: tuple[_Operand, ...]
+
+    def get(self, module: torch.nn.Module, sizes: Sizes, others: Others) -> Any:
+        _, results, found = others
+        if not found:
+            found += detected(self.step.decoding, sizes, *(o.among(results) for o in self.operands))
+        return found[self.step.part]
 
 
 def ops_for(steps: Iterable[Step], store: Store) -> tuple[tuple[Op, ...], tuple[Op, ...]]:
@@ -87,6 +149,22 @@ def _ops(step: Step, store: Store) -> Iterator[Op]:
             yield _indexing(_Index(axis, (start, stop)))
         case Apply(function, axis):
             yield _FUNCTIONS[function], axis, False
+        case Resize():
+            yield _resized, _Sized(step), True
+        case Arithmetic(op, number):
+            yield Tensor.mul if op == "Mul" else Tensor.add, float(number), False
+        case Clip(least, greatest):
+            yield _clipped, (float(least), float(greatest)), False
+        case Mean(axis, _, None):
+            yield Tensor.mean, axis, False
+        case Mean(axis, _, mask):
+            assert mask
+            yield _masked_mean, _Mask(axis, _Operand.of(mask, store)), True
+        case TopK():
+            yield _top, step, False
+        case Detect(how):
+            operands = filter(None, (how.boxes, how.scores, how.objectness))
+            yield _given, _Detection(step, tuple(_Operand.of(o, store) for o in operands)), True
         case _:
             assert_never(step)
 
@@ -127,9 +205,35 @@ def _sigmoid(tensor: Tensor, axis: int) -> Tensor:
     return tensor.sigmoid()
 
 
+def _rounded(tensor: Tensor, axis: int) -> Tensor:
+    return tensor.round()
+
+
 def _l2_normalized(tensor: Tensor, axis: int) -> Tensor:
-    least = 1e-7 if tensor.dtype is torch.float16 else 1e-12  # so that zeros stay zeros
-    return torch.nn.functional.normalize(tensor, dim=axis, eps=least)
+    norm = torch.linalg.vector_norm(tensor, dim=axis, keepdim=True).clamp(min=1e-12)
+    return tensor / torch.where(norm > 0, norm, 1.0)  # a runtime may round that floor to float16
+
+
+def _resized(tensor: Tensor, sized: tuple[Resize, Sizes]) -> Tensor:
+    return resized(tensor, *sized)
+
+
+def _clipped(tensor: Tensor, ends: tuple[float, float]) -> Tensor:
+    return tensor.clamp(*ends)
+
+
+def _masked_mean(tensor: Tensor, masked: tuple[int, Tensor]) -> Tensor:
+    axis, counted = masked
+    count = counted.to(tensor.dtype).sum(axis, keepdim=True).clamp(min=1.0)
+    return (torch.where(counted, tensor, 0.0) / count).sum(axis)  # in this order no sum overflows
+
+
+def _top(tensor: Tensor, step: TopK) -> Tensor:
+    return tensor.topk(step.count, step.axis)[step.part]
+
+
+def _given(tensor: Tensor, other: Tensor) -> Tensor:
+    return other
 
 
 _FUNCTIONS: dict[str, Callable[[Tensor, int], Tensor]] = {
@@ -138,4 +242,5 @@ _FUNCTIONS: dict[str, Callable[[Tensor, int], Tensor]] = {
     "sigmoid": _sigmoid,
     "l2_normalize": _l2_normalized,
     "argmax": Tensor.argmax,
+    "round": _rounded,
 }

@@ -12,7 +12,7 @@ from remodeler.appliers.arrays import cast
 from remodeler.appliers.examples import Array
 from remodeler.appliers.pytorch.steps import saturated
 from remodeler.appliers.pytorch.tensors import dtype_name, torch_dtype
-from remodeler.backends.coreml.images import from_planes, to_planes
+from remodeler.backends.coreml.images import as_planes, from_planes, planes_as, to_planes
 from remodeler.backends.coreml.writes import PlainWrites
 from remodeler.backends.respelling.table import Converter, respelling_for
 from remodeler.model.dtypes import FLOATS
@@ -71,6 +71,9 @@ def _within_int32(plan: SubnetPlan) -> SubnetPlan:
 
 
 def _taken(tensor: torch.Tensor, inner: TensorSignature, outer: TensorSignature) -> torch.Tensor:
+    if axes := image_axes(outer):  # whole numbers, since Core ML would round a fraction
+        pixels = saturated(tensor.float(), "uint8", stored_as="int32")
+        return as_planes(pixels.float(), axes)
     if Cast(dtype_name(tensor.dtype), inner.dtype).saturates:
         tensor = saturated(tensor, inner.dtype, stored_as="int32").to(torch_dtype(outer.dtype))
     return _converted(tensor, inner, outer)
@@ -79,10 +82,12 @@ def _taken(tensor: torch.Tensor, inner: TensorSignature, outer: TensorSignature)
 def _given(
     tensor: torch.Tensor, outer: TensorSignature, inner: TensorSignature, takes_floats: bool
 ) -> torch.Tensor:
-    if not (axes := image_axes(outer)):
-        return _converted(tensor, outer, inner)
+    if not (axes := image_axes(outer)):  # a resize picks its pixels in Core ML's own type
+        return tensor if inner.resize else _converted(tensor, outer, inner)
     pixels = from_planes(tensor, axes, len(inner.shape))
-    return pixels if takes_floats else pixels.to(torch.uint8)  # else the wrapper would cast it back
+    return (
+        pixels if takes_floats or inner.resize else pixels.to(torch.uint8)
+    )  # else the wrapper would cast it back
 
 
 def _converted(tensor: torch.Tensor, old: TensorSignature, new: TensorSignature) -> torch.Tensor:
@@ -98,7 +103,12 @@ def as_planned(runtime: Runtime, outer: SubnetSignature, final: SubnetSignature)
 
     def run(arrays: Sequence[Array]) -> list[Array]:
         results = runtime(program_inputs(arrays, outer, final))
-        return list(map(_converted_array, results, outer.outputs, final.outputs))
+        return [
+            planes_as(array, axes, len(new.shape))
+            if (axes := image_axes(new))
+            else _converted_array(array, old, new)
+            for array, old, new in zip(results, outer.outputs, final.outputs, strict=True)
+        ]
 
     return run
 

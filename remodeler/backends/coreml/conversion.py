@@ -145,7 +145,12 @@ def convert(
         traced,
         source="pytorch",
         inputs=_input_types(signature),
-        outputs=[ct.TensorType(t.name, dtype=np.dtype(t.dtype).type) for t in signature.outputs],
+        outputs=[
+            image_type(t, None)
+            if is_image(t)
+            else ct.TensorType(t.name, dtype=np.dtype(t.dtype).type)
+            for t in signature.outputs
+        ],
         convert_to=where.format,
         minimum_deployment_target=ct.target[f"iOS{where.ios}"],
         compute_precision=compute_precision(precision) if where.is_program else None,

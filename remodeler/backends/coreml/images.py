@@ -39,6 +39,29 @@ def from_planes(planes: torch.Tensor, axes: ImageAxes, rank: int) -> torch.Tenso
     return tensor
 
 
+def as_planes(tensor: torch.Tensor, axes: ImageAxes) -> torch.Tensor:
+    """An image that the model gives. Each of its other axes has size 1."""
+    named = [axis for axis in axes if axis is not None]
+    spare = [axis for axis in range(tensor.ndim) if axis not in named]
+    tensor = tensor.permute(*spare, *named)
+    for _ in spare:
+        tensor = tensor.squeeze(0)
+    return tensor[(None,) * (4 - len(named))]
+
+
+def planes_as(planes: Array, axes: ImageAxes, rank: int) -> Array:
+    """The bytes at the boundary, of that rank, for the planes that a program gives."""
+    named = [axis for axis in axes if axis is not None]
+    shape = (*[1] * (rank - len(named)), *planes.shape[-len(named) :])
+    return np.moveaxis(planes.reshape(shape), range(-len(named), 0), named).astype(np.uint8)
+
+
+def from_picture(picture: Any, color: str) -> Array:
+    """The planes of an image that `predict` gives, which may have gained an alpha."""
+    pixels = np.atleast_3d(picture.convert("L" if color == "gray" else "RGB"))
+    return np.moveaxis(pixels[..., ::-1] if color == "bgr" else pixels, -1, 0)[None]
+
+
 def to_picture(planes: Array, color: str) -> Any:
     """As `predict` takes it. Core ML puts a picture's channels in the model's order by itself."""
     from PIL import Image

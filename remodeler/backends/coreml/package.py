@@ -13,7 +13,7 @@ import numpy as np
 from remodeler.appliers.examples import Array
 from remodeler.backends.coreml.boundary import identifier
 from remodeler.backends.coreml.flexibility import Flexibility, flexibilities
-from remodeler.backends.coreml.images import LAYOUTS, to_picture
+from remodeler.backends.coreml.images import LAYOUTS, from_picture, to_picture
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import Span, combinations, is_enumerated, span
 from remodeler.dims import Dim, evaluate
@@ -21,7 +21,7 @@ from remodeler.model.errors import VerificationError
 from remodeler.model.signature import SubnetSignature, shape_text
 from remodeler.model.spelling import listing, quoted
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
-from remodeler.targets.coreml_images import is_image
+from remodeler.targets.coreml_images import is_image, program_shape
 from remodeler.targets.coreml_platform import Platform
 from remodeler.verification.subjects import Runtime
 
@@ -91,17 +91,17 @@ def _faults(spec: Any, contract: Contract) -> Iterator[str]:
             yield f"input {quoted(feature.name)} is {declared}, but the contract has {own}"
     computed = _computed_shapes(spec)
     for tensor in signature.outputs:
-        shape = computed.get(tensor.name)
+        shape, due_shape = computed.get(tensor.name), program_shape(tensor)
         if shape is not None and (
-            len(shape) != len(tensor.shape)
+            len(shape) != len(due_shape)
             or any(
                 size is not None and dim is not None and not _can_only_be(contract, dim, size)
-                for size, dim in zip(shape, tensor.shape, strict=True)
+                for size, dim in zip(shape, due_shape, strict=True)
             )
         ):
             yield (
                 f"output {quoted(tensor.name)} is {shape_text(shape)}, "
-                f"but the contract has {shape_text(tensor.shape)}"
+                f"but the contract has {shape_text(due_shape)}"
             )
 
 
@@ -177,6 +177,11 @@ def apple_runtime(path: Path, signature: SubnetSignature) -> Runtime:
             for t, array in zip(signature.inputs, arrays, strict=True)
         }
         results = model.predict(given)
-        return [np.asarray(results[tensor.name]) for tensor in signature.outputs]
+        return [
+            from_picture(results[t.name], t.color or "")
+            if is_image(t)
+            else np.asarray(results[t.name])
+            for t in signature.outputs
+        ]
 
     return run

@@ -18,6 +18,7 @@ from remodeler.onnxgraph.graph.names import Names
 OLDEST_OPSET = 7  # the first with NumPy's broadcasting
 # The ops that are added to graphs, and came later.
 SINCE = {"Expand": 8, "Where": 9, "ConstantOfShape": 9, "GatherElements": 11, "Round": 11}
+SINCE |= {"Range": 11, "GatherND": 11, "ScatterND": 11, "NonMaxSuppression": 11}
 _OPS = {"//": "Div", "%": "Mod", "min": "Min", "max": "Max"}
 
 
@@ -129,3 +130,21 @@ class NodeBuilder:
         if self.opset < 13:
             return self.add(op, value, axes=list(axes), output=output)
         return self.add(op, value, self.constant(axes), output=output)
+
+    def reduced(
+        self, op: str, value: str, axis: int, *, keeps: bool = False, output: str | None = None
+    ) -> str:
+        if self.opset < (13 if op == "ReduceSum" else 18):
+            return self.add(op, value, axes=[axis], keepdims=int(keeps), output=output)
+        return self.add(op, value, self.constant([axis]), keepdims=int(keeps), output=output)
+
+    def top(self, value: str, axis: int, count: int) -> tuple[str, str]:
+        """The greatest values in order, and their indices."""
+        if self.opset < 10:
+            values = self.add("TopK", value, axis=axis, k=count)
+        else:
+            values = self.add("TopK", value, self.constant([count]), axis=axis)
+        node = next(node for node in self.nodes if node.output[0] == values)
+        if len(node.output) == 1:
+            node.output.append(self.names.fresh(f"{node.name}_indices"))
+        return values, node.output[1]

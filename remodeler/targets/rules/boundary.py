@@ -14,6 +14,7 @@ from remodeler.model.signature import (
     Shape,
     SubnetSignature,
     TensorSignature,
+    symbols_in,
 )
 from remodeler.model.spelling import quoted
 from remodeler.validators.subject import Subject
@@ -99,13 +100,18 @@ class Boundary:
             for axis, dim in enumerate(scope.shapes.get(input, ()))
             for name in symbols_of(dim)
         ]
+        met += [
+            (name, scope.path("inputs", input, "resize"))
+            for input, frame in scope.frames.items()
+            for name in symbols_in([frame])
+        ]
         return {scope.canonical(name): path for name, path in reversed([*stated, *listed, *met])}
 
     @cached_property
     def _doubtful(self) -> set[str] | None:
         """The symbols whose own range is faulty. None where a fault may reach any symbol."""
         scope, subject = self.scope, self.subject
-        names = {*scope.raw_symbols, *scope.targets.values()}
+        names = {*scope.raw_symbols, *scope.frame_symbols, *scope.targets.values()}
         if scope.signature is None:
             names.update(scope.rules.symbols)
         paths = [*self._faults, *subject.unread]
@@ -117,7 +123,7 @@ class Boundary:
             or any(
                 self._is_faulty("inputs", name, key)
                 for name in {*scope.inputs, *scope.rules.inputs}
-                for key in ("original_shape", *_INPUT_SIZE_KEYS)
+                for key in ("original_shape", "resize", *_INPUT_SIZE_KEYS)
             )
         ):
             return None
@@ -150,11 +156,10 @@ class Boundary:
         scope, plans = self.scope, self.subject.resolved.outputs
         is_sure = scope.signature is not None and self.is_sure(())
         return [
-            _port(
-                "outputs", plans[n], is_sure and not self._is_faulty("outputs", n, "collapse_dims")
-            )
+            _port("outputs", own, is_sure and not self._is_faulty("outputs", n, "collapse_dims"))
             for n in scope.kept
-            if n in plans
+            for own in (plans.get(n), self.subject.resolved.indices.get(n))
+            if own
         ]
 
 

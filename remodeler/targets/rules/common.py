@@ -54,6 +54,14 @@ def unsupported_dtype(
                 yield warning("doubtful-dtype", path, message, help)
 
 
+def no_suppression(boundary: Boundary, *, runtime: str) -> Iterator[Diagnostic]:
+    scope = boundary.scope
+    if scope.rules.detections and scope.rules.detections.iou is not None:
+        message = f"{runtime} has no op that suppresses boxes, which `iou` of `detections` needs"
+        help = "leave `iou` out, and suppress among the best `limit` boxes in the caller"
+        yield error("unsupported-key", scope.path("detections", "iou"), message, help, on_key=True)
+
+
 def _other_dtype(port: Port, dtypes: Collection[str]) -> str:
     if port.dtype in CASTABLE:
         wide = "int64" if "int64" in dtypes else "int32"

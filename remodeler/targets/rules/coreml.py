@@ -50,7 +50,7 @@ def unfit_image(boundary: Boundary) -> Iterator[Diagnostic]:
     if not boundary.is_sure(()):
         return
     for port in boundary.ports("color"):
-        if port.side != "inputs" or port.shape is None or not is_image(port.tensor):
+        if port.shape is None or not is_image(port.tensor):
             continue
         axes, shape = image_axes(port.tensor), static_shape(boundary.contract, port.shape)
         if not axes or any(dim != 1 for axis, dim in enumerate(shape) if axis not in axes):

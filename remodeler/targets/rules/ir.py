@@ -12,4 +12,5 @@ from remodeler.targets.rules.boundary import Boundary
 
 
 def rules(boundary: Boundary, options: IrOptions) -> Iterator[Diagnostic]:
-    return common.unsupported_dtype(boundary, runtime="the IR", dtypes=CASTABLE)
+    yield from common.no_suppression(boundary, runtime="the IR")
+    yield from common.unsupported_dtype(boundary, runtime="the IR", dtypes=CASTABLE)

@@ -70,12 +70,17 @@ def _misfit(path: Path, signature: SubnetSignature) -> str | None:
 def run_model(sampler: Sampler, boundary: Sequence[Array]) -> list[Array]:
     """The unwrapped source, as a runtime of the boundary."""
     plan, sizes = sampler.plan, sampler.contract.read([array.shape for array in boundary])
-    return _at_boundary(sampler, sampler.source.run(at_model(plan, boundary, sizes)), sizes)
+    inputs = at_model(plan, boundary, sizes)
+    return _at_boundary(sampler, sampler.source.run(inputs), sizes, inputs)
 
 
-def _at_boundary(sampler: Sampler, results: Sequence[Array], sizes: dict[str, int]) -> list[Array]:
+def _at_boundary(
+    sampler: Sampler, results: Sequence[Array], sizes: dict[str, int], inputs: Sequence[Array]
+) -> list[Array]:
     due = zip(
-        expected_outputs(sampler.plan, results, sizes), sampler.plan.final.outputs, strict=True
+        expected_outputs(sampler.plan, results, sizes, inputs),
+        sampler.plan.final.outputs,
+        strict=True,
     )
     return [cast(array, t.dtype) if t.dtype in CASTABLE else array for array, t in due]
 
@@ -133,7 +138,7 @@ class Data:
                     raise CannotCompare(f"the model itself refuses the sample {name}: {sample}")
                 sample.label = f"the sample {name}"
                 hold(sample)
-                return _at_boundary(sampler, sample.seen.outputs, sizes)
+                return _at_boundary(sampler, sample.seen.outputs, sizes, sample.inputs)
 
             with plain_run():
                 for _ in play(Stream(stream.calls), sampler.contract, run):
