@@ -29,3 +29,15 @@ def filled(template: str, stars: Sequence[str]) -> str:
     """The template with these texts for its `*`s, in order, as far as they reach."""
     head, *rest = template.split("*", len(stars))
     return head + "".join(star + part for star, part in zip(stars, rest, strict=False))
+
+
+def expanded(entries: Sequence[str], names: Sequence[str]) -> list[str]:
+    """A list with each pattern's matches in its place, but for those that it has elsewhere.
+
+    A pattern that matches nothing stays, so that it can be reported.
+    """
+    found: dict[str, None] = {}
+    for entry in entries:
+        fitting = matches(entry, names) if "*" in entry and entry not in names else {}
+        found |= dict.fromkeys([n for n in fitting if n not in entries] if fitting else [entry])
+    return list(found)

@@ -83,8 +83,10 @@ class SourceEdits(Rules):
     )
     add_outputs: tuple[Name, ...] = key(
         "Inner tensors of an ONNX file, or submodules of a PyTorch module, that follow its "
-        "outputs. With `outputs_keep`, this ends the model early. `inspect --inner` lists them.",
+        "outputs, by name or by a pattern with `*`. With `outputs_keep`, this ends the model "
+        "early. `inspect --inner` lists them.",
         ["/backbone/stage3/Relu_output_0"],
+        ["encoder.layers.*.norm2"],
         default=(),
     )
     start_at: tuple[Name, ...] = key(
@@ -99,9 +101,11 @@ class SourceEdits(Rules):
         whole_from=1,
     )
     state: tuple[Name, ...] = key(
-        "Buffers of a PyTorch module that `forward` changes. Each becomes an input of its own "
-        "name, and an output with `_next` added. An export stores their first values.",
+        "Buffers of a PyTorch module that `forward` changes, or LSTM, GRU and RNN nodes of an ONNX "
+        "file. A buffer becomes an input of its own name, and a node's states `NODE.h` and "
+        "`NODE.c`. Each is also an output with `_next` added. An export stores their first values.",
         ["conv.tail"],
+        ["/lstm/LSTM"],
         default=(),
     )
     position_ids: _Switch = key(

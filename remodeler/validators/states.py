@@ -96,7 +96,8 @@ def changed_state(subject: Subject) -> Iterator[Diagnostic]:
     if scope.signature is None or _has_other_faults(subject):
         return
     lifted = scope.signature.source.state if scope.signature.source else ()
-    pairs = {name: f"{name}_next" for name in lifted} | dict(scope.rules.states)
+    pairs = {name: f"{name}_next" for name in lifted}
+    pairs |= {**scope.signature.states, **scope.rules.states}
     reported = {found.path for found in subject.errors}
     for input, output in pairs.items():
         is_listed = input in scope.rules.states

@@ -29,7 +29,7 @@ def routes(source: Source, plan: SubnetPlan, options: OnnxOptions) -> Iterator[R
         from remodeler.backends.onnx.from_torch import torch_routes
 
         drafts = torch_routes(source, plan, options.opset)
-        return (finished(route, plan.final, fold=options.fold) for route in drafts)
+        return (finished(route, plan, fold=options.fold) for route in drafts)
     raise RemodelerError(
         f"subnet {quoted(plan.raw.name)} cannot be exported: its provider's `load` gave a "
         f"{type(source).__name__}, and not what one of the built-in providers gives"

@@ -10,10 +10,12 @@ from remodeler.backends.onnx.ir_version import lowest_ir_version
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import static_shape
 from remodeler.model.errors import RemodelerError
+from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
 from remodeler.onnxgraph.file.file import open_model
 from remodeler.onnxgraph.file.protos import ModelProto
 from remodeler.onnxgraph.folding.fold import fold_to_contract
+from remodeler.onnxgraph.sinking.edits import sink_edits
 from remodeler.verification.subjects import Artifact
 
 
@@ -34,14 +36,16 @@ def finish(
     return notes
 
 
-def finished(route: Route, signature: SubnetSignature, *, fold: bool) -> Route:
+def finished(route: Route, plan: SubnetPlan, *, fold: bool) -> Route:
     """For an exporter that writes its own file. Its weights are copied, and not loaded."""
 
     def write(path: Path) -> Artifact:
         artifact = route.write(path)
         draft = path.rename(path.with_name(f"{path.name}.draft"))
         with open_model(draft) as file:
-            notes = finish(file.model, signature, fold=fold)
+            if fold:
+                sink_edits(file.model, plan)
+            notes = finish(file.model, plan.final, fold=fold)
             file.save(path)
         draft.unlink()
         return replace(artifact, notes=[*artifact.notes, *notes])

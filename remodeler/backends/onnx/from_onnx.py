@@ -13,6 +13,7 @@ from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.onnxgraph.file.initializers import freeze_initializers
 from remodeler.onnxgraph.file.protos import ModelProto
+from remodeler.onnxgraph.sinking.edits import sink_edits
 from remodeler.providers.onnx.source import OnnxSource
 from remodeler.targets.options import OnnxOptions
 from remodeler.verification.subjects import Artifact
@@ -35,6 +36,8 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
         def edit(model: ModelProto) -> None:
             if options.freeze_initializers:
                 freeze_initializers(model)
+            if folds:
+                sink_edits(model, plan)
             notes.extend(finish(model, plan.final, fold=folds, opset=options.opset))
 
         notes = []

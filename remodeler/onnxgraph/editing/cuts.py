@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import helper
 
@@ -31,6 +31,8 @@ def require_tensors(graph: GraphProto, key: str, names: Iterable[str]) -> None:
             continue
         node = next((node for node in graph.node if node.name == name), None)
         inner = (out for each in all_graphs(graph) for node in each.node for out in node.output)
+        if key == "add_outputs" and "*" in name:
+            raise RemodelerError(f"the pattern {quoted(name)} in `{key}` matches no inner tensor")
         if node:
             advice = f"it names a node, whose output is {listing(node.output)}"
         elif name in inner:
@@ -75,16 +77,32 @@ def start_at(model: ModelProto, names: Sequence[str], inference: Inference) -> N
         _refuse_bypass(steps, starts, upstream, sources)
     remove(graph.input, lambda info: info.name in inputs and info.name not in needed)
     remove(graph.value_info, lambda info: info.name in shapes)
-    staying = [inference.inputs[info.name] for info in graph.input if info.name in inputs]
-    renamed = _own_symbols(
-        shapes, [getattr(value, "shape", None) or () for value in staying], inference
-    )
-    for position, (name, value) in enumerate(shapes.items()):
-        info = ValueInfoProto(name=name)
-        shape = tuple(renamed.get(dim, dim) for dim in value.shape or ())
-        write_type(info.type, Tensor(value.dtype, shape), inference.symbols.spell)
+    for position, info in enumerate(_input_infos(graph, shapes, inference)):
         graph.input.insert(position, info)
     remove_unused(graph)
+
+
+def new_inputs(
+    graph: GraphProto, key: str, likes: Mapping[str, str], inference: Inference
+) -> list[ValueInfoProto]:
+    """By name, each has the type and shape of a tensor of the graph."""
+    values = {name: _typed(graph, key, like, inference) for name, like in likes.items()}
+    return _input_infos(graph, values, inference)
+
+
+def _input_infos(
+    graph: GraphProto, values: dict[str, Tensor], inference: Inference
+) -> list[ValueInfoProto]:
+    weights = set(initializer_names(graph))
+    staying = [inference.inputs[info.name] for info in graph.input if info.name not in weights]
+    renamed = _own_symbols(
+        values, [getattr(value, "shape", None) or () for value in staying], inference
+    )
+    infos = [ValueInfoProto(name=name) for name in values]
+    for info, value in zip(infos, values.values(), strict=True):
+        shape = tuple(renamed.get(dim, dim) for dim in value.shape or ())
+        write_type(info.type, Tensor(value.dtype, shape), inference.symbols.spell)
+    return infos
 
 
 def _refuse_bypass(
@@ -122,8 +140,7 @@ def _read_sizes_elsewhere(
         if dims and all(isinstance(dim, int) or dim in axes for dim in dims):
             sizes = [nodes.computed(dim, measure) for dim in dims]
             node.CopyFrom(helper.make_node("Concat", sizes, list(node.output), node.name, axis=0))
-    graph.node.extend(helper.make_node("Constant", [], [t.name], value=t) for t in nodes.constants)
-    graph.node.extend(nodes.nodes)
+    nodes.add_to(graph)
 
 
 def _own_symbols(

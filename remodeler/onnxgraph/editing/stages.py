@@ -1,4 +1,4 @@
-"""Applies a `source` block to an ONNX graph: shapes, then cuts, then the batch."""
+"""Applies a `source` block to an ONNX graph: shapes, cuts, states and then the batch."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from remodeler.dims import Dim
+from remodeler.model.patterns import expanded
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.onnxgraph.editing import cuts, given_shapes
 from remodeler.onnxgraph.editing.batching.model import Freed, free_batch
 from remodeler.onnxgraph.editing.declarations import copy_of, infer_past_gaps
+from remodeler.onnxgraph.editing.recurrence import State, name_states, take_states
 from remodeler.onnxgraph.file.protos import ModelProto
+from remodeler.onnxgraph.file.walk import initializer_names
 from remodeler.onnxgraph.graph.unused import remove
 from remodeler.onnxgraph.shapes.infer import Inference
 from remodeler.onnxgraph.shapes.symbols import is_nameless
@@ -32,6 +35,7 @@ class Stages:
     freed: Freed | None
     added: Collection[str]  # the outputs that the block names
     trusted: Collection[str]  # the tensors whose declared shapes hold in `final`
+    states: Sequence[State]
 
     @property
     def final(self) -> ModelProto:
@@ -52,29 +56,51 @@ def apply_edits(
     input_shapes: Callable[[ModelProto], Mapping[str, Sequence[Dim]]],
 ) -> Stages:
     """`input_shapes` spells the symbols of a model's inputs as a registry does."""
-    for key in ("shapes", "add_outputs", "start_at"):
-        cuts.require_tensors(original.graph, key, getattr(edits, key))
+    added = list(edits.add_outputs)
+    if any("*" in name for name in added):
+        made = [name for node in original.graph.node for name in node.output if name]
+        added = expanded(added, made)
+    named = {"shapes": list(edits.shapes), "add_outputs": added, "start_at": list(edits.start_at)}
+    for key, names in named.items():
+        cuts.require_tensors(original.graph, key, names)
     frees = bool(edits.dynamic_batch)
     declared = copy_of(original)
     given_shapes.declare_inputs(declared.graph, edits.shapes, frees)
     cut = exposed = copy_of(declared)
     _respell(cut, input_shapes(declared))
     given_shapes.declare_inner(cut, edits.shapes, frees)
-    if edits.add_outputs or edits.start_at:
+    states = name_states(cut.graph, edits.state) if edits.state else []
+    if added or edits.start_at or states:
         inference = infer_past_gaps(cut, edits.shapes)
-        if edits.add_outputs:
+        if added:
             _drop_shapeless_outputs(cut, inference)
-            cuts.add_outputs(cut.graph, edits.add_outputs, inference)
+        cuts.add_outputs(cut.graph, [*added, *(state.next for state in states)], inference)
         exposed = copy_of(cut)
+        cuts.add_outputs(exposed.graph, (each.name for each in states if each.is_given), inference)
         if edits.start_at:
             cuts.start_at(cut, edits.start_at, inference)
             cuts.add_outputs(exposed.graph, edits.start_at, inference)
+        if states:
+            inference = infer_past_gaps(cut, edits.shapes) if edits.start_at else inference
+            take_states(cut.graph, states, inference)
     trusted, freed = set(edits.shapes), None
     if frees:
         axes = edits.dynamic_batch if isinstance(edits.dynamic_batch, Mapping) else None
-        freed = free_batch(cut, axes, trusted)
+        freed = free_batch(cut, _with_states(cut, axes, states) if states else axes, trusted)
         trusted = set(freed.layout.outputs)
-    return Stages(declared, exposed, cut, freed, edits.add_outputs, trusted)
+    return Stages(declared, exposed, cut, freed, added, trusted, states)
+
+
+def _with_states(
+    model: ModelProto, axes: Mapping[str, int] | None, states: Sequence[State]
+) -> dict[str, int]:
+    """The batch axes of the inputs. Each row has states of its own."""
+    own = {state.name: state.batch_axis for state in states}
+    if axes is not None:
+        return own | dict(axes)
+    weights = set(initializer_names(model.graph))
+    tensors = (info.name for info in model.graph.input if info.type.tensor_type.shape.dim)
+    return {name: 0 for name in tensors if name not in weights} | own
 
 
 def _respell(model: ModelProto, shapes: Mapping[str, Sequence[Dim]]) -> None:

@@ -57,7 +57,7 @@ def fold(model: ModelProto, shapes: Mapping[str, Sequence[Dim]], ranges: Ranges)
         freeze_initializers(model)
     separate_names(graph)
     for _ in range(_MOST_ROUNDS):
-        with _defaults_hidden(graph):
+        with defaults_hidden(graph):
             # With hindsight, a size would be folded into the very node that is there to check it.
             inference = infer_shapes(model, shapes, ranges, hindsight=False)
         known = KnownValues(graph, inference, opset, computed)
@@ -86,7 +86,7 @@ def _nodes(main: GraphProto) -> list[NodeProto]:
 
 
 @contextmanager
-def _defaults_hidden(graph: GraphProto) -> Iterator[None]:
+def defaults_hidden(graph: GraphProto) -> Iterator[None]:
     """An initializer that is an input too may be replaced, so inference must not read it."""
     inputs = {info.name for info in graph.input}
     defaults = [

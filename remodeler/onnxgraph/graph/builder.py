@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from remodeler.dims import Dim, never_below, symbol
 from remodeler.dims.expr import Call, terms_of
 from remodeler.onnxgraph.file.dtypes import USUAL
-from remodeler.onnxgraph.file.protos import NodeProto, TensorProto, helper, numpy_helper
+from remodeler.onnxgraph.file.protos import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 from remodeler.onnxgraph.graph.names import Names
 
 OLDEST_OPSET = 7  # the first with NumPy's broadcasting
@@ -62,6 +62,13 @@ class NodeBuilder:
         output = output or self.names.fresh("remodeler/constant")
         self.constants.append(numpy_helper.from_array(array, output))
         return output
+
+    def add_to(self, graph: GraphProto) -> None:
+        """At its end, so the nodes are yet to be sorted. Each constant gets a node too."""
+        graph.node.extend(
+            helper.make_node("Constant", [], [t.name], value=t) for t in self.constants
+        )
+        graph.node.extend(self.nodes)
 
     def arithmetic(self, op: str, a: str, b: str) -> str:
         """On int64, also where an older opset lacks the op. `Mod` takes the divisor's sign."""

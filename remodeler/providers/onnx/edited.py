@@ -9,7 +9,9 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from remodeler.appliers.examples import Examples
+import numpy as np
+
+from remodeler.appliers.examples import Array, Examples
 from remodeler.dims import Dim, symbol
 from remodeler.dims.assertion import asserted_symbols
 from remodeler.model.dtypes import is_container
@@ -114,6 +116,9 @@ class EditedSource(OnnxSource):
                 outputs[info.name] = TensorSignature(name=info.name, dtype=dtype, shape=shape)
         ordered = [outputs[name] for name in self.stages.outputs]
         own = {"outputs": ordered, "source": self.edits, **self._stored_limits(found)}
+        if states := self.stages.states:
+            own["states"] = {**found.states, **{state.name: state.next for state in states}}
+            own["stored_states"] = tuple(self.first_states)
         return checked_signature(dict(found) | own)
 
     def _stored_limits(self, edited: SubnetSignature) -> dict[str, object]:
@@ -167,12 +172,30 @@ class EditedSource(OnnxSource):
     def examples(self) -> Examples:
         """An inner tensor gets the values that the whole original gives it, where that runs."""
         guessed = super().examples
-        if not self.edits.start_at or not (real := self._session.values_at_start(self._whole())):
+        if not self.edits.start_at or not self._real_inputs:
             return guessed
-        names = [tensor.name for tensor in guessed.signature.inputs]
-        found = Examples(guessed.signature, [real[name] for name in names])
+        real, random = dict(self._real_inputs), np.random.default_rng(0)
+        for state in self.stages.states:  # zeros would show nothing
+            first = real[state.name]
+            real[state.name] = random.uniform(-1, 1, first.shape).astype(first.dtype)
+        found = Examples(guessed.signature, [real[t.name] for t in guessed.signature.inputs])
         found.made_up = [name for name in guessed.made_up if name not in self.edits.start_at]
         return found
+
+    @cached_property
+    def _real_inputs(self) -> Mapping[str, Array]:
+        return self._session.values_at_start(self._whole()) or {}
+
+    @cached_property
+    def first_states(self) -> dict[str, Array]:
+        """The values that the original starts with, for one row where the batch is dynamic."""
+        shapes = {tensor.name: tensor.shape for tensor in self._graph.inputs.inputs}
+        first = {}
+        for state in self.stages.states:
+            if state.is_fixed and (value := self._real_inputs.get(state.name)) is not None:
+                is_dynamic = not isinstance(shapes[state.name][state.batch_axis], int)
+                first[state.name] = value.take([0], state.batch_axis) if is_dynamic else value
+        return first
 
     @cached_property
     def runs(self) -> Runs:

@@ -97,9 +97,9 @@ class Oracle:
             return Session(Path(folder, "model.onnx"), is_source=True)
 
     def values_at_start(self, whole: Examples) -> Arrays | None:
-        """The inputs of a model that starts later, from a run of all of the original, if it runs.
+        """The inputs of a model that starts later or takes states, from a run of the original.
 
-        Raises `CannotCompare` unless the later part, given those, ends as the whole does.
+        None if that does not run. Raises `CannotCompare` unless, given those, it ends as the whole.
         """
         feed = dict(zip([t.name for t in whole.signature.inputs], whole.arrays, strict=True))
         try:
@@ -107,11 +107,12 @@ class Oracle:
             first, second = _run(session, feed), _run(session, feed)
         except Exception:
             return None
-        values = {name: {**feed, **first}[name] for name in self.inputs}
+        zeros = {state.name: np.zeros_like(first[state.next]) for state in self._stages.states}
+        values = {name: {**zeros, **feed, **first}[name] for name in self.inputs}
         for name, got in _run(self._load(self._stages.cut, self.outputs), values).items():
             if _agree(first[name], second[name]) and not _agree(got, first[name]):
                 raise CannotCompare(
-                    f"from `start_at` on, the model gives another {quoted(name)} than the whole"
+                    f"with its new inputs, the model gives another {quoted(name)} than the whole"
                 )
         return values
 

@@ -52,11 +52,6 @@ class OnnxProvider(SourceProvider["RemodeledGraph"]):
     def edited(self, subnet: OnnxSource, edits: SourceEdits) -> OnnxSource:
         from remodeler.providers.onnx.edited import EditedSource
 
-        if edits.state:
-            raise RemodelerError(
-                f"`source.state` is for a PyTorch module, and {quoted(subnet.name)} is an ONNX "
-                "file, which keeps nothing between calls: pair its tensors with `states`"
-            )
         if edits.position_ids:
             raise RemodelerError(
                 f"`source.position_ids` is for a Hugging Face decoder, and {quoted(subnet.name)} "

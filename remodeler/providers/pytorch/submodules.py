@@ -16,6 +16,7 @@ from remodeler.appliers.pytorch.call import signature_of
 from remodeler.appliers.pytorch.nesting import flat_outputs, tensors_in
 from remodeler.appliers.pytorch.tensors import dtype_name, to_array
 from remodeler.model.errors import RemodelerError, cause_of
+from remodeler.model.patterns import expanded, matches
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.source import SourceEdits
 from remodeler.model.spelling import nearest_advice, quoted
@@ -83,9 +84,14 @@ class TappedSource(TorchSource):
                 f"`source.{other}` is for an ONNX file, and {quoted(plain.name)} is a PyTorch "
                 f"module{hint}"
             )
-        paths = list(dict.fromkeys(edits.add_outputs))
         known = [path for path, _ in plain.module.named_modules(remove_duplicate=False) if path]
+        paths = _with_patterns(plain, edits.add_outputs, known)
         if stray := next((path for path in paths if path not in known), None):
+            if "*" in stray:
+                raise RemodelerError(
+                    f"the pattern {quoted(stray)} in `add_outputs` matches no submodule of "
+                    f"{quoted(plain.name)} that is called once and returns a tensor"
+                )
             raise RemodelerError(
                 f"`add_outputs` names {quoted(stray)}, which is no submodule of "
                 f"{quoted(plain.name)}: {nearest_advice(stray, known)}"
@@ -112,6 +118,14 @@ class TappedSource(TorchSource):
 
     def liftable(self, names: Sequence[str]) -> list[str]:
         return self.plain.liftable(names)
+
+
+def _with_patterns(source: TorchSource, entries: Sequence[str], known: list[str]) -> list[str]:
+    """A pattern passes over a container, and over a layer that is called several times."""
+    fitting = [path for entry in entries if "*" in entry for path in matches(entry, known)]
+    calls = _run_example(source, dict.fromkeys(fitting))[1] if fitting else {}
+    usable = [path for path in known if len(made := calls.get(path, [])) == 1 and made[0]]
+    return expanded(entries, usable)
 
 
 def _tapped(module: torch.nn.Module, paths: Sequence[str]) -> torch.nn.Module:

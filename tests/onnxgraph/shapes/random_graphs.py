@@ -36,10 +36,10 @@ class Builder:
         graph = helper.make_graph(self.nodes, "random", self.inputs, outputs, self.initializers)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
 
-    def grow(self):
+    def grow(self, ops=None):
         before = len(self.nodes)
         name = self.pick(*self.ranks, *list(self.ranks)[-1:] * 2)
-        made = self.pick(*_OPS)(self, name, self.ranks[name])
+        made = self.pick(*ops or OPS)(self, name, self.ranks[name])
         try:
             result = runner(self.model())(self.feeds)[made]
         except RUN_ERRORS:
@@ -209,7 +209,7 @@ _PLAIN_OPS = [
     lambda g, x, rank: g.op("Gather", x, g.pick(0, [-2, 1]), axis=g.axis(rank)),
     lambda g, x, rank: g.op("Cast", g.op("NonZero", g.op("Relu", x)), to=FLOAT),
 ]
-_OPS = [*_PLAIN_OPS, _if, _if, _loop, _sequence]
+OPS = [*_PLAIN_OPS, _if, _if, _loop, _sequence]
 
 
 @st.composite
