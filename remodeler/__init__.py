@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from remodeler.onnxgraph.shapes.errors import ShapeConflictError
     from remodeler.onnxgraph.shapes.fill import fill_shapes
     from remodeler.onnxgraph.shapes.registry import shape_rule
+    from remodeler.pipeline.build.run import build
     from remodeler.pipeline.export import export
     from remodeler.providers.nemo.provider import NemoProvider
     from remodeler.providers.onnx.provider import OnnxProvider
@@ -60,6 +61,7 @@ __all__ = [
     "TorchProvider",
     "TransformersProvider",
     "VerificationError",
+    "build",
     "check",
     "dump_registry_from_signatures",
     "export",
@@ -95,6 +97,7 @@ _HOMES = {
     "TorchProvider": "providers.pytorch.provider",
     "TransformersProvider": "providers.transformers.provider",
     "VerificationError": "model.errors",
+    "build": "pipeline.build.run",
     "check": "checking.check",
     "dump_registry_from_signatures": "schema.starter",
     "export": "pipeline.export",

@@ -11,7 +11,7 @@ PUBLIC = """
     dump_registry_from_signatures export json_schema load_axis_symbol_registry load_signatures
     plan_from_registry print_signatures_rich remodel_signatures save_config
     validate_registry_against_signatures NemoProvider nnef_op
-    ShapeConflictError fill_shapes shape_rule OnnxProvider Session TransformersProvider
+    ShapeConflictError fill_shapes shape_rule OnnxProvider Session TransformersProvider build
 """
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 from collections.abc import Collection, Mapping
@@ -45,10 +46,10 @@ class BuildTarget:
     def path(self) -> KeyPath:
         return BUILD, "targets", self.name
 
-    @property
-    def options(self) -> dict[str, Any]:
-        """As `export` takes them."""
-        return {**dict(self.common), **dict(self.settings)}
+    def options_in(self, folder: Path) -> dict[str, Any]:
+        """As `export` takes them, for a registry in this folder."""
+        data = self.common.data and Path(glob.escape(str(folder)), self.common.data)
+        return {**dict(self.common), **dict(self.settings), "data": data}
 
 
 @dataclass

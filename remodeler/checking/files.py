@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+from remodeler.model.errors import RemodelerError
 
 DEFAULT_REGISTRY = Path("shapes.yaml")
 LOCK_SUFFIX = ".lock.json"
@@ -62,6 +64,22 @@ def _holds(path: Path, pattern: bytes) -> bool:
             return bool(re.search(pattern, stream.read(_HEAD).replace(b"\0", b"")))  # UTF-16 too
     except OSError:
         return False
+
+
+def registries_at(paths: Sequence[Path], only_registries: bool = False) -> Iterator[Path]:
+    """A lock stands for its registry, and a folder for the registries below it."""
+    for path in paths:
+        if path.is_dir():
+            below = list(registries_below(path))
+            if not below:
+                raise RemodelerError(
+                    f"no registry lies below {path.absolute()}: name the file, or write one with "
+                    "`remodeler init MODEL`"
+                )
+            yield from below
+        else:
+            named = registries_of(path) if is_lock(path) else [path]
+            yield from filter(is_registry, named) if only_registries else named or [path]
 
 
 def registries_below(top: Path) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from remodeler.checking.check import Checker, has_lock, raw_signatures
 from remodeler.cli import options
 from remodeler.cli import reporter as reporting
 from remodeler.model.diagnostic import Diagnostic
-from remodeler.model.errors import RegistryError, RemodelerError
+from remodeler.model.errors import RegistryError
 from remodeler.model.registry import Registry
 from remodeler.model.spelling import counted, printable, quoted
 from remodeler.providers.options import ModelOptions
@@ -106,7 +106,7 @@ def command(
     if model is None:
         options.refuse(loading, "--model is not given")
     target_rules = _target_rules(target, flags)
-    found_files = list(dict.fromkeys(_registries(paths or [Path()], only_registries)))
+    found_files = list(dict.fromkeys(files.registries_at(paths or [Path()], only_registries)))
     checker = replace(_checker(schema, target_rules), target=target)
     opened = _open(model, subnets, loading, target) if model else None
     diagnostics: list[Diagnostic] = []
@@ -141,21 +141,6 @@ def _target_rules(target: str | None, flags: dict[str, object]) -> TargetRules |
 
     own = given_options(target, flags, "--target")
     return rules_for(target, **own) if target else None
-
-
-def _registries(paths: Sequence[Path], only_registries: bool) -> Iterator[Path]:
-    for path in paths:
-        if path.is_dir():
-            below = list(files.registries_below(path))
-            if not below:
-                raise RemodelerError(
-                    f"no registry lies below {path.absolute()}: name the file, or write one with "
-                    "`remodeler init MODEL`"
-                )
-            yield from below
-        else:
-            named = files.registries_of(path) if files.is_lock(path) else [path]
-            yield from filter(files.is_registry, named) if only_registries else named or [path]
 
 
 def _checker(schema: Path | None, target_rules: TargetRules | None) -> Checker:

@@ -133,7 +133,7 @@ def signatures_of(
     """The wanted signatures of a model or a file, the others' names, and the subnets."""
     if not holds_signatures(model):
         opened = open_model(model, only, options=loading, registry=pending.registry_for)
-        warn_of_drift(registry, opened)
+        warn_of_drift(registry, opened.signatures, opened.passed_over)
         return opened.signatures, opened.passed_over, opened.subnets
     options.refuse(loading, f"{model} holds signatures only")
     stored = {signature.name: signature for signature in stored_signatures(Path(model))}

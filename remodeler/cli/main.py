@@ -7,8 +7,8 @@ from importlib import import_module
 
 import click
 
+from remodeler.cli.failures import Terminated, report_failure
 from remodeler.cli.verbose import VERBOSE, is_verbose
-from remodeler.model.errors import RegistryError, RemodelerError, VerificationError, cause_of
 from remodeler.model.spelling import printable_lines
 
 # Each is the `command` of the module of that name. A run imports only the one that it needs.
@@ -17,6 +17,7 @@ COMMANDS = (
     "lock",
     "check",
     "inspect",
+    "build",
     "export",
     "verify",
     "diff",
@@ -27,10 +28,6 @@ COMMANDS = (
     "run",
     "lsp",
 )
-
-
-class Terminated(KeyboardInterrupt):
-    """SIGTERM, raised as an interrupt is so that what is half written gets removed."""
 
 
 def terminate(*_: object) -> None:
@@ -62,38 +59,7 @@ class _Commands(click.Group):
                 import traceback
 
                 click.echo(printable_lines(traceback.format_exc()), err=True)
-            ctx.exit(_report(error))
-
-
-def _report(error: BaseException) -> int:
-    """Gives the exit status."""
-    if isinstance(error, KeyboardInterrupt):
-        click.echo("stopped" if isinstance(error, Terminated) else "interrupted", err=True)
-        return 143 if isinstance(error, Terminated) else 130
-    if isinstance(error, RegistryError):
-        from remodeler.cli.reporter import as_text, exit_status
-
-        click.echo(as_text(error.diagnostics), err=True, nl=False)
-        if found := click.get_current_context().meta.get("FoundRegistry"):
-            click.echo(printable_lines(f"note: {found.advice}"), err=True)
-        return exit_status(error.diagnostics)
-    if isinstance(error, RemodelerError):
-        label, message = "error", str(error)
-    elif isinstance(error, MemoryError | OSError):
-        label, message = "error", cause_of(error)
-    else:
-        label = "internal error"
-        message = (
-            f"{cause_of(error)}\nThis is a bug in shape-remodeler, and no fault of the model. "
-            "`--verbose` shows the traceback to report."
-        )
-    click.echo(f"{click.style(label, fg='red', bold=True)}: {printable_lines(message)}", err=True)
-    if not isinstance(error, VerificationError):
-        return 2
-    from remodeler.cli.verdicts import show_layers
-
-    show_layers(error.divergence, err=True)
-    return 1
+            ctx.exit(report_failure(error))
 
 
 @click.group(

@@ -64,7 +64,7 @@ def command(
         opened = open_model(
             model, subnets, options.read_inputs(inputs), loading, pending.registry_for
         )
-        warn_of_drift(registry, opened)
+        warn_of_drift(registry, opened.signatures, opened.passed_over)
         plans = pending.bind(opened.signatures, opened.passed_over)
         from remodeler.pipeline.probe import Probe
         from remodeler.verification.subjects import Source

@@ -40,6 +40,7 @@ class Stamp(Frozen):
 
     model_config = ConfigDict(extra="ignore")
 
+    registry: FileName = Field(description="The name of its registry.", examples=["shapes.yaml"])
     made_from: Map[str, str] = Field(description="A hash of each part, such as the registry.")
     evidence_sha256: str = Field(description="The hash of these records and of `contract.json`.")
 

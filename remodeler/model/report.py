@@ -72,6 +72,10 @@ class Exported(Frozen):
     companions: tuple[Path, ...] = ()
     function: str | None = None
 
+    def moved_to(self, folder: Path) -> Exported:
+        companions = tuple(folder / each.name for each in self.companions)
+        return self.model_copy(update={"path": folder / self.path.name, "companions": companions})
+
 
 class Judgement(Frozen):
     """What `remodeler verify` found of one artifact. `sizes` are those that it ran itself."""

@@ -12,7 +12,6 @@ from typing import Any
 from remodeler.backends.backend import check_sources
 from remodeler.backends.sharing import Family
 from remodeler.checking.plans import Config, PendingPlan
-from remodeler.model.errors import RemodelerError
 from remodeler.model.report import Exported
 from remodeler.pipeline.data_files import data_files
 from remodeler.pipeline.folder.delivery import Delivery
@@ -39,7 +38,6 @@ def export(
     to: str,
     output: str | os.PathLike[str],
     inputs: Mapping[str, Any] | None = None,
-    data: str | os.PathLike[str] | None = None,
     force: bool = False,
     dynamic_batch: bool = False,
     args: Mapping[str, object] | None = None,
@@ -50,11 +48,11 @@ def export(
     `model` is what the command line takes, or what a factory returns. `config` is a registry, its
     path, its mapping or its plan. `inputs` are arrays to verify with, by input name, and `args` are
     a factory's arguments. `force` replaces files that no export wrote, and `dynamic_batch` stands
-    for that key of `source`, on every subnet. `data` is a glob, in place of the registry's.
+    for that key of `source`, on every subnet.
 
     `options` are the provider's flags, the target's own options, and those that every target in
     `$build` takes: `subnets`, `static`, `verify`, `tolerance`, `budget`, `memory`, `strict`,
-    `samples` and `ignore`.
+    `samples`, `data` and `ignore`.
 
     Raises `RegistryError` or `VerificationError`, and then leaves the folder as it was.
     """
@@ -66,7 +64,6 @@ def export(
         output=output,
         loading=ModelOptions(args or {}, flags),
         inputs=inputs,
-        data=data,
         force=force,
         dynamic_batch=dynamic_batch,
         **options,
@@ -82,7 +79,6 @@ def advised_export(
     output: str | os.PathLike[str],
     loading: ModelOptions | None = None,
     inputs: Mapping[str, Any] | None = None,
-    data: str | os.PathLike[str] | None = None,
     force: bool = False,
     dynamic_batch: bool = False,
     on_verified: OnVerified | None = None,
@@ -90,13 +86,11 @@ def advised_export(
 ) -> list[Exported]:
     """`model` may have been loaded already, for several targets."""
     job = replace(Job.checked(to, options), on_verified=on_verified)
-    if data is not None and not job.verify:
-        raise RemodelerError("`data` is for verification, which is turned off")
     only, static = job.common.subnets, job.common.static
     with collected_warnings() as warnings, timekeeping(job.common.budget):
         pending = PendingPlan(config, only=only, dynamic_batch=dynamic_batch, static=static)
         opened = open_model(model, only, inputs, loading, pending.registry_for)
-        return _export_opened(opened, pending, job, Path(output), warnings, data, force=force)
+        return _export_opened(opened, pending, job, Path(output), warnings, force=force)
 
 
 def _export_opened(
@@ -105,7 +99,6 @@ def _export_opened(
     job: Job,
     folder: Path,
     warnings: Sequence[str],
-    data: str | os.PathLike[str] | None,
     *,
     force: bool,
 ) -> list[Exported]:
@@ -116,11 +109,13 @@ def _export_opened(
     require_spellable(*(folder / name for name in opened.subnets))
     others = (*opened.passed_over, *pending.other_variants(opened.subnets))
     delivery = Delivery(folder, opened.files, others, force)
-    warn_of_drift(pending.config, opened)
+    warn_of_drift(pending.config, opened.signatures, opened.passed_over)
     plans = pending.bind(opened.signatures, opened.passed_over, target.rules_with(job.settings))
     delivery.check_room(f"{name}{suffix}" for name in plans)
     if job.verify:
-        job = replace(job, data=data_files(plans, pending.config, data, job.settings.lossy))
+        job = replace(
+            job, data=data_files(plans, pending.config, job.common.data, job.settings.lossy)
+        )
     if strict:  # before the long part
         refuse_any(warnings)
     with staged(folder) as staging:
@@ -143,13 +138,5 @@ def _export_opened(
 
         records = records_of(results, job.tolerance)
         delivery.deliver(staging, records, [result.signature for result in results], judge)
-    return [
-        result.model_copy(
-            update={
-                "path": folder / result.path.name,
-                "companions": tuple(folder / each.name for each in result.companions),
-                "warnings": tuple(warnings),
-            }
-        )
-        for result in results
-    ]
+    told = {"warnings": tuple(warnings)}
+    return [result.moved_to(folder).model_copy(update=told) for result in results]

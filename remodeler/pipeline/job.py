@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from remodeler.backends.backend import Backend, Route, load_backend
+from remodeler.backends.onnx.trace_store import KEPT
 from remodeler.backends.sharing import Family, Sharing
 from remodeler.contracts.allowed_sizes import default_sizes
 from remodeler.contracts.contract import Contract
@@ -119,7 +120,8 @@ class Job:
         def check(artifact: Artifact, route: Route) -> Verification:
             def rewrite(other: Source, own: SubnetPlan, folder: Path) -> Artifact:
                 routes = self.backend.routes(other, own, settings)
-                return next(r for r in routes if r.name == route.name).write(folder / path.name)
+                name = route.name.removeprefix(KEPT)
+                return next(r for r in routes if r.name == name).write(folder / path.name)
 
             tidy()
             checked = with_size_checks(artifact, study)

@@ -54,7 +54,7 @@ def judge(
         name = _subnet_for(path, stated, opened.subnets, lambda name: name.partition(".")[0])
         others = (*opened.passed_over, *(each for each in opened.subnets if each != name))
         opened = replace(opened, subnets={name: opened.subnets[name]}, passed_over=others)
-        warn_of_drift(config, opened)
+        warn_of_drift(config, opened.signatures, opened.passed_over)
         plans = pending.bind(opened.signatures, others)
         if stated and stated.startswith(f"{name}.") and stated not in plans:
             with suppress(RemodelerError):  # it may be one size of `export --static`

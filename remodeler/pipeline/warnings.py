@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +15,6 @@ from remodeler.model.errors import RegistryError, RemodelerError, VerificationEr
 from remodeler.model.report import Exported
 from remodeler.model.signature import SubnetSignature
 from remodeler.patches import overheard
-from remodeler.providers.loader import OpenModel
 from remodeler.schema.signature_file import load_signatures
 
 _log = logging.getLogger(__name__)
@@ -37,31 +36,31 @@ def collected_warnings() -> Iterator[list[str]]:
         yield messages
 
 
-def warn_of_drift(config: Config, opened: OpenModel) -> None:
+def warn_of_drift(
+    config: Config, signatures: Sequence[SubnetSignature], passed_over: Collection[str]
+) -> None:
     """The registry was checked and reviewed against its lock, and not against this model."""
     if not isinstance(config, str | os.PathLike) or not (lock := lock_of(Path(config))).exists():
         return
     try:
         locked = load_signatures(lock)
-        found = stale_lock(lock, locked, opened.signatures, opened.passed_over)
+        found = stale_lock(lock, locked, signatures, passed_over)
     except RegistryError as refusal:
         found = list(refusal.diagnostics)
     else:
         if isinstance(config, FoundRegistry):
-            _refuse_another_model(config, locked, opened)
+            _refuse_another_model(config, locked, signatures)
     for diagnostic in found:
         _log.warning("%s", diagnostic.model_copy(update={"severity": "warning"}))
 
 
 def _refuse_another_model(
-    config: FoundRegistry, locked: Sequence[SubnetSignature], opened: OpenModel
+    config: FoundRegistry, locked: Sequence[SubnetSignature], signatures: Sequence[SubnetSignature]
 ) -> None:
     """A registry can fit a model by its names alone, and be meant for another."""
     edits = {each.name: each.source for each in locked}
-    edited = {
-        each.name for each in opened.signatures if edits.get(each.name, each.source) != each.source
-    }
-    unedited = [each for each in opened.signatures if each.name in edits.keys() - edited]
+    edited = {each.name for each in signatures if edits.get(each.name, each.source) != each.source}
+    unedited = [each for each in signatures if each.name in edits.keys() - edited]
     names = {each.name for each in unedited}
     changes = drift([each for each in locked if each.name in names], unedited)
     if changes or not (edited or names):

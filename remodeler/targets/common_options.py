@@ -23,6 +23,9 @@ class CommonOptions(Frozen):
     samples: bool = key(
         "Stores inputs and outputs, for `remodeler verify` to replay.", True, default=False
     )
+    data: str | None = key(
+        "A glob of real calls to compare on, in place of the subnets' own `data`.", "samples/*.npz"
+    )
     ignore: tuple[str, ...] = key(
         "Stands for `# remodeler: ignore[…]` on every subnet.", ["noise"], default=()
     )
@@ -32,5 +35,7 @@ class CommonOptions(Frozen):
             raise RemodelerError(f"`tolerance` must lie between 0 and 1, and is {self.tolerance}")
         if not (self.budget > 0 and self.memory > 0):
             raise RemodelerError("`budget` and `memory` must be more than 0")
+        if self.data is not None and not self.verify:
+            raise RemodelerError("`data` is for verification, which is turned off")
         if self.samples and not self.verify:
             raise RemodelerError("samples come from verification, which is turned off")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
@@ -48,6 +49,8 @@ class Target(NamedTuple):
             for name, value in given.items()
             if name in fields
         }
+        if isinstance(data := common.get("data"), os.PathLike):
+            common["data"] = os.fspath(data)
         own = {name: value for name, value in given.items() if name not in fields}
         return self._read(CommonOptions, common), self.read_options(own)
 

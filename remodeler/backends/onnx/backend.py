@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from remodeler.backends.backend import Route, is_torch
+from remodeler.backends.onnx import trace_store
 from remodeler.backends.onnx.final_edits import finished
 from remodeler.backends.onnx.from_onnx import onnx_routes
 from remodeler.backends.onnx.sharing import OneDataFile
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 def routes(source: Source, plan: SubnetPlan, options: OnnxOptions) -> Iterator[Route]:
     if isinstance(source, OnnxSource):
         return onnx_routes(source, plan, options)
+    if is_torch(source) and (store := trace_store.current.get()):
+        from remodeler.backends.onnx.kept_traces import reusing_routes
+
+        return reusing_routes(source, plan, options, store)
     if is_torch(source):
         from remodeler.backends.onnx.from_torch import torch_routes
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,12 @@ OPSET = 18  # also the oldest that torch.export's exporter writes without conver
 
 
 def torch_routes(
-    source: TorchSource, plan: SubnetPlan, opset: int | None = None
+    source: TorchSource,
+    plan: SubnetPlan,
+    opset: int | None = None,
+    example: Sequence[torch.Tensor] = (),
 ) -> Iterator[Route]:
-    job = _Job(source, plan, tracing_example(source, plan), opset or OPSET)
+    job = _Job(source, plan, tuple(example) or tracing_example(source, plan), opset or OPSET)
     routes = [Route("torch.export", job.by_torch_export), Route("TorchScript", job.by_torchscript)]
     # torch.export has frozen an LSTM's length while it still declared the axis dynamic.
     is_recurrent = any(isinstance(each, torch.nn.RNNBase) for each in source.module.modules())

@@ -64,7 +64,7 @@ def _add_checks(path: Path, plan: SubnetPlan, rules: Sequence[Rule]) -> None:
             zeros = nodes.add("Reshape", zeros, nodes.add("Add", excess, nodes.constant([rank])))
             nodes.nodes[-1].name = nodes.names.fresh(rule.words)
             zeros = nodes.add("Add", zeros, zeros)  # onnxruntime would fuse two Reshapes, wrongly
-        unchecked = nodes.names.fresh(f"{carrier.name}/unchecked")
+        unchecked = nodes.names.fresh("unchecked")
         nodes.add("Reshape", unchecked, zeros, output=carrier.name)
         rename(graph, {carrier.name: unchecked})
         next(info for info in graph.output if info.name == unchecked).name = carrier.name

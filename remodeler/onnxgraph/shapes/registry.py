@@ -18,6 +18,7 @@ MICROSOFT = "com.microsoft"
 ML = "ai.onnx.ml"
 
 _RULES: RuleTable[Rule] = RuleTable("remodeler.onnxgraph.shapes.rules")
+from_users: dict[object, Rule] = {}  # a build is stale once one of them has changed
 
 
 def shape_rule(*op_types: str, domain: str = "", since: int = 1) -> Callable[[_RuleT], _RuleT]:
@@ -29,6 +30,8 @@ def shape_rule(*op_types: str, domain: str = "", since: int = 1) -> Callable[[_R
 
     def register(rule: _RuleT) -> _RuleT:
         _RULES.add(rule, op_types, domain, since)
+        if not getattr(rule, "__module__", "").startswith("remodeler."):
+            from_users[domain, op_types, since] = rule
         return rule
 
     return register

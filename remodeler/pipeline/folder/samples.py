@@ -45,13 +45,16 @@ def store_samples(
     path: Path,
     samples: Iterable[Sample],
     plan: SubnetPlan,
-    artifact: Artifact,
+    artifact: Artifact | None,
     tolerance: float | None,
 ) -> None:
-    """For a verified artifact. An output that noise or a tie makes differ is left out."""
-    contract, runtime = artifact.signature or plan.final, artifact.load()
+    """With a verified artifact, an output that noise or a tie makes differ is left out."""
+    contract, runtime = (
+        (artifact and artifact.signature) or plan.final,
+        artifact and artifact.load(),
+    )
     dtypes = sorted({tensor.dtype for tensor in plan.raw.inputs})
-    narrowest = [*dtypes, *filter(None, [artifact.precision])]
+    narrowest = [*dtypes, *filter(None, [artifact and artifact.precision])]
     arrays: dict[str, Array] = {"dtypes": np.array(dtypes, dtype=str)}
     stored, room, too_large = 0, _MOST_BYTES, []
     for sizes, inputs, expected in samples:
@@ -64,7 +67,9 @@ def store_samples(
             continue
         for i, (array, tensor) in enumerate(zip(inputs, contract.inputs, strict=True)):
             arrays[f"{stored}/input/{i}"] = _plain(array, tensor)
-        outputs = zip(runtime(inputs), expected, contract.outputs, strict=True)
+        outputs = zip(
+            runtime(inputs) if runtime else expected, expected, contract.outputs, strict=True
+        )
         for i, (got, array, tensor) in enumerate(outputs):
             if _can_be_stored(array) and not _difference(got, array, tolerance, narrowest).fault:
                 arrays[f"{stored}/output/{i}"] = _plain(array, tensor)

@@ -85,5 +85,10 @@ def _move(staging: Path, folder: Path) -> None:
     for file in sorted(staging.iterdir(), key=lambda file: file.suffix == ".json"):
         target = folder / file.name
         if target.is_dir():  # an artifact that is a folder cannot be replaced in one step
-            target.rename(staging.with_name(_OLD) / file.name)
+            set_aside(staging, target)
         file.replace(target)
+
+
+def set_aside(staging: Path, path: Path) -> None:
+    """It is removed with the staging folder."""
+    path.rename(staging.with_name(_OLD) / path.name)

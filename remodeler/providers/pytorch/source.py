@@ -91,6 +91,11 @@ class TorchSource(Runnable):
     def remodeled(self, plan: SubnetPlan) -> RemodeledModule:
         return wrap(self.module, self.call, self.examples, plan)
 
+    @property
+    def followed_modules(self) -> list[str]:
+        """The Python modules in which a trace follows sizes through `int()` and the like."""
+        return sorted(space.get("__name__", "") for space in self._discovery.paths.lossy)
+
     def traceable(self, plan: SubnetPlan) -> RemodeledModule:
         """The wrapper for an exporter, in which sizes pass through `int()` and the like."""
 
