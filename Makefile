@@ -22,8 +22,7 @@ demo: $(READY)
 	$(BIN)/remodeler init $(DEMO)/model.py:build -o build/demo/shapes.yaml
 	$(BIN)/remodeler check $(DEMO)/shapes.yaml
 	$(BIN)/remodeler inspect $(DEMO)/shapes.lock.json -c $(DEMO)/shapes.yaml --diff
-	$(BIN)/remodeler export $(DEMO)/model.py:build -c $(DEMO)/shapes.yaml --to onnx -o build/demo/onnx
-	$(BIN)/remodeler export $(DEMO)/model.py:build -c $(DEMO)/shapes.yaml --to nnef -o build/demo/nnef
+	$(BIN)/remodeler build $(DEMO)
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile

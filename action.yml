@@ -1,5 +1,5 @@
 name: shape-remodeler
-description: Check each registry against its lock, and show what a change does to its boundary.
+description: Check each registry, show what a change does to its boundary, and build its targets.
 inputs:
   path:
     description: The folder that holds the registries, or one registry.
@@ -13,6 +13,15 @@ inputs:
   allow-breaking:
     description: Whether a change that breaks callers is only reported.
     default: "false"
+  build:
+    description: With true, each target of `$build` is built. With check, a stale one fails the job.
+    default: "false"
+  extras:
+    description: The extras that the build needs, such as "transformers,nnef".
+    default: torch
+  requirements:
+    description: A requirements file, for what the models import and the versions of the tools.
+    default: ""
 runs:
   using: composite
   steps:
@@ -28,4 +37,7 @@ runs:
         INPUT_AGAINST: ${{ inputs.against }}
         INPUT_STRICT: ${{ inputs.strict }}
         INPUT_ALLOW_BREAKING: ${{ inputs.allow-breaking }}
+        INPUT_BUILD: ${{ inputs.build }}
+        INPUT_EXTRAS: ${{ inputs.extras }}
+        INPUT_REQUIREMENTS: ${{ inputs.requirements }}
       run: bash "$GITHUB_ACTION_PATH/scripts/action.sh"

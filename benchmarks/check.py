@@ -16,7 +16,8 @@ BIN, ROOT = Path(sys.executable).parent, Path(__file__).resolve().parent.parent
 def start_up(folder):
     compileall.compile_dir(ROOT / "remodeler", quiet=1)  # as pip has done for the peer
     shutil.copy(ROOT / "examples/speech/shapes.lock.json", folder)
-    registry = shutil.copy(ROOT / "examples/speech/shapes.yaml", folder)
+    registry = Path(folder, "shapes.yaml")
+    registry.write_text((ROOT / "examples/speech/shapes.yaml").read_text().partition("$build")[0])
     commands = {
         "check-jsonschema": [
             BIN / "check-jsonschema",

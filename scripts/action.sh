@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What action.yml runs. Both checks run, so that one job shows every finding.
+# What action.yml runs. Each part runs, so that one job shows every finding.
 set -euo pipefail
 
 environment="$RUNNER_TEMP/shape-remodeler"
@@ -27,6 +27,24 @@ show "$(cat "$errors")"
 summary "## shape-remodeler"
 # Indented, so that it is a block of code whatever a name holds.
 summary "$({ "${check[@]}" -- "$INPUT_PATH" 2>&1 || true; } | sed 's/^/    /')"
+
+if [ "$INPUT_BUILD" != false ]; then
+  build=("$remodeler" build --format markdown)
+  case $INPUT_BUILD in
+  true) ;;
+  check) build+=(--check) ;;
+  *) echo "::error::the input \`build\` is true, check or false" && exit 2 ;;
+  esac
+  wanted=("$GITHUB_ACTION_PATH${INPUT_EXTRAS:+[$INPUT_EXTRAS]}")
+  if [ -n "$INPUT_REQUIREMENTS" ]; then wanted+=(--requirement "$INPUT_REQUIREMENTS"); fi
+  "$environment/bin/pip" install --quiet "${wanted[@]}"
+  built=0
+  table=$("${build[@]}" -- "$INPUT_PATH" 2>"$errors") || built=$?
+  show "$(cat "$errors")"
+  show "$table"
+  summary "${table:-Nothing could be built: see the log.}"
+  status=$((built > status ? built : status))
+fi
 
 base=$INPUT_AGAINST
 if [[ $base =~ ^0*$ ]]; then # a new branch comes after a commit of zeros

@@ -3,10 +3,13 @@
 import re
 import shutil
 
+import numpy as np
 import onnx.parser
 import pytest
+import yaml
 
 import remodeler as rm
+from tests.providers.onnx.graphs import run
 from tests.support import FIXTURES, ROOT, cli
 from tests.walkthrough import run_commands
 
@@ -17,12 +20,20 @@ def block(page, language):
     return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
 
 
-def test_the_readme_has_the_registries_and_commands_of_the_pages_that_tests_follow():
-    text = (ROOT / "README.md").read_text()
-    jobs = re.findall(r"```yaml\n# (\w+.yaml)\n(.*?)```\n\n```console\n(.*?) -o ", text, re.DOTALL)
-    for (name, registry, command), page in zip(jobs, ["images.md", "variants.md"], strict=True):
-        assert block(f"docs/{page}", "yaml") == f"# shapes.yaml\n{registry}"
-        assert command.replace(name, "shapes.yaml") in (ROOT / "docs" / page).read_text()
+def readme_jobs():
+    return re.findall(r"```yaml\n# (\w+.shapes.yaml)\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
+
+
+def test_the_readme_has_the_registries_and_models_of_the_pages_that_tests_follow():
+    for (_, text), page in zip(readme_jobs()[1:], ["images.md", "variants.md"], strict=True):
+        registry = yaml.safe_load(text)
+        command = f"$ remodeler export {registry.pop('$build')['model']} -c shapes.yaml --to onnx"
+        assert registry == yaml.safe_load(block(f"docs/{page}", "yaml"))
+        assert command in (ROOT / "docs" / page).read_text()
+
+
+def test_the_page_on_builds_has_a_valid_block():
+    assert rm.check(block("docs/build.md", "yaml")) == []
 
 
 def test_the_readmes_first_job(tmp_path, monkeypatch):
@@ -31,8 +42,10 @@ def test_the_readmes_first_job(tmp_path, monkeypatch):
     onnx.save(
         onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), "model.onnx"
     )
-    command = re.search(r"\$ remodeler (export .*)", (ROOT / "README.md").read_text())[1]
-    assert "verified at BATCH = 1, 2" in cli(*command.split()).stdout
+    name, text = readme_jobs()[0]
+    (tmp_path / name).write_text(text)
+    assert "batched  built   verified" in cli("build").stdout
+    assert run("build/batched/model.onnx", np.ones((5, 2, 3), "float32"))[0].shape == (5, 6)
 
 
 def test_the_readmes_first_example(tmp_path, monkeypatch):

@@ -7,3 +7,8 @@ embedder:
   outputs_keep: [embedding]
   symbols:
     SEQ: {min: 2, max: 512}
+
+$build:
+  model: model.py:build
+  targets:
+    onnx: {to: onnx}

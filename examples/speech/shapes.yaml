@@ -21,3 +21,9 @@ joint:
     predicted: {collapse_dims: [BATCH, STEPS]}
   outputs:
     logits: {collapse_dims: [0, 2]}
+
+$build:
+  model: model.py:build
+  targets:
+    onnx: {to: onnx}
+    nnef: {to: nnef}

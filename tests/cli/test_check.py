@@ -252,7 +252,10 @@ print(json.dumps({
 
 
 def test_the_cost_of_check_follows_the_keys_in_use():
-    command = [sys.executable, "-c", _CENSUS, "check", ROOT / "examples/speech/shapes.yaml"]
+    demo = ROOT / "examples/speech"
+    write("demo.yaml", (demo / "shapes.yaml").read_text().partition("$build")[0])
+    write("demo.lock.json", (demo / "shapes.lock.json").read_text())
+    command = [sys.executable, "-c", _CENSUS, "check", "demo.yaml"]
     ran = subprocess.run(command, capture_output=True, text=True, check=True)
     found = json.loads(ran.stdout.splitlines()[-1])
     assert found["whole"] == []

@@ -269,7 +269,7 @@ def test_the_command():
 def test_the_rules_load_nothing_heavy_and_only_when_asked_for():
     script = f"""
 import sys, remodeler.cli.check, remodeler as rm
-rm.check({str(SPEECH)!r})
+rm.check("encoder: {{}}")
 assert not [name for name in sys.modules if name.startswith("remodeler.targets.rules")]
 for target in {list(TARGETS)}:
     rm.check({str(SPEECH)!r}, target=target)

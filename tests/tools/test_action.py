@@ -7,6 +7,7 @@ import sys
 import pytest
 import yaml
 
+from tests.providers.onnx.graphs import saved
 from tests.support import FIXTURES, ROOT
 from tests.tools.conftest import run
 
@@ -46,6 +47,17 @@ def test_the_action(clone, tmp_path):
     assert job(against="", strict="true")[0] == 1
     status, _, written = job(against="absent", **{"allow-breaking": "true"})
     assert (status, "could not be compared" in written) == (2, True)
+
+    (work / "net").mkdir()
+    saved(work / "net", "(float[N, 4] x) => (float[N, 4] y) {y = Relu(x)}")
+    (work / "net/shapes.yaml").write_text("$build: {model: source.onnx, targets: {a: {to: onnx}}}")
+    for build, due, word in (
+        ("check", 1, "missing"),
+        ("true", 0, "built"),
+        ("check", 0, "unchanged"),
+    ):
+        status, log, written = job(against="", path="net", build=build, extras="onnx")
+        assert (status, f"| `a` | `{word}` |" in written) == (due, True), log
 
     shutil.rmtree(work)
     run("git", "clone", "-q", origin.as_uri(), work)

@@ -65,25 +65,34 @@ def reusing_routes(
     details = [options.opset, _axes(bare.final), shapes, repr(reads), source.followed_modules]
     keys = [store.key(source, [each.name, *details]) for each in exporters]
     finishing = partial(_with_boundary, plan, options.fold)
+    refusals: dict[str, Exception] = {}
 
     def afresh(exporter: Route, key: str | None, path: Path) -> Artifact:
         with TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch:
             (folder := Path(scratch, "trace")).mkdir()
-            draft = exporter.write(folder / _GRAPH)
+            try:
+                draft = exporter.write(folder / _GRAPH)
+            except Exception as error:
+                refusals[exporter.name] = error
+                raise
             try:
                 return replace(finishing(folder, path), scopes=draft.scopes)
             finally:
                 if key:
                     store.keep(key, folder)
 
+    def as_export_does(route: Route, path: Path) -> Artifact:
+        is_plain = all(own.outer and not own.steps for own in (*plan.inputs, *plan.outputs))
+        if is_plain and route.name in refusals:  # the exporter would see the very same module
+            raise refusals[route.name]
+        return route.write(path)
+
     for exporter, key in zip(exporters, keys, strict=True):
         if key and (folder := store.find(key)):
             yield Route(KEPT + exporter.name, partial(finishing, folder))
-    is_plain = all(own.outer and not own.steps for own in (*plan.inputs, *plan.outputs))
     for exporter, key, route in zip(exporters, keys, wrapped, strict=True):
         yield Route(exporter.name, partial(afresh, exporter, key))
-        if not is_plain or bare.final.symbols != plan.final.symbols:
-            yield route
+        yield Route(route.name, partial(as_export_does, route))
 
 
 def _bare(plan: SubnetPlan) -> SubnetPlan:
