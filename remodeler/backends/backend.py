@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _MAPS_HOLD_FILES = os.name == "nt"
 WEIGHTS = ".data"  # after an artifact's name, that of its external weights
+BUNDLED_WEIGHTS = "_data"  # as transformers.js calls them
 
 
 class Route(NamedTuple):

@@ -11,8 +11,9 @@ from remodeler.model.measurement import Measurement
 from remodeler.model.report import Doubt
 
 Status = Literal["verified", "measured", "partial", "skipped"]
-# Never a path, since an export replaces and removes the files that a record names.
-FileName = Annotated[str, Field(pattern=r"^\.*[^./\\\x00][^/\\\x00]*$")]
+BUNDLED = "onnx"  # the folder in which a bundle has its artifacts
+# No other path, since an export replaces and removes the files that a record names.
+FileName = Annotated[str, Field(pattern=rf"^({BUNDLED}/)?\.*[^./\\\x00][^/\\\x00]*$")]
 
 
 class Origin(Frozen):
@@ -86,7 +87,7 @@ class Record(Frozen):
     companions: Map[FileName, str] = Field(
         default=EMPTY,
         description="The hash of each file that belongs to it: external weights, which variants "
-        "share, first states and samples.",
+        "share, first states, samples, and a bundle's config and tokenizer.",
     )
     origin: Origin | None = Field(default=None, description="Where it came from.")
 

@@ -72,9 +72,9 @@ class Exported(Frozen):
     companions: tuple[Path, ...] = ()
     function: str | None = None
 
-    def moved_to(self, folder: Path) -> Exported:
-        companions = tuple(folder / each.name for each in self.companions)
-        return self.model_copy(update={"path": folder / self.path.name, "companions": companions})
+    def moved(self, old: Path, new: Path) -> Exported:
+        path, *companions = (new / each.relative_to(old) for each in (self.path, *self.companions))
+        return self.model_copy(update={"path": path, "companions": tuple(companions)})
 
 
 class Judgement(Frozen):

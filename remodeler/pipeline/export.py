@@ -26,7 +26,7 @@ from remodeler.providers.loader import OpenModel, open_model
 from remodeler.providers.options import ModelOptions
 from remodeler.providers.timekeeping import timekeeping
 from remodeler.schema.atomic import require_spellable
-from remodeler.targets.table import FORMATS, TARGETS
+from remodeler.targets.table import TARGETS
 
 _log = logging.getLogger(__name__)
 
@@ -104,14 +104,25 @@ def _export_opened(
 ) -> list[Exported]:
     """`warnings` are those collected so far, and still grow."""
     strict = job.common.strict
-    target, suffix = TARGETS[job.to], FORMATS[job.to].suffix
+    rules, bundle = TARGETS[job.to].rules_with(job.settings), None
+    if getattr(job.settings, "bundle", None):
+        from remodeler.pipeline.bundling import Bundle
+
+        bundle = Bundle(opened, getattr(job.settings, "precision", "float32"))
+        job = replace(job, bundle=bundle)
     check_sources(job.to, opened.subnets)
     require_spellable(*(folder / name for name in opened.subnets))
     others = (*opened.passed_over, *pending.other_variants(opened.subnets))
-    delivery = Delivery(folder, opened.files, others, force)
-    warn_of_drift(pending.config, opened.signatures, opened.passed_over)
-    plans = pending.bind(opened.signatures, opened.passed_over, target.rules_with(job.settings))
-    delivery.check_room(f"{name}{suffix}" for name in plans)
+    own_files = [*opened.files, *(bundle.checkpoint_files if bundle else ())]
+    delivery = Delivery(folder, own_files, others, force)
+    if pending.config:  # else a bundle need not trace the decoder that it replaces
+        warn_of_drift(pending.config, opened.signatures, opened.passed_over)
+    if bundle:
+        delivery.check_room(bundle.other_files)
+        opened, plans = bundle.planned(pending, rules)
+    else:
+        plans = pending.bind(opened.signatures, opened.passed_over, rules)
+    delivery.check_room(map(job.file_of, plans))
     if job.verify:
         job = replace(
             job, data=data_files(plans, pending.config, job.common.data, job.settings.lossy)
@@ -136,7 +147,9 @@ def _export_opened(
             if strict:
                 refuse_any(warnings, results)
 
-        records = records_of(results, job.tolerance)
+        if bundle:
+            results = bundle.completed(staging, results, delivery.contents().records or ())
+        records = records_of(results, job.tolerance, staging)
         delivery.deliver(staging, records, [result.signature for result in results], judge)
     told = {"warnings": tuple(warnings)}
-    return [result.moved_to(folder).model_copy(update=told) for result in results]
+    return [result.moved(staging, folder).model_copy(update=told) for result in results]

@@ -27,6 +27,7 @@ from remodeler.targets.options import Options
 from remodeler.targets.table import FORMATS, target_named
 
 if TYPE_CHECKING:
+    from remodeler.pipeline.bundling import Bundle
     from remodeler.pipeline.lossy import LossyStage
     from remodeler.verification.measured.data import DataFiles
     from remodeler.verification.state_feedback import Relay
@@ -50,6 +51,7 @@ class Job:
     origin: str | None = None
     on_verified: OnVerified | None = None
     data: Mapping[str, DataFiles] = field(default_factory=dict)  # by the plans' names
+    bundle: Bundle | None = None
 
     @classmethod
     def checked(cls, to: str, options: Mapping[str, object]) -> Job:
@@ -69,6 +71,9 @@ class Job:
     def budget(self) -> Budget:
         return Budget(self.common.budget, self.common.memory)
 
+    def file_of(self, name: str) -> str:
+        return self.bundle.file_of(name) if self.bundle else f"{name}{FORMATS[self.to].suffix}"
+
     def export_family(
         self, source: Source, plans: Mapping[str, SubnetPlan], family: Family
     ) -> list[Exported]:
@@ -76,6 +81,8 @@ class Job:
         sharing = (
             share(family, self.settings) if share and family.subnet not in plans else Sharing()
         )
+        if self.bundle:
+            sharing = self.bundle.naming(plans[family.subnet])
         relay: Relay = {}
         lossy = None
         if self.verify and self.settings.lossy:
@@ -86,7 +93,8 @@ class Job:
         for name, plan in plans.items():
             if results:  # an exporter's garbage holds copies of the weights
                 gc.collect()
-            path = family.staging / f"{name}{FORMATS[self.to].suffix}"
+            path = family.staging / self.file_of(name)
+            path.parent.mkdir(exist_ok=True)
             with on_the_clock(name, "tracing and running it", _pinning_advice(source, plan)):
                 allow_for(source)
                 results.append(self._export(source, plan, path, sharing, relay, lossy))
@@ -123,21 +131,19 @@ class Job:
                 name = route.name.removeprefix(KEPT)
                 return next(r for r in routes if r.name == name).write(folder / path.name)
 
-            tidy()
-            checked = with_size_checks(artifact, study)
-            tidy()
+            checked = with_size_checks(room.tidied(artifact), study)
             return verify_artifact(study, checked, rewrite, relay)
 
-        with room_for_artifact(study.sampler, path.parent) as tidy:
+        with room_for_artifact(study.sampler, path.parent) as room:
             routes = map(sharing.route, self.backend.routes(source, plan, settings))
             artifact, verification = first_that_holds(
                 plan.final.name, routes, check if self.verify else None, path
             )
             if lossy and verification:
-                tidy()
+                room.tidy()
                 artifact, verification = lossy.narrow(study, plan, path, artifact, verification)
             if self.on_verified and verification:
-                tidy()
+                room.tidy()
                 self.on_verified(study, artifact)
             if self.common.samples and verification and not verification.sizes:
                 _log.warning("%s has no samples, since its source was not run", path.name)
@@ -145,7 +151,7 @@ class Job:
                 from remodeler.pipeline.folder.samples import own_results, store_samples
 
                 _log.info("storing samples for %s", path.name)
-                tidy()
+                room.tidy()
                 stored = path.with_name(path.name + SAMPLES)
                 calls = own_results(study.samples(), artifact) if lossy else study.samples()
                 store_samples(stored, calls, plan, artifact, self.tolerance)

@@ -16,6 +16,7 @@ from remodeler.model.errors import RemodelerError, VerificationError
 from remodeler.model.report import Doubt, Judgement
 from remodeler.model.spelling import full_listing, quoted
 from remodeler.pipeline.data_files import data_files
+from remodeler.pipeline.folder.contents import in_a_bundle
 from remodeler.pipeline.warnings import collected_warnings, warn_of_drift
 from remodeler.providers.base import refined
 from remodeler.providers.loader import open_model
@@ -44,7 +45,10 @@ def judge(
 
     with collected_warnings() as warnings:
         pending = PendingPlan(config, only=subnets)
-        opened = open_model(model, subnets, inputs, loading, pending.registry_for)
+        is_bundled = in_a_bundle(path.parent)
+        opened = open_model(
+            model, () if is_bundled else subnets, inputs, loading, pending.registry_for
+        )
         stated = own[0] if own else None
         if len(own) > 1:
             asked = [name for name in own if name in subnets]
@@ -53,9 +57,14 @@ def judge(
             stated = asked[0]
         name = _subnet_for(path, stated, opened.subnets, lambda name: name.partition(".")[0])
         others = (*opened.passed_over, *(each for each in opened.subnets if each != name))
-        opened = replace(opened, subnets={name: opened.subnets[name]}, passed_over=others)
-        warn_of_drift(config, opened.signatures, opened.passed_over)
-        plans = pending.bind(opened.signatures, others)
+        if is_bundled:
+            from remodeler.pipeline.bundling import Bundle
+
+            opened, plans = Bundle(opened).planned(pending, None)
+        else:
+            opened = replace(opened, subnets={name: opened.subnets[name]}, passed_over=others)
+            warn_of_drift(config, opened.signatures, opened.passed_over)
+            plans = pending.bind(opened.signatures, others)
         if stated and stated.startswith(f"{name}.") and stated not in plans:
             with suppress(RemodelerError):  # it may be one size of `export --static`
                 sizes = PendingPlan(config, static=True).bind(opened.signatures, others)

@@ -18,7 +18,7 @@ from remodeler.patches import watchdog
 
 LEAST_SPILLED = 2**16  # bytes of one array
 CAN_SPILL = hasattr(mmap, "MADV_DONTNEED")
-_PAUSE = 0.02  # seconds, in which a run reads about 100 MiB
+_PAUSE = 0.01  # seconds, in which a run reads about 50 MiB
 
 
 class Spill:
@@ -58,7 +58,12 @@ class Spill:
 
 
 def release_freed_memory() -> None:
-    """Exporters and sessions end in cycles, and glibc keeps what was freed between live blocks."""
+    """Exporters and sessions end in cycles."""
     gc.collect()
+    trim_heap()
+
+
+def trim_heap() -> None:
+    """glibc keeps what was freed between live blocks."""
     with suppress(AttributeError, OSError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)

@@ -88,6 +88,14 @@ class OnnxOptions(Options):
             noun="quantization",
         ),
     ] = None
+    bundle: Annotated[
+        str | None,
+        Flag(
+            "write the folder that this library loads, with its names, config and tokenizer.",
+            choices=("transformers.js",),
+            noun="bundle",
+        ),
+    ] = None
 
     def model_post_init(self, context: object) -> None:
         super().model_post_init(context)

@@ -89,6 +89,12 @@ unspellable-name:
         audio: {rename: "left,right"}
       outputs_keep: [features]
       symbols: {BATCH: {max: 8}, TIME: {min: 3, max: 3000}}
+unfit-for-bundle:
+  target: onnx
+  text: >-
+    With `--bundle transformers.js`: the registry changes something that this library relies on. It
+    finds tensors by their names, passes them as transformers does, pads batches, and grows a cache
+    from empty. Take the key out, or give the bundle a registry of its own.
 unsupported-dtype:
   target: triton
   text: >-

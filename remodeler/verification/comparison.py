@@ -44,9 +44,10 @@ def has_nan(array: Array) -> bool:
 
 def magnitudes(array: Array) -> Array:
     """Of the values that can set a scale."""
-    size: Array = np.abs(array if array.dtype.kind in "fc" else array.astype(np.float32))
+    size = np.asarray(np.abs(array if array.dtype.kind in "fc" else array.astype(np.float32)))
     usual = size < _MASKED
-    return np.where(usual if usual.any() else np.isfinite(size), size, 0)
+    np.copyto(size, 0, where=~(usual if usual.any() else np.isfinite(size)))
+    return size
 
 
 class Columns:

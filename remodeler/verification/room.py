@@ -2,36 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from remodeler.appliers.examples import Array
-from remodeler.providers.spill import CAN_SPILL, LEAST_SPILLED, Spill, release_freed_memory
+from remodeler.providers.spill import (
+    CAN_SPILL,
+    LEAST_SPILLED,
+    Spill,
+    release_freed_memory,
+    trim_heap,
+)
 from remodeler.verification.sampler import Sample, Sampler
+from remodeler.verification.subjects import Artifact, Runtime
 
 LARGE = 2**28  # bytes of weights and samples; less is not worth the time
 
 
-@contextmanager
-def room_for_artifact(sampler: Sampler, folder: Path) -> Iterator[Callable[[], None]]:
-    """A large source and its samples wait in files in `folder`, and can be run and read as before.
+@dataclass(frozen=True)
+class Room:
+    is_tight: bool
 
-    It gives a function that frees what an exporter or a runtime has left behind.
-    """
-    source, arrays = sampler.source, _large_arrays(sampler.samples)
+    def tidy(self) -> None:
+        """Frees what an exporter or a runtime has left behind."""
+        if self.is_tight:
+            release_freed_memory()
+
+    def tidied(self, artifact: Artifact) -> Artifact:
+        """Its runtime also frees what the last call and its comparison have left."""
+
+        def load() -> Runtime:
+            self.tidy()
+            runtime = artifact.load()
+
+            def run(arrays: Sequence[Array]) -> Sequence[Array]:
+                trim_heap()
+                results = runtime(arrays)
+                trim_heap()
+                return results
+
+            return run
+
+        return replace(artifact, load=load) if self.is_tight else artifact
+
+
+@contextmanager
+def room_for_artifact(sampler: Sampler, folder: Path) -> Iterator[Room]:
+    """A large source and its samples wait in files in `folder`, and still run and read as ever."""
+    source = sampler.source
     _, weights = getattr(source, "bulk", (0, 0))
-    size = weights + sum(array.nbytes for array in arrays.values())
-    del arrays
+    size = weights + sum(array.nbytes for array in _large_arrays(sampler.samples).values())
     if not (CAN_SPILL and sampler.samples and size >= LARGE):
-        yield lambda: None
+        yield Room(is_tight=False)
         return
     spill, set_aside = Spill(folder), getattr(source, "set_aside", nullcontext)
     with spill.kept_on_disk(), set_aside(spill):
         with suppress(OSError):  # with no room on the disk, they stay in memory
             _move_samples(sampler.samples, spill)
         release_freed_memory()
-        yield release_freed_memory
+        yield Room(is_tight=True)
 
 
 def _large_arrays(samples: Sequence[Sample]) -> dict[int, Array]:

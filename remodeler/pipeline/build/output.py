@@ -77,7 +77,7 @@ def install(
         registry=registry.name, made_from=dict(made_from), evidence_sha256=_evidence_hash(staging)
     )
     write_text(staging / EVIDENCE, evidence_text(records, stamp))
-    new = sorted(each.name for each in staging.iterdir())
+    new = sorted({*files_of(records), CONTRACT, EVIDENCE})
     with locked(folder):
         contents, earlier = Contents.read(folder), evidence_in(folder)
         recorded = files_of(contents.records or ())

@@ -48,7 +48,8 @@ def study_key(made_from: Mapping[str, str]) -> str:
 
 def may_be_renamed(target: BuildTarget, opened: OpenModel) -> bool:
     """Another format or a measurement has the names throughout. An ONNX file is quick anyway."""
-    is_plain = target.to == "onnx" and not target.settings.lossy
+    is_bundle = getattr(target.settings, "bundle", None) is not None
+    is_plain = target.to == "onnx" and not (target.settings.lossy or is_bundle)
     return is_plain and all(map(is_torch, opened.subnets.values()))
 
 

@@ -224,7 +224,7 @@ class _Builder:
                 )
             sources = model.identity.files
             evidence = install(staging, folder, self.registry, recipe, sources, force=self.force)
-        moved = [each.moved_to(folder) for each in exported]
+        moved = [each.moved(staging, folder) for each in exported]
         return _with_evidence(replace(result, status="built", exported=moved), folder, evidence)
 
     def _renamed(

@@ -9,16 +9,17 @@ from pathlib import Path
 
 from remodeler.backends.reader import NOT_RUN, NoRuntime, open_artifact
 from remodeler.model.errors import RemodelerError, VerificationError
-from remodeler.model.evidence import Record, Status
+from remodeler.model.evidence import BUNDLED, Record, Status
 from remodeler.model.report import Doubt, Judgement
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import counted, quoted
-from remodeler.pipeline.folder.contents import Contents
+from remodeler.pipeline.folder.contents import Contents, in_a_bundle
 from remodeler.pipeline.folder.records import (
     CONTRACT,
     EVIDENCE,
     NO_RECORD,
     SAMPLES,
+    name_in,
     read_records,
 )
 from remodeler.schema.hashes import file_hash
@@ -31,6 +32,8 @@ _log = logging.getLogger(__name__)
 
 def audit(folder: Path, only: str | None = None, *, trust: bool = False) -> list[Judgement]:
     """One for each artifact, or for the one named `only`. It changes no file."""
+    if in_a_bundle(folder):
+        return audit(folder.parent, only and f"{BUNDLED}/{only}", trust=trust)
     if not (folder / CONTRACT).exists():
         raise RemodelerError(
             f"{folder} has no {CONTRACT}, so it is no export's folder; "
@@ -57,7 +60,7 @@ def _judgements(
 ) -> Iterator[Judgement]:
     present, hash_of = list(contents.artifacts()), cache(file_hash)
     for path, subnet in present:
-        if only not in (None, path.name):
+        if only not in (None, name_in(contents.folder, path)):
             continue
         _log.info("verifying %s", path)
         record = contents.record_of(path, subnet)
@@ -103,7 +106,7 @@ def _run(path: Path, contract: SubnetSignature, record: Record | None, trust: bo
     notes += (
         [f"this is its function {quoted(record.function)}"] if record and record.function else []
     )
-    stored = [name for name in record.companions if name.endswith(SAMPLES)] if record else []
+    stored = [Path(n).name for n in record.companions if n.endswith(SAMPLES)] if record else []
     replay, ran_in = None, None
     try:
         artifact = open_artifact(path, contract, trust=trust)

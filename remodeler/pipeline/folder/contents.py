@@ -11,13 +11,14 @@ from remodeler.backends.backend import WEIGHTS
 from remodeler.backends.reader import format_of, own_contract
 from remodeler.contracts.changes import changes_between
 from remodeler.model.errors import RemodelerError
-from remodeler.model.evidence import Record
+from remodeler.model.evidence import BUNDLED, Record
 from remodeler.model.signature import Stage, SubnetSignature
 from remodeler.model.spelling import quoted
 from remodeler.pipeline.folder.records import (
     CONTRACT,
     EVIDENCE,
     contract_hash,
+    name_in,
     read_records,
 )
 from remodeler.schema.hashes import file_hash
@@ -55,13 +56,16 @@ class Contents:
 
     def artifacts(self) -> Iterator[tuple[Path, str]]:
         """Each that an export left here, with its subnet."""
-        for path in sorted(self.folder.iterdir()):
-            recorded = [record.subnet for record in self.records or () if record.file == path.name]
-            for subnet in recorded or filter(None, [self._unrecorded_subnet(path.name)]):
+        listed = (self.folder / record.file for record in self.records or ())
+        for path in sorted({*self.folder.iterdir(), *filter(Path.exists, listed)}):
+            name = name_in(self.folder, path)
+            recorded = [record.subnet for record in self.records or () if record.file == name]
+            for subnet in recorded or filter(None, [self._unrecorded_subnet(name)]):
                 yield path, subnet
 
     def record_of(self, path: Path, subnet: str) -> Record | None:
-        own = (r for r in self.records or () if (r.file, r.subnet) == (path.name, subnet))
+        name = name_in(self.folder, path)
+        own = (r for r in self.records or () if (r.file, r.subnet) == (name, subnet))
         return next(own, None)
 
     def _unrecorded_subnet(self, name: str) -> str | None:
@@ -98,6 +102,14 @@ class Contents:
         own = own or (self.contracts or {}).get(subnet, due[0])
         changes = changes_between([own], [due[own == _without_artifact_names(own)]])
         return changes[0].message if changes else None
+
+
+def in_a_bundle(folder: Path) -> bool:
+    """Whether it is the folder of a bundle's artifacts, whose evidence lies one above."""
+    if folder.name != BUNDLED or (folder / CONTRACT).exists():
+        return False
+    records = Contents.read(folder.parent).records or ()
+    return any(record.file.startswith(f"{BUNDLED}/") for record in records)
 
 
 def _without_artifact_names(contract: SubnetSignature) -> SubnetSignature:

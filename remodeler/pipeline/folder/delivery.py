@@ -11,7 +11,13 @@ from remodeler.model.errors import RemodelerError
 from remodeler.model.evidence import Record
 from remodeler.model.signature import SubnetSignature
 from remodeler.pipeline.folder.contents import Contents
-from remodeler.pipeline.folder.records import CONTRACT, EVIDENCE, evidence_text, late_record
+from remodeler.pipeline.folder.records import (
+    CONTRACT,
+    EVIDENCE,
+    evidence_text,
+    late_record,
+    name_in,
+)
 from remodeler.pipeline.folder.staging import locked, put_in_place
 from remodeler.schema.atomic import refuse_to_replace, write_text
 from remodeler.schema.signature_file import merged, signatures_text
@@ -50,7 +56,7 @@ class Delivery:
     def _is_ours(self, path: Path, contents: Contents) -> bool:
         status = path.stat()
         stamp = path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        if (stamp in self._ours and path.is_file()) or contents.is_ours(path.name):
+        if (stamp in self._ours and path.is_file()) or contents.is_ours(name_in(self.folder, path)):
             self._ours.add(stamp)
             return True
         return False
@@ -70,7 +76,7 @@ class Delivery:
             # Exporting one subnet again must not lose the contracts of those beside it.
             earlier = (contents.contracts or {}).values() if self.passed_over else ()
             contracts = {each.name: each for each in merged(earlier, signatures)}
-            others = [each for each in contents.artifacts() if each[0].name not in written]
+            others = [e for e in contents.artifacts() if name_in(self.folder, e[0]) not in written]
             faults = {each: contents.mismatch(*each, contracts) for each in others}
             judge(
                 [
@@ -106,7 +112,9 @@ class Delivery:
         hashes = {name: text for each in new for name, text in each.companions.items()}
         companions = dict(record.companions)
         for name in companions.keys() & hashes.keys():
-            if (self.folder / name).is_file() and contents.is_ours(name):
+            if name.endswith(".json"):  # a bundle's, which serves all its precisions
+                companions[name] = hashes[name]
+            elif (self.folder / name).is_file() and contents.is_ours(name):
                 if not _begins_with(staging / name, self.folder / name):
                     raise RemodelerError(
                         f"another export has changed {self.folder / name}, which {record.file} "
@@ -130,7 +138,7 @@ class Delivery:
             path
             for path in map(self.folder.joinpath, names)
             if path.is_file() and os.path.realpath(path) not in sources
-            if contents.is_ours(path.name)
+            if contents.is_ours(name_in(self.folder, path))
         ]
 
 

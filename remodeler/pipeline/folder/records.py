@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from remodeler.backends.backend import WEIGHTS
+from remodeler.backends.backend import BUNDLED_WEIGHTS, WEIGHTS
 from remodeler.model.errors import RemodelerError
 from remodeler.model.evidence import Evidence, Origin, Record, Stamp
 from remodeler.model.report import Doubt, Exported
@@ -30,16 +30,23 @@ NO_RECORD = Doubt(
 )
 
 
-def records_of(results: Iterable[Exported], tolerance: float | None) -> list[Record]:
+def name_in(folder: Path, path: Path) -> str:
+    """As a record names the file."""
+    return path.relative_to(folder).as_posix()
+
+
+def records_of(results: Iterable[Exported], tolerance: float | None, folder: Path) -> list[Record]:
     hash_of = cache(file_hash)  # variants share files
-    return [_record_of(result, tolerance, hash_of) for result in results]
+    return [_record_of(result, tolerance, folder, hash_of) for result in results]
 
 
-def _record_of(result: Exported, tolerance: float | None, hash_of: Callable[[Path], str]) -> Record:
+def _record_of(
+    result: Exported, tolerance: float | None, folder: Path, hash_of: Callable[[Path], str]
+) -> Record:
     path, verification = result.path, result.verification
     shown = {"runtime", "sizes", "largest_error", "doubts", "data_samples", "measurement"}
     return Record(
-        file=path.name,
+        file=name_in(folder, path),
         subnet=result.signature.name,
         function=result.function,
         sha256=hash_of(path),
@@ -47,7 +54,7 @@ def _record_of(result: Exported, tolerance: float | None, hash_of: Callable[[Pat
         **(verification.model_dump(include=shown) if verification else {}),
         tolerance=tolerance,
         contract_sha256=contract_hash(result.signature),
-        companions={each.name: hash_of(each) for each in result.companions},
+        companions={name_in(folder, each): hash_of(each) for each in result.companions},
         origin=result.signature.origin and Origin.model_validate_json(result.signature.origin),
     )
 
@@ -69,7 +76,8 @@ def late_record(path: Path, contract: SubnetSignature) -> Record:
 
 def companions_of(path: Path) -> list[Path]:
     """For an artifact that lies alone with them. Their names begin with its own."""
-    return sorted(each for each in path.parent.iterdir() if each.name.startswith(f"{path.name}."))
+    starts = f"{path.name}.", path.name + BUNDLED_WEIGHTS
+    return sorted(each for each in path.parent.iterdir() if each.name.startswith(starts))
 
 
 def contract_hash(contract: SubnetSignature) -> str:

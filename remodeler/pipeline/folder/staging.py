@@ -11,6 +11,7 @@ from pathlib import Path
 
 from remodeler.backends.backend import release_mapped_files
 from remodeler.model.errors import RemodelerError
+from remodeler.model.evidence import BUNDLED
 
 _PREFIX = ".remodeler-"
 _NEW, _OLD = "new", "old"
@@ -69,8 +70,8 @@ def _clear_abandoned(folder: Path) -> None:
 
 def put_in_place(staging: Path, folder: Path) -> None:
     release_mapped_files()
-    for file in staging.iterdir():
-        target = folder / file.name
+    for file in [*staging.iterdir(), *staging.glob(f"{BUNDLED}/*")]:
+        target = folder / file.relative_to(staging)
         if target.exists() and target.is_dir() != file.is_dir():
             kind = "folder" if target.is_dir() else "file"
             raise RemodelerError(f"cannot write {target}: a {kind} has that name")
@@ -84,6 +85,10 @@ def put_in_place(staging: Path, folder: Path) -> None:
 def _move(staging: Path, folder: Path) -> None:
     for file in sorted(staging.iterdir(), key=lambda file: file.suffix == ".json"):
         target = folder / file.name
+        if file.name == BUNDLED and target.is_dir():  # it may hold other precisions
+            for inner in file.iterdir():
+                inner.replace(target / inner.name)
+            continue
         if target.is_dir():  # an artifact that is a folder cannot be replaced in one step
             set_aside(staging, target)
         file.replace(target)
