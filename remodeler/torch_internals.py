@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -215,7 +216,98 @@ def plain_size_algebra() -> Iterator[None]:
             return view_by_axis(tensor, shape, allow_copy)
         return tensor.as_strided(shape, _prims_common.make_contiguous_strides_for(shape))
 
-    with patched(SymNode, "mod", padding), patched(_refs, "_reshape_view_helper_core_alg", view):
+    with (
+        patched(SymNode, "mod", padding),
+        patched(_refs, "_reshape_view_helper_core_alg", view),
+        _remembered_size_algebra(),
+    ):
+        yield
+
+
+_PLAIN = (int, bool)
+_SIZE_OPERATORS = (
+    "add",
+    "sub",
+    "mul",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "and_",
+    "or_",
+    "sym_max",
+)
+
+
+@contextmanager
+def _remembered_size_algebra() -> Iterator[None]:
+    """Each op of a trace works out the same few strides and compares them, at great length."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+    from torch.fx.experimental.sym_node import SymNode
+
+    def remembered(compute: Any) -> Any:
+        known: dict[object, dict[str, Any]] = {}
+
+        def operate(a: Any, b: Any) -> Any:
+            # With a proxy mode, the op itself is being recorded.
+            is_plain = type(b) is SymNode and type(a._hint) in _PLAIN and type(b._hint) in _PLAIN
+            if not is_plain or a.shape_env is None or get_proxy_mode():
+                return compute(a, b)
+            version = a.shape_env._replacements_version_counter
+            key = (a.shape_env, version, a._expr, b._expr, a._hint, b._hint, a.pytype, b.pytype)
+            if (fields := known.get(key)) is None:
+                fields = known[key] = vars(compute(a, b))
+            result = object.__new__(SymNode)  # a new one, since tracers tell nodes by identity
+            vars(result).update(fields)
+            return result
+
+        return operate
+
+    with ExitStack() as stack:
+        for name in _SIZE_OPERATORS:
+            stack.enter_context(patched(SymNode, name, remembered(getattr(SymNode, name))))
+        yield
+
+
+@contextmanager
+def lean_onnx_exporter() -> Iterator[None]:
+    """Leaves out work of `torch.onnx.export` whose results it never reads."""
+    from onnxscript.function_libs.torch_lib import ops, registration  # noqa: F401  # fills it
+    from torch.fx.experimental import proxy_tensor
+    from torch.onnx._internal.exporter import _registration
+    from torch.onnx._internal.fx.passes import type_promotion
+
+    promoter = type_promotion._TypePromotionInterpreter
+    run_node, describe = promoter.run_node, vars(proxy_tensor)["_extract_tensor_metadata"]
+
+    def functions() -> list[Any]:
+        """The exporter would parse the source of each."""
+        return [
+            SimpleNamespace(qualified_name=name, function=function, is_complex=is_complex)
+            for name, own in registration.default_registry.items()
+            if not name.startswith("internal::")
+            for is_complex, overloads in ((False, own.overloads), (True, own.complex))
+            for function in overloads
+        ]
+
+    def promote(self: Any, node: Any) -> Any:
+        """Promotion keeps each result's type, so only the nodes that it may change are run."""
+        is_known = node.op == "call_function" and is_fake(node.meta.get("val"))
+        if is_known and not type_promotion.get_type_promotion_rule(node, self.type_promotion_table):
+            return node.meta["val"]
+        return run_node(self, node)
+
+    with (
+        patched(vars(_registration)["onnxscript_apis"], "get_torchlib_ops", functions),
+        # A function's signature is also inferred when it is first called.
+        patched(_registration.OnnxDecompMeta, "__post_init__", lambda _: None),
+        patched(promoter, "run_node", promote),
+        patched(
+            proxy_tensor, "_extract_tensor_metadata", partial(describe, include_contiguity=False)
+        ),
+    ):
         yield
 
 

@@ -178,3 +178,35 @@ def test_a_padded_size_is_a_plain_multiple_and_splits_into_windows():
     count, name = map(internals.expression_of, (windows.shape[0], length))
     assert "Mod" not in str(count)
     assert all(count.subs(name, n) == math.ceil(n / 7) for n in range(30))
+
+
+def test_remembered_sizes_follow_what_a_trace_learns_later():
+    sizes = internals.SymbolicSizes(lambda *_: True)
+    with internals.plain_size_algebra():
+        a, b = (sizes.size(name, 5, may_be_empty=False) for name in "AB")
+        first, again = a * 2 + b, a * 2 + b
+        assert first.node is not again.node
+        assert internals.expression_of(first) == internals.expression_of(again)
+        assert not internals.is_known(a - b == 0)
+        internals.assume(a == b)
+        assert internals.is_known(a - b == 0)
+
+
+@pytest.mark.routes
+@pytest.mark.filterwarnings("ignore")
+def test_the_lean_exporter_writes_the_same_graph():
+    class Mixed(torch.nn.Linear):
+        def forward(self, x, counts):
+            y = torch.where(counts > 1.5, super().forward(x), counts) / counts.sum()
+            return torch.fft.rfft(y).abs().half().sum() + 1, y.reshape(-1, 2).clamp(max=1)
+
+    module, example = Mixed(4, 4).eval(), (torch.ones(3, 4), torch.ones(3, 4, dtype=torch.int32))
+
+    def graph():
+        shapes = ({0: torch.export.Dim.AUTO},) * 2
+        model = torch.onnx.export(module, example, dynamic_shapes=shapes, verbose=False).model
+        return [(node.op_type, str(node.attributes), node.outputs[0].dtype) for node in model.graph]
+
+    with internals.plain_size_algebra(), internals.lean_onnx_exporter():
+        lean = graph()
+    assert lean == graph()

@@ -26,7 +26,7 @@ from remodeler.model.errors import Edit, VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.providers.pytorch.calls import exporting, has_torchscript
 from remodeler.providers.pytorch.source import TorchSource
-from remodeler.torch_internals import no_graph_dump, plain_size_algebra
+from remodeler.torch_internals import lean_onnx_exporter, no_graph_dump, plain_size_algebra
 from remodeler.verification.subjects import Artifact
 
 OPSET = 18  # also the oldest that torch.export's exporter writes without converting
@@ -59,6 +59,7 @@ class _Job:
         with (
             exporting(self.module),
             plain_size_algebra(),
+            lean_onnx_exporter(),
             respelt(self.module, Converter.ONNX_BY_EXPORT),
             blaming("ONNX", self.plan.final),
         ):
