@@ -7,8 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+import remodeler as rm
+from corpus.real_models import CACHE
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+WINDOW = 63  # tokens in the cache
 
 # Model-written, as are the sentences that they make.
 _SUBJECTS = (
@@ -63,3 +67,44 @@ def save_calls(folder: Path, calls: list[dict]) -> str:
     for number, call in enumerate(calls):
         np.savez(folder / f"{number}.npz", **call)
     return str(folder / "*.npz")
+
+
+def _text_tokens(count: int) -> np.ndarray:
+    from transformers import AutoTokenizer
+
+    tokens = AutoTokenizer.from_pretrained(SMOLLM)(" ".join(sentences(480)))["input_ids"]
+    return np.array(tokens[:count])
+
+
+def token_calls(count: int, length: int, start: int = 0) -> list[dict]:
+    """One text, `length` tokens a call. The cache is left out, so each call follows the last."""
+    calls = []
+    for number, ids in enumerate(
+        _text_tokens(start + count * length)[start:].reshape(count, length)
+    ):
+        positions = np.arange(number * length - WINDOW, (number + 1) * length)
+        mask = (positions >= 0).astype(np.int64)
+        calls.append({"input_ids": ids, "attention_mask": mask, "position_ids": positions[WINDOW:]})
+    return calls
+
+
+def float32_file(name: str) -> Path:
+    """An unverified export of "minilm", "resnet" or "smollm", made on first use."""
+    path = CACHE / f"float32-{name}" / "model.onnx"
+    if not path.exists():
+        model, rules = _SOURCES[name]
+        rm.export(f"hf:{model}", {"model": rules}, to="onnx", output=path.parent, verify=False)
+    return path
+
+
+_PIXELS = {
+    "layout": "nchw -> hwc",
+    "dtype": "uint8",
+    "normalize": {"divide_by": 255, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]},
+}
+_ONE_PICTURE = {"collapse_dims": ["BATCH"], "eval_symbols": {"HEIGHT": 224, "WIDTH": 224}}
+_SOURCES = {
+    "minilm": (MINILM, {"outputs_keep": ["sentence_embedding"]}),
+    "resnet": ("microsoft/resnet-50", _ONE_PICTURE | {"inputs": {"pixel_values": _PIXELS}}),
+    "smollm": (SMOLLM, {"source": {"position_ids": True}}),
+}

@@ -120,4 +120,4 @@ def test_a_mac_finishes_what_linux_began(monkeypatch):
     for command in (("verify", "out"), against):
         (found,) = json.loads(cli(*command, "--format", "json").stdout)["artifacts"]
         assert (found["status"], found["doubts"]) == ("measured", [])
-        assert found["largest_error"] > 1e-5
+        assert found["measurement"]["measures"][-1]["value"] > 1e-5

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -164,6 +165,8 @@ def _streams(
         with plain_run():
             given = read_call(path, signature)
             goes_on = bool(states) and all(_is_same(given.get(n, s), s) for n, s in states.items())
+            if goes_on and not _fits(given | states, contract):  # as with a mask for no cache
+                goes_on = False
             if calls and not goes_on:
                 yield digest.digest(), calls
                 calls, digest = [], hashlib.sha256()
@@ -190,6 +193,13 @@ def _streams(
                     f"the model itself refuses the sample {path}: {cause}"
                 ) from error
     yield digest.digest(), calls
+
+
+def _fits(arrays: Mapping[str, Array], contract: Contract) -> bool:
+    with suppress(ContractError):
+        contract.solve([arrays[tensor.name].shape for tensor in contract.signature.inputs])
+        return True
+    return False
 
 
 def _is_same(given: Array, state: Array) -> bool:

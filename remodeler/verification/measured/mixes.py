@@ -16,7 +16,8 @@ Mix: TypeAlias = tuple[int, ...]
 
 _AIM = 0.6  # of the loss that a bar allows, which leaves room for samples that were not seen
 _GROUPS, _SPLIT_GROUPS = 64, 6  # more layers than that are first ranked in groups
-_FURTHER = 3, 10  # how many times less noise each further mix has
+_FURTHER = 2, 6, inf  # how many times less noise each further mix has
+_QUIETER = 256  # so is a layer's with four bits more
 
 _log = logging.getLogger(__name__)
 
@@ -58,31 +59,39 @@ class Search:
         is_enough = self._score(self._start).use <= _AIM
         if is_enough:
             yield self._start
-        chain = self._chain()
+        costs = self._costs()
+        chain = self._chain(costs)
         last, place = len(chain) - 1, 0
         if not is_enough:
-            floor = self._score(chain[last])
-            if not all(each.holds for each in floor.measures):
+            place = self._first_within(chain, _AIM)
+            if (floor := self._score(chain[place])).use > _AIM:
                 self.best = min(floor, self._score(self._start), key=lambda each: each.use)
-                if all(each.holds for each in self.best.measures):
-                    yield self._start
-                return
-            aim = _AIM if floor.use <= _AIM else (1 + floor.use) / 2
-            place = bisect_left(chain, True, 0, last, key=lambda m: self._score(m).use <= aim)
+                if not all(each.holds for each in self.best.measures):
+                    return
+                place = self._first_within(chain, (1 + self.best.use) / 2)
             yield chain[place]
-        noise = self._noise(self._score(chain[place]))
-        for times in (*_FURTHER, inf):
+        noises = [self._likely_noise(mix, costs) for mix in chain]
+        for most in [noises[place] / times for times in _FURTHER]:
             if place < last:
-
-                def is_quiet(mix: Mix, most: float = noise / times) -> bool:
-                    return self._noise(self._score(mix)) <= most
-
-                place = bisect_left(chain, True, place + 1, last, key=is_quiet)
+                place = next((p for p in range(place + 1, last) if noises[p] <= most), last)
                 yield chain[place]
 
-    def _chain(self) -> list[Mix]:
+    def _first_within(self, chain: Sequence[Mix], aim: float) -> int:
+        """Or else the last."""
+        if self._score(self._start).use <= aim:
+            return 0
+        return bisect_left(chain, True, 0, len(chain) - 1, key=lambda m: self._score(m).use <= aim)
+
+    def _likely_noise(self, mix: Mix, costs: Mapping[int, float]) -> float:
+        """The noises of layers add up."""
+        return sum(
+            cost * self._units[unit].size / _QUIETER ** (mix[unit] - self._start[unit])
+            for unit, cost in costs.items()
+            if mix[unit] < self._widths
+        )
+
+    def _chain(self, costs: Mapping[int, float]) -> list[Mix]:
         """Each mix widens one layer more. In the last, one layer is still narrow."""
-        costs = self._costs()
         order = sorted(costs, key=lambda unit: -costs[unit])
         chain, mix = [self._start], list(self._start)
         for width in range(1, self._widths + 1):

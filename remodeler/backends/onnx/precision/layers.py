@@ -6,6 +6,7 @@ arithmetic on sizes, positions and masks, which no layer's result has a part in.
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from math import prod
 
@@ -115,6 +116,7 @@ def _name(layers: list[Layer]) -> None:
         node = layer.node
         biases = [name for each in layer.followers[:1] for name in each.inputs]
         paths = (n for n in (*layer.weights, *biases) if n.endswith((".weight", ".bias")))
-        name = next(paths, "").rpartition(".")[0] or node.proto.name or node.outputs[0]
+        path = re.sub(r"^(model\.)+", "", next(paths, ""))  # those of the wrappers
+        name = path.rpartition(".")[0] or node.proto.name or node.outputs[0]
         layer.name = name if name and name not in taken else f"{name}#{node.index}"
         taken.add(layer.name)
