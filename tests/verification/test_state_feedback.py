@@ -184,7 +184,7 @@ def test_a_buffer_that_cannot_be_lifted(tmp_path, name, told):
 
 
 def test_an_onnx_file_has_no_buffers(tmp_path, growing):
-    with pytest.raises(rm.RemodelerError, match="is for a PyTorch module"):
+    with pytest.raises(rm.RemodelerError, match="no LSTM, GRU or RNN"):
         rm.export(
             growing, {"model": {"source": {"state": ["h"]}}}, to="onnx", output=tmp_path / "a"
         )
