@@ -152,6 +152,7 @@ class _Block(Dice):
             is_detector = outputs[name].shape[-2:] == (8, 5) and outputs[name].dtype == "float32"
             if name == "found" and is_detector and not self.chance(4):
                 self.keys["detections"] = detections_key(self, outputs[name])
+                self.keys["outputs"]["boxes"] = {"accept": {"matched": 0.9}}
                 continue
             planned = tuple(map(self._planned, outputs[name].shape))
             block = output_keys(self, outputs[name], planned, ranges, given[:1], masks)

@@ -167,5 +167,5 @@ def _result_faults(subject: Subject, detections: Detections) -> Iterator[Diagnos
         for key in _NOT_ON_RESULTS:
             if getattr(scope.output_rules(name), key):
                 message = f"{quoted(name)} is a result of `detections`, and takes no `{key}`"
-                help = "it takes `rename`, `dtype`, `labels` and `collapse_dims`"
+                help = "it takes `rename`, `dtype`, `labels`, `accept` and `collapse_dims`"
                 yield _fault(scope.path("outputs", name, key), message, help, on_key=True)

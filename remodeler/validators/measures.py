@@ -20,7 +20,9 @@ def bad_measure(subject: Subject) -> Iterator[Diagnostic]:
         own = subject.resolved.outputs.get(name) if is_known else None
         for measure, bar in rules.accept.bars.items():
             fault = _bar_fault(measure, bar)
-            if fault is None and own and own.outer:
+            is_of_boxes = measure == "matched" and name == "boxes" and scope.rules.detections
+            is_of_ranks = measure == "top1" and own and name in scope.index_names
+            if fault is None and own and own.outer and not (is_of_boxes or is_of_ranks):
                 fault = _tensor_fault(measure, quoted(name), own.outer)
             if fault:
                 path = scope.path("outputs", name, "accept", measure)
@@ -37,7 +39,10 @@ def _bar_fault(measure: str, bar: float) -> tuple[str, str] | None:
 
 def _tensor_fault(measure: str, name: str, tensor: TensorSignature) -> tuple[str, str] | None:
     if measure == "matched":
-        return f"`matched` compares boxes, and output {name} has none", "it needs `detections`"
+        return (
+            f"`matched` compares boxes, and output {name} has none",
+            "it goes on `boxes`, with `detections`",
+        )
     if tensor.dtype not in (*FLOATS, *INTEGER_RANGES):
         if measure == "top1" and tensor.dtype == "object":
             return None

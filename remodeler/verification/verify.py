@@ -79,7 +79,8 @@ def verify_artifact(
     remaining_doubts((each for each in study.doubts if each.code == "noise"), study.accepted)
     comparison = _Comparison(study, artifact, samples)
     if study.data:
-        study.data.hold_each(comparison.hold)
+        moved = study.data.hold_each(comparison.hold)
+        study = replace(study, silent=[slot for slot in study.silent if slot not in moved])
     doubts, notes, error = [*study.doubts, *comparison.doubts()], [*study.notes], comparison.error
     notes += comparison.notes
     if comparison.random:

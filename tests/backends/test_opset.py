@@ -8,6 +8,7 @@ from torch import nn
 
 import remodeler as rm
 from corpus.oracle import parse, session
+from corpus.real_models import fetch
 from remodeler.backends.onnx.ir_version import lowest_ir_version
 from tests.modules import Lambda, randn
 from tests.support import cli
@@ -96,6 +97,23 @@ def test_every_op_of_a_file_that_cannot_go_is_named(tmp_path):
 def test_every_export_has_the_lowest_ir_version(opset, ir_version, tmp_path):
     result = converted("(float[2] x) => (float[2] y) { y = Neg(x) }", opset, None, tmp_path)
     assert onnx.load(result.path).ir_version == ir_version
+
+
+def test_a_later_opset_serves_the_registry_too(tmp_path):
+    text, rules = "(float[T, 9] x) => (float[T, 9] y) { y = Neg(x) }", {"select": {1: ":T"}}
+    config = {"model": {"outputs": {"y": rules}}}
+    with pytest.raises(rm.RemodelerError, match="a later `--opset`"):
+        converted(text, 9, None, tmp_path, config=config)
+    assert converted(text, 9, 13, tmp_path, config=config).verification.status == "verified"
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("name", ["silero-vad", "ocr-classifier", "basic-pitch", "magika"])
+def test_a_real_file_goes_to_opset_13(name, tmp_path):
+    (result,) = rm.export(fetch(name), to="onnx", output=tmp_path, opset=13)
+    onnx.checker.check_model(result.path)
+    assert result.verification.sizes
+    assert {e.domain: e.version for e in onnx.load(result.path).opset_import}[""] == 13
 
 
 def test_the_table_of_ir_versions_is_that_of_onnx():

@@ -55,6 +55,16 @@ def test_a_fault_that_only_the_data_shows(tmp_path):
     assert (result.exit_code, "with the sample 1.npz" in result.stdout) == (1, True)
 
 
+def test_data_moves_an_output_that_no_made_up_input_does(tmp_path):
+    text = """(float[2] x) => (bool[2] y) <float odd = {12.375}> { a = Sin(x) b = Sin(odd)
+        y = Equal(a, b) }"""
+    model = graphs.save(tmp_path / "m.onnx", text)
+    data = samples(tmp_path, [{"x": np.float32([1, n])} for n in (2, 12.375)])
+    command = "verify", model, "--against", model
+    assert "doubt[no-signal]" in cli(*command).stdout
+    assert "m.onnx: verified" in cli(*command, "--data", data).stdout
+
+
 @pytest.mark.parametrize(
     ("scale", "accept", "told"),
     [

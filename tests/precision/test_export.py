@@ -171,6 +171,37 @@ def test_lone_calls_are_repeated_on_their_own_states(tmp_path):
     assert "only 2 samples judged it" in result.warnings[0]
 
 
+def test_top1_after_a_top_k_is_of_the_first_index(tmp_path):
+    model, data = graphs.mlp(tmp_path), samples(tmp_path, rows(16))
+    rules = {"outputs": {"y": {"postprocess": {"top_k": 3}, "accept": {"top1": 0.1}}}}
+    result = export(model, rules, data=data, precision="int4")
+    (stated,) = result.verification.measurement.measures
+    worst = dict(np.load(tmp_path / "samples" / stated.worst_sample))
+    assert (run(result.path, worst)[1][:, 0] != run(model, worst)[0].argmax(1)).any()
+    assert (stated.rows, 0.5 < stated.value < 1) == (32, True)
+
+
+@slow
+@pytest.mark.parametrize(("min_score", "status"), [(0.5, "measured"), (1e9, "partial")])
+def test_detections_are_matched(min_score, status, tmp_path):
+    text = (
+        """(float[1, 20, 64] x) => (float[1, 20, 8] y) { a = MatMul(x, w) y = Add(a, anchors) }"""
+    )
+    anchors = np.float32([[50 * n, 40, 30, 30, 0, 0, 0, 0] for n in range(20)])
+    model = graphs.save(tmp_path / "m.onnx", text, w=matrix(1, 64, 8), anchors=anchors)
+    boxes, scores = (
+        {"output": "y", "take": "0:4", "format": "cxcywh"},
+        {"output": "y", "take": "4:"},
+    )
+    rules = {"detections": {"boxes": boxes, "scores": scores, "min_score": min_score, "limit": 20}}
+    rules["outputs"] = {"boxes": {"rename": "found", "accept": {"matched": 0.9}}}
+    data = samples(tmp_path, [{"x": normal(1, 20, 64, seed=seed)} for seed in range(16)])
+    verification = export(model, rules, data=data, precision="int8").verification
+    (stated,) = verification.measurement.measures
+    assert (verification.status, stated.output, stated.measure) == (status, "found", "matched")
+    assert (stated.rows > 100) == (status == "measured")
+
+
 def test_variants_share_their_narrow_weights_and_their_data(tmp_path):
     model = graphs.mlp(tmp_path)
     data = samples(tmp_path, [*rows(4), *({"x": call["x"][:1]} for call in rows(4))])

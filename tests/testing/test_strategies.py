@@ -8,7 +8,6 @@ from pydantic import BaseModel
 
 import remodeler as rm
 from remodeler.dims import name_of
-from remodeler.model.accept import Accept
 from remodeler.model.dtypes import CASTABLE
 from remodeler.model.registry import KEY_HOMES
 from remodeler.testing import faulty_registries, registries, signatures
@@ -35,7 +34,6 @@ def test_every_key_is_drawn():
             dtypes.update(tensor.dtype for tensor in raw.inputs)
             dims.update(dim for tensor in raw.inputs for dim in tensor.shape)
 
-    seen[Accept].add("matched")  # it needs `detections`
     for turn in range(8):  # one run of Hypothesis may miss a rare key
         seed(turn)(settings(max_examples=100)(given(signatures(), st.data())(draw)))()
         if all(seen[model] == keys for model, keys in FIELDS.items()):

@@ -96,7 +96,7 @@ def _require_opset(model: ModelProto, opset: int | None, plan: SubnetPlan, ops: 
     elif opset < least:
         raise RemodelerError(
             f"the model has opset {opset}, and {what} needs {least} or later: "
-            "convert it with `onnx.version_converter`"
+            "export it with a later `--opset`"
         )
 
 

@@ -159,7 +159,7 @@ def _sliced(nodes: NodeBuilder, size: Size, step: Slice, value: str, output: str
     if not (isinstance(start, int) and isinstance(stop, int)):
         raise RemodelerError(
             f"the model has opset {nodes.opset}, and a slice by a symbol needs 10 or later: "
-            "convert it with `onnx.version_converter`"
+            "export it with a later `--opset`"
         )
     return nodes.add("Slice", value, starts=[start], ends=[stop], axes=[step.axis], output=output)
 

@@ -13,6 +13,7 @@ from remodeler.model.errors import VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.onnxgraph.file.initializers import freeze_initializers
 from remodeler.onnxgraph.file.protos import ModelProto
+from remodeler.onnxgraph.graph.ops import opset_of
 from remodeler.onnxgraph.sinking.edits import sink_edits
 from remodeler.providers.onnx.source import OnnxSource
 from remodeler.targets.options import OnnxOptions
@@ -33,6 +34,13 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
                 return [f"onnx.checker's full check infers other shapes than runs give: {fault}"]
             raise VerificationError(f"onnx.checker refuses it: {fault}")
 
+        def raise_opset(model: ModelProto) -> None:
+            """First, since the registry may need ops that the file's own opset lacks."""
+            if options.opset and options.opset > (opset_of(model) or options.opset):
+                from remodeler.backends.onnx.opset_change import change_opset
+
+                change_opset(model, options.opset)
+
         def edit(model: ModelProto) -> None:
             if options.freeze_initializers:
                 freeze_initializers(model)
@@ -43,7 +51,7 @@ def onnx_routes(source: OnnxSource, plan: SubnetPlan, options: OnnxOptions) -> I
         notes = []
         if fold and not folds:
             notes.append("the graph was not folded, since that did not verify")
-        source.remodeled(plan).save(path, inner_shapes=inner_shapes, edit=edit)
+        source.remodeled(plan).save(path, inner_shapes=inner_shapes, prepare=raise_opset, edit=edit)
         return Artifact(
             lambda: load(path, plan.final),
             [*source.notes, *notes],

@@ -33,6 +33,7 @@ class RemodeledGraph(Remodeled):
         path: str | os.PathLike[str],
         *,
         inner_shapes: bool = True,
+        prepare: Callable[[ModelProto], object] | None = None,
         edit: Callable[[ModelProto], object] | None = None,
     ) -> None:
         """Write it, unverified, with `PATH.data` beside it if the source has external weights."""
@@ -40,6 +41,8 @@ class RemodeledGraph(Remodeled):
         data = path.with_name(f"{path.name}.data")
         with self._source() as file:
             refuse_to_replace([path, data], [file.path, *file.weight_files])
+            if prepare:
+                prepare(file.model)
             try:
                 file.model = remodel_graph(file.model, self._plan, inner_shapes=inner_shapes)
             except ShapeConflictError as error:

@@ -21,7 +21,7 @@ from remodeler.model.errors import CannotCompare, ContractError, cause_of
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.spelling import quoted
 from remodeler.providers.timekeeping import plain_run
-from remodeler.verification.comparison import compare
+from remodeler.verification.comparison import agree, compare
 from remodeler.verification.measured.files import find_files, read_call
 from remodeler.verification.measured.streams import Call, Stream, play, sizes_in, states_in
 from remodeler.verification.sampler import Sample, Sampler
@@ -126,9 +126,12 @@ class Data:
         firsts = [Stream(stream.calls[:cut]) for stream, cut in cuts if cut]
         return firsts, [stream._replace(lead_in=cut) for stream, cut in cuts]
 
-    def hold_each(self, hold: Callable[[Sample], None]) -> None:
-        """Hands over the source's run of each call. None joins the samples that may be stored."""
-        sampler = self._sampler
+    def hold_each(self, hold: Callable[[Sample], None]) -> set[int]:
+        """Hands over the source's run of each call, and gives the slots of the outputs that moved.
+
+        No run joins the samples that may be stored.
+        """
+        sampler, moved, first = self._sampler, set[int](), list[Array]()
         for stream in self.streams:
             names = iter([call.name for call in stream.calls])
 
@@ -142,8 +145,13 @@ class Data:
                 return _at_boundary(sampler, sample.seen.outputs, sizes, sample.inputs)
 
             with plain_run():
-                for _ in play(Stream(stream.calls), sampler.contract, run):
-                    pass
+                for turn in play(Stream(stream.calls), sampler.contract, run):
+                    first = first or list(turn.outputs)
+                    pairs = enumerate(zip(first, turn.outputs, strict=True))
+                    moved.update(
+                        n for n, (a, b) in pairs if a.shape == b.shape and not agree([a], [b])
+                    )
+        return moved
 
 
 def usual_samples(sampler: Sampler) -> list[Sample]:

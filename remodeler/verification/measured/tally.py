@@ -8,15 +8,20 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
+import numpy as np
+
+from remodeler.appliers.arrays import Operands
 from remodeler.appliers.examples import Array
 from remodeler.model.dtypes import FLOATS, is_container
 from remodeler.model.errors import CannotCompare
 from remodeler.model.measurement import Measure
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
+from remodeler.model.steps import Cast, TopK, inverse
 from remodeler.verification.comparison import magnitudes
 from remodeler.verification.measured import measures
-from remodeler.verification.measured.measures import Share
+from remodeler.verification.measured.measures import Boxes, Share
+from remodeler.verification.ranking import detection_slots
 
 # A cosine is blind to scale, so a default has `max_error` too, as a share of the largest value.
 DEFAULTS = {
@@ -38,6 +43,8 @@ class Bar(NamedTuple):
 
 def bars_of(plan: SubnetPlan, precision: str, left_out: Collection[str] = ()) -> list[Bar]:
     bars, states = list[Bar](), set(plan.final.states.values())
+    decoded = list(detection_slots(plan))
+    covered: set[int] = set()  # by another output's measure, and so in no need of a default
     for slot, tensor in enumerate(plan.final.outputs):
         if tensor.name in left_out:
             continue
@@ -48,9 +55,18 @@ def bars_of(plan: SubnetPlan, precision: str, left_out: Collection[str] = ()) ->
             )
         if (accept := plan.accept.get(tensor.name)) and accept.bars:
             bars += [Bar(slot, *stated, is_default=False) for stated in accept.bars.items()]
+            if accept.matched:
+                covered.update(decoded)
+            if accept.top1 and (top := _top_k(plan, slot)) and not top.part:
+                covered.add(slot + 1)
             continue
-        if tensor.dtype not in FLOATS:
-            is_signal = plan.kept[slot][1].inner.dtype in FLOATS and tensor.dtype in _SIGNALS
+        if slot in covered:
+            continue
+        if [slot] == decoded[:1]:
+            names = ["matched"]
+            covered.update(decoded)
+        elif tensor.dtype not in FLOATS:
+            is_signal = tensor.dtype in _SIGNALS and _was_float(plan, slot)
             names = ["max_error"] if is_signal else ["top1"]
         elif tensor.name in states or tensor.shape[-1:] in ((), (1,)):
             names = ["max_error"]
@@ -58,6 +74,28 @@ def bars_of(plan: SubnetPlan, precision: str, left_out: Collection[str] = ()) ->
             names = ["cosine", "max_error"]
         bars += [Bar(slot, name, DEFAULTS[precision][name], is_default=True) for name in names]
     return bars
+
+
+def _was_float(plan: SubnetPlan, slot: int) -> bool:
+    return any(isinstance(s, Cast) and s.source in FLOATS for s in plan.kept[slot][1].steps)
+
+
+def _top_k(plan: SubnetPlan, slot: int) -> TopK | None:
+    return next((step for step in plan.kept[slot][1].steps if isinstance(step, TopK)), None)
+
+
+def _best_indices(plan: SubnetPlan, slot: int, indices: Array) -> Array:
+    """The first of each `top_k`, since the lesser places change hands at any rounding."""
+    steps = plan.kept[slot][1].steps
+    at, top = next((i, step) for i, step in enumerate(steps) if isinstance(step, TopK))
+    return np.asarray(Operands({}).through(map(inverse, steps[:at:-1]), indices).take(0, top.axis))
+
+
+def _pictures(plan: SubnetPlan, outputs: Sequence[Array]) -> Iterator[Boxes]:
+    boxes, _, labels, counts = (outputs[slot] for slot in detection_slots(plan))
+    rows = boxes.reshape(counts.size, -1, 4), labels.reshape(counts.size, -1), counts.ravel()
+    for corners, own, count in zip(*rows, strict=True):
+        yield Boxes(corners[: int(count)], own[: int(count)])
 
 
 @dataclass
@@ -71,13 +109,20 @@ class _Sum:
 class Tally:
     def __init__(self, plan: SubnetPlan, bars: Sequence[Bar]) -> None:
         self._plan, self._sums = plan, {bar: _Sum() for bar in bars}
-        self._slots = sorted({bar.slot for bar in bars})
+        # Boxes and indices jump as they change places, where their sorted scores only move.
+        self._smooth = {bar.slot: bar.slot for bar in bars}
+        for bar in bars:
+            if bar.measure == "matched":
+                self._smooth[bar.slot] = list(detection_slots(plan))[1]
+            elif top := _top_k(plan, bar.slot):
+                self._smooth[bar.slot] = bar.slot - top.part
         self._scales: dict[int, float] = defaultdict(float)
         self.noise: dict[str, float] = defaultdict(float)  # by output, summed over the calls
 
     def add(self, sample: str, got: Sequence[Array], due: Sequence[Array]) -> None:
-        for slot in self._slots:
-            self.noise[self._plan.final.outputs[slot].name] += measures.noise(got[slot], due[slot])
+        for slot, smooth in self._smooth.items():
+            name = self._plan.final.outputs[slot].name
+            self.noise[name] += measures.noise(got[smooth], due[smooth])
         for bar, own in self._sums.items():
             pair = got[bar.slot], due[bar.slot]
             if bar.measure == "cosine":
@@ -94,6 +139,13 @@ class Tally:
                 own.worst, own.sample = loss, sample
 
     def _share(self, bar: Bar, got: Sequence[Array], due: Sequence[Array]) -> Share:
+        plan = self._plan
+        if bar.measure == "matched":
+            shares = list(map(measures.matched, _pictures(plan, got), _pictures(plan, due)))
+            return Share(sum(each.hits for each in shares), sum(each.total for each in shares))
+        if top := _top_k(plan, bar.slot):
+            slot = bar.slot + 1 - top.part
+            return measures.top1(*(_best_indices(plan, slot, side[slot]) for side in (got, due)))
         return measures.top1(got[bar.slot], due[bar.slot])
 
     def measures(self) -> Iterator[Measure]:

@@ -24,6 +24,7 @@ from remodeler.verification.subjects import Runtime
 _FEW = 8  # judging samples
 _TIMED_ROUNDS, _TIMED_SECONDS = 20, 1.0
 _SLOWER = 1.1
+_HARDLY_SMALLER, _TINY_BYTES = 0.9, 2**17
 _SHOWN = 6
 
 _log = logging.getLogger(__name__)
@@ -84,6 +85,13 @@ class Judge:
         measures, count = tuple(tally.measures()), sum(stream.count for stream in streams)
         if missed := measures_text(measures):
             raise Missed(f"in {self._precision}, on {counted(count, 'sample')}, it misses:{missed}")
+        for each in measures:
+            if each.rows == 0:
+                message = (
+                    f"{quoted(each.output)} was empty on every judging sample, so "
+                    f"{self._precision} was not measured; give it `data` on which it is not"
+                )
+                self.doubts.append(Doubt(code="no-signal", message=message))
         return Measurement(
             precision=self._precision,
             measures=measures,
@@ -126,6 +134,9 @@ def warn_of(name: str, found: Measurement) -> None:
 
 
 def _weaknesses(found: Measurement) -> Iterator[str]:
+    size, before = found.size or 0, found.float32_size or 0
+    if before > _TINY_BYTES and size > _HARDLY_SMALLER * before:
+        yield f"it has {size / before:.2f}x the size of float32, since few weights could be narrow"
     if found.samples < _FEW and not found.made_up:
         yield (
             f"only {counted(found.samples, 'sample')} judged it, and fewer than {_FEW} say little; "

@@ -25,6 +25,7 @@ _KINDS = {
 }
 _COUNTS = (TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL)  # pixels and sound are narrower
 _MASKED = 1e4
+_OURS = "remodeler/"  # the nodes of a registry's keys, such as the products that resize a frame
 
 
 @dataclass
@@ -74,7 +75,7 @@ def find_layers(graph: FloatGraph) -> list[Layer]:
 
 
 def _layer_at(node: OnnxNode, graph: FloatGraph) -> Layer | None:
-    if canonical_domain(node.domain) or node.bodies:
+    if canonical_domain(node.domain) or node.bodies or node.proto.name.startswith(_OURS):
         return None
     stored = {name: weight for name in node.inputs if (weight := graph.weight(name))}
     weights = {n: w for n, w in stored.items() if w.data_type == TensorProto.FLOAT and w.dims}

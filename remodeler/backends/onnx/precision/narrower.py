@@ -75,8 +75,8 @@ class OnnxNarrower:
         if not any(layer.kind != "table" or self.precision != "int4" for layer in self._layers):
             raise RemodelerError(
                 f"{quoted(self._contract.name)} has no layer that {self.precision} applies to. "
-                "It takes float32 weights outside `If` and `Loop`; int4 and "
-                "`--quantization weights` take those of matrix products"
+                "It takes float32 weights outside `If` and `Loop`, and a `constant` input may fold "
+                "an `If`. int4 and `--quantization weights` take those of matrix products only"
             )
         return [Unit(layer.name, layer.size, self._digest(layer)) for layer in self._layers]
 
