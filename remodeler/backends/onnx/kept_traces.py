@@ -31,7 +31,7 @@ from remodeler.model.plan import SubnetPlan, TensorPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature, symbols_in
 from remodeler.onnxgraph.file.file import open_model
 from remodeler.onnxgraph.file.protos import ModelProto
-from remodeler.onnxgraph.graph.names import rename
+from remodeler.onnxgraph.sinking.edits import sink_edits
 from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.spellings import Spellings
 from remodeler.providers.pytorch.source import TorchSource
@@ -50,13 +50,9 @@ def reusing_routes(
     boundary = example_at_boundary(plan, source.examples, sizes)
     inputs = at_model(plan, boundary, sizes)
     wrapped = [
-        finished(route, plan.final, fold=options.fold)
+        finished(route, plan, fold=options.fold)
         for route in torch_routes(source, plan, options.opset, tracing_example(source, plan, sizes))
     ]
-    names = [tensor.name for tensor in (*plan.raw.inputs, *plan.raw.outputs)]
-    if len(set(names)) < len(names):  # no graph can have the model's own boundary
-        yield from wrapped
-        return
     bare = _bare(plan)
     exporters = list(torch_routes(source, bare, options.opset, source.tensors(inputs)))
     # A trace freezes the way that the model takes, which the sizes and these values decide.
@@ -97,8 +93,9 @@ def reusing_routes(
 
 def _bare(plan: SubnetPlan) -> SubnetPlan:
     """Of the ranges, it keeps only that a symbol has one size."""
-    inputs = tuple(own.inner.plain() for own in plan.inputs)
-    outputs = tuple(own.inner.plain() for own in plan.outputs)
+    unnamed = _unnamed(plan)
+    inputs = tuple(own.inner.plain() for own in unnamed.inputs)
+    outputs = tuple(own.inner.plain() for own in unnamed.outputs)
     ranges = Contract(plan.final).ranges
     own = {name: ranges[name] for name in symbols_in(t.shape for t in inputs) if name in ranges}
     single = {name: sizes for name, sizes in own.items() if sizes.least == sizes.greatest}
@@ -119,8 +116,8 @@ def _with_boundary(plan: SubnetPlan, fold: bool, trace: Path, path: Path) -> Art
     unnamed, told = _unnamed(plan), list[str]()
 
     def edit(model: ModelProto) -> None:
-        own = (*plan.raw.inputs, *plan.raw.outputs)
-        rename(model.graph, {t.name: f"remodeler_inner_{i}" for i, t in enumerate(own)})
+        if fold:
+            sink_edits(model, unnamed)
         told.extend(finish(model, unnamed.final, fold=fold))
         name_boundary(model, plan.final)
 
@@ -133,19 +130,24 @@ def _with_boundary(plan: SubnetPlan, fold: bool, trace: Path, path: Path) -> Art
 
 
 def _unnamed(plan: SubnetPlan) -> SubnetPlan:
-    def named(tensors: Sequence[TensorSignature], names: list[str]) -> tuple[TensorSignature, ...]:
-        return tuple(t.model_copy(update={"name": n}) for t, n in zip(tensors, names, strict=True))
+    """Each tensor goes by its position, in the model and at the boundary."""
 
-    def leading_to(own: TensorPlan, tensors: Sequence[TensorSignature]) -> TensorPlan:
-        return own if own.slot is None else own.model_copy(update={"outer": tensors[own.slot]})
+    def named(tensor: TensorSignature, name: str) -> TensorSignature:
+        return tensor.model_copy(update={"name": name})
+
+    def between(own: TensorPlan, inner: str, outers: Sequence[TensorSignature]) -> TensorPlan:
+        outer = None if own.slot is None else outers[own.slot]
+        return own.model_copy(update={"inner": named(own.inner, inner), "outer": outer})
 
     takes, gives = placeholders(plan.final)
-    inputs, outputs = named(plan.final.inputs, takes), named(plan.final.outputs, gives)
-    return plan.model_copy(
-        update={
-            "final": plan.final.model_copy(update={"inputs": inputs, "outputs": outputs}),
-            "inputs": tuple(leading_to(own, inputs) for own in plan.inputs),
-            "outputs": tuple(leading_to(own, outputs) for own in plan.outputs),
-            "derived": tuple((i, leading_to(own, outputs)) for i, own in plan.derived),
-        }
-    )
+    inputs = tuple(map(named, plan.final.inputs, takes))
+    outputs = tuple(map(named, plan.final.outputs, gives))
+    update = {
+        "final": plan.final.model_copy(update={"inputs": inputs, "outputs": outputs}),
+        "inputs": tuple(between(o, f"model_input_{i}", inputs) for i, o in enumerate(plan.inputs)),
+        "outputs": tuple(
+            between(own, f"model_output_{i}", outputs) for i, own in enumerate(plan.outputs)
+        ),
+        "derived": tuple((i, between(o, f"model_output_{i}", outputs)) for i, o in plan.derived),
+    }
+    return plan.model_copy(update=update)
