@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PHONES := .venv-phones
 DEMO := examples/speech
 
-.PHONY: demo test test-thorough test-lowest test-routes test-tools test-models lint generate bench fuzz vscode
+.PHONY: demo test test-thorough test-lowest test-routes test-tools test-models test-phones lint generate bench bench-phones fuzz vscode
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -16,6 +17,14 @@ $(READY): pyproject.toml constraints.txt
 # A dependency group that only some targets need.
 .venv/.group-%: $(READY)
 	$(PIP) --group $*
+	touch $@
+
+# litert-torch cannot share an environment with the `lsp` extra.
+$(PHONES)/.installed: pyproject.toml constraints-phones.txt
+	$(PYTHON) -m venv $(PHONES)
+	$(PHONES)/bin/pip install --quiet --constraint constraints-phones.txt --upgrade pip
+	$(PHONES)/bin/pip install --quiet --constraint constraints-phones.txt --no-compile \
+		--editable '.[litert,executorch,transformers]' --group phones
 	touch $@
 
 demo: $(READY)
@@ -49,6 +58,11 @@ test-tools: $(READY)
 test-models: .venv/.group-models
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile -m models
 
+# Python compiles what the tests import, which is far less than what is installed.
+test-phones: $(PHONES)/.installed
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(PHONES)/bin/pytest -q --numprocesses 2 \
+		--dist worksteal -m phones tests/phones
+
 lint: .venv/.group-models
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -61,6 +75,9 @@ generate: $(READY)
 # One of benchmarks/, as in `make bench NAME=wrapper`.
 bench: .venv/.group-models .venv/.group-bench
 	$(BIN)/python -m benchmarks.$(NAME)
+
+bench-phones: $(PHONES)/.installed
+	OMP_NUM_THREADS=1 $(PHONES)/bin/python -m benchmarks.phones
 
 fuzz: .venv/.group-fuzz
 	mkdir -p build

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
@@ -43,7 +44,8 @@ def reader_of(path: Path) -> Reader:
         raise RemodelerError(f"{path} is no artifact: its name ends in none of {suffixes}")
     if not path.exists():
         raise RemodelerError(f"there is no file {path}")
-    require_runtime(format.extra, f"reading {path.name}")
+    if format.reading_needs_extra:
+        require_runtime(format.extra, f"reading {path.name}")
     return cast("Reader", import_module(f"remodeler.{format.backend.rpartition('.')[0]}.reader"))
 
 
@@ -54,9 +56,9 @@ def open_artifact(path: Path, due: SubnetSignature, *, trust: bool) -> Artifact:
     return (trusting or reader.open_artifact)(path, due)
 
 
-def require_runtime(extra: str, purpose: str) -> None:
+def require_runtime(extra: str, purpose: str, only: Collection[str] = ()) -> None:
     try:
-        require(extra, purpose)
+        require(extra, purpose, only)
     except RemodelerError as error:
         raise NoRuntime(str(error)) from None
 
@@ -68,7 +70,7 @@ def own_contract(path: Path, subnet: str | None = None) -> SubnetSignature | Non
 
 
 def own_contracts(path: Path) -> list[SubnetSignature]:
-    """A Core ML package may hold several variants, and its reader has `read_contracts`."""
+    """The reader of a format that holds several variants in one artifact has `read_contracts`."""
     reader = reader_of(path)
     if read := getattr(reader, "read_contracts", None):
         return list(read(path))

@@ -23,6 +23,15 @@ def tracing_example(
     return tuple(map(to_tensor, arrays, devices))
 
 
+def sizes_past_one(source: TorchSource, plan: SubnetPlan) -> Sizes:
+    """torch.export freezes a size of 1, and each row of `enumerated_sizes` may have one."""
+    sizes = dict(tracing_sizes(plan, source))
+    for name, allowed in Contract(plan.final).ranges.items():
+        if sizes[name] < 2 and allowed.values:
+            sizes[name] = min((n for n in allowed.values if n > 1), default=sizes[name])
+    return sizes
+
+
 def copies(example: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
     """For one trace, since a module may change its inputs in place."""
     return tuple(tensor.clone() for tensor in example)

@@ -61,7 +61,7 @@ class Exported(Frozen):
 
     `warnings` are those of the whole export. `strict` fails on them, and not on `notes`.
     `companions` are its weights, first states and samples, where those are files of their own.
-    `function` is its name in a Core ML package that holds several variants.
+    `function` is its name in an artifact that holds several variants.
     """
 
     path: Path

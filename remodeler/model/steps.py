@@ -197,6 +197,7 @@ class Decoding:
     iou: float | None
     across_classes: bool
     limit: int
+    is_unrolled: bool = False  # for a converter that takes no loop
 
 
 @dataclass(frozen=True)

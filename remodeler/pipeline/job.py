@@ -160,7 +160,7 @@ class Job:
 
         signature = (artifact.signature or plan.final).with_origin(self.origin)
         store_first_states(path.with_name(path.name + STATES), source, plan, signature)
-        notes = (*artifact.notes, *unscaled_images(plan))
+        notes = (*filter(None, [artifact.delegation]), *artifact.notes, *unscaled_images(plan))
         return Exported(
             path=path,
             signature=signature,

@@ -71,9 +71,10 @@ class LossyStage:
         data = study.data or Data.made_up(study.sampler)
         judge, float32_size = Judge(study.sampler, data, self.precision), size_of(path, exact)
         if open_narrower := getattr(self.backend, "narrower", None):
+            source = study.sampler.source
             with TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as folder:
                 try:
-                    narrower = open_narrower(path, plan, self.settings, Path(folder))
+                    narrower = open_narrower(source, path, plan, self.settings, Path(folder))
                     artifact, found = self._searched(study, data, judge, narrower, path)
                 except VerificationError as error:
                     told = f"{name} is refused in {self.precision}, so nothing was written"
@@ -154,6 +155,7 @@ def judge_foreign(study: Study, path: Path, artifact: Artifact) -> Verification:
     precision = "float16" if (artifact.precision or "").startswith("float16") else "float32"
     if artifact.onnx_file:
         precision = files.precision_of(artifact.onnx_file)
+    precision = artifact.weights or precision
     is_narrower = _PRECISIONS.index(precision) > _PRECISIONS.index(_precision_of_source(source))
     if not (is_narrower and sampler.samples):
         return verify_artifact(study, artifact)

@@ -26,6 +26,8 @@ _TOOLS = {
     "torch": _TORCH,
     "nnef": (*_ONNX, "tract"),
     "coreml": (*_TORCH, "coremltools"),
+    "litert": (*_TORCH, "ai-edge-litert", "ai-edge-quantizer", "litert-converter", "litert-torch"),
+    "executorch": (*_TORCH, "executorch", "torchao"),
     "transformers": (*_TORCH, "transformers"),
     "nemo": (*_TORCH, "nemo-toolkit"),
 }

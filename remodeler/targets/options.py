@@ -60,18 +60,7 @@ class Options(Frozen):
         return self.model_copy(update={"precision": "float32"}) if self.lossy else self
 
 
-class OnnxOptions(Options):
-    opset: Annotated[
-        int | None,
-        Field(ge=9, le=23),
-        Flag("the opset to write, from 9 to 23.  [default: 18, or an ONNX file's own]", "N"),
-    ] = None
-    fold: Annotated[
-        bool, Flag("keep the graph as it is, with its shape arithmetic.", name="--no-fold")
-    ] = True
-    freeze_initializers: Annotated[
-        bool, Flag("take initializers off the graph's inputs, so that a runtime may fold them.")
-    ] = False
+class LossyOptions(Options):
     precision: Annotated[
         str,
         Flag(
@@ -111,6 +100,27 @@ class OnnxOptions(Options):
             raise RemodelerError(
                 f"{self.lossy} is chosen by measuring, and verification is turned off"
             )
+
+
+class OnnxOptions(LossyOptions):
+    opset: Annotated[
+        int | None,
+        Field(ge=9, le=23),
+        Flag("the opset to write, from 9 to 23.  [default: 18, or an ONNX file's own]", "N"),
+    ] = None
+    fold: Annotated[
+        bool, Flag("keep the graph as it is, with its shape arithmetic.", name="--no-fold")
+    ] = True
+    freeze_initializers: Annotated[
+        bool, Flag("take initializers off the graph's inputs, so that a runtime may fold them.")
+    ] = False
+
+
+class PhoneOptions(LossyOptions):
+    def model_post_init(self, context: object) -> None:
+        super().model_post_init(context)
+        if self.quantization == "weights":
+            raise RemodelerError("the quantization `weights` is for ONNX: leave it out")
 
 
 class IrOptions(Options):

@@ -6,7 +6,13 @@ from collections.abc import Mapping
 
 from remodeler.model.errors import RemodelerError
 from remodeler.model.spelling import full_listing, quoted
-from remodeler.targets.options import CoremlOptions, IrOptions, NnefOptions, OnnxOptions
+from remodeler.targets.options import (
+    CoremlOptions,
+    IrOptions,
+    NnefOptions,
+    OnnxOptions,
+    PhoneOptions,
+)
 from remodeler.targets.target import Format, Target
 from remodeler.validators.validate import TargetRules
 
@@ -36,6 +42,32 @@ _ROWS = [
         "pt2",
         format=Format(
             "a `.pt2` program", ".pt2", "torch", "backends.pt2.backend", needs_torch=True
+        ),
+    ),
+    Target(
+        "litert",
+        "targets.rules.litert",
+        PhoneOptions,
+        Format(
+            "LiteRT",
+            ".tflite",
+            "litert",
+            "backends.litert.backend",
+            needs_torch=True,
+            reading_needs_extra=False,
+        ),
+    ),
+    Target(
+        "executorch",
+        "targets.rules.executorch",
+        PhoneOptions,
+        Format(
+            "ExecuTorch",
+            ".pte",
+            "executorch",
+            "backends.executorch.backend",
+            needs_torch=True,
+            reading_needs_extra=False,
         ),
     ),
     Target("tensorrt", "targets.rules.tensorrt"),

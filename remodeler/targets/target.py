@@ -29,6 +29,7 @@ class Format(NamedTuple):
     extra: str
     backend: str  # the module with its `routes`, imported only by an export
     needs_torch: bool = False
+    reading_needs_extra: bool = True  # even for its contract
 
 
 class Target(NamedTuple):

@@ -16,6 +16,30 @@ doubtful-dtype:
       outputs:
         features: {dtype: float64}
       symbols: {BATCH: {max: 8}, TIME: {min: 3, max: 3000}}
+doubtful-size:
+  severity: warning
+  target: litert
+  text: >-
+    With `--target litert`: an axis is dynamic. litert-torch keeps it so through matrix products,
+    arithmetic and the batch of a convolution, but not through most other ops, and the lock does
+    not show which the model has. The export finds out. Pin the symbol with `eval_symbols`, or list
+    its sizes in `values` and export with `--static`.
+  example: |
+    net:
+      outputs_keep: [features]
+      eval_symbols: {BATCH: 1}
+dynamic-size:
+  target: litert
+  text: >-
+    With `--target litert`: a key of the registry needs an op that litert-torch converts only at
+    fixed sizes, such as `argmax`, and its tensor has a dynamic axis. Pin the symbol with
+    `eval_symbols`, or list its sizes in `values` and export with `--static`.
+  example: |
+    net:
+      outputs_keep: [features]
+      eval_symbols: {BATCH: 1}
+      outputs:
+        features: {postprocess: argmax}
 mixed-flexibility:
   target: coreml
   text: >-
@@ -59,8 +83,8 @@ unbounded-batch:
 unbounded-size:
   target: tensorrt
   text: >-
-    With `--target tensorrt`, or `--target coreml` for an `mlprogram`: a dynamic axis of an input
-    has no greatest size. Give its symbol a `max` or `values`, or collapse or pin it.
+    With `--target tensorrt` or `executorch`, or `coreml` for an `mlprogram`: a dynamic axis of an
+    input has no greatest size. Give its symbol a `max` or `values`, or collapse or pin it.
   example: |
     net:
       outputs_keep: [features]

@@ -72,6 +72,8 @@ class Artifact:
         format_fault: What is invalid in it, as far as that shows with no runtime.
         onnx_file: The file, where it is ONNX, whose inner tensors can be looked at.
         precision: The float type that `load`'s runtime computes in, where the format limits it.
+        weights: The narrowest type of its weights, where it is no `onnx_file`.
+        delegation: What share of its ops the runtime's delegate takes.
         stand_in: What `load` gives, where the real runtime cannot be had.
         runtime: The name and version of the real runtime, where that is what `load` gives.
         doubts: What no comparison with `load`'s runtime can settle.
@@ -91,5 +93,7 @@ class Artifact:
     runtime: str | None = None
     doubts: Sequence[Doubt] = ()
     advice: str | None = None
+    weights: str | None = None
+    delegation: str | None = None
     record: Callable[[Sequence[Array]], Record] | None = None
     scopes: Mapping[str, str] = field(default_factory=dict)

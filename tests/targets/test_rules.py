@@ -25,8 +25,20 @@ SPEECH = ROOT / "examples/speech/shapes.yaml"
 MANY = list(range(1, 130))
 
 CASES = {
+    "a size that the model's own ops may not keep": (
+        "litert",
+        """eval_symbols: {BATCH: 1}
+  symbols:
+    T: {max: 9}  #~ doubtful-size""",
+    ),
+    "a size that the registry's ops cannot keep": (
+        "litert",
+        """eval_symbols: {T: 4}
+  outputs:
+    y: {postprocess: argmax}  #~ dynamic-size""",
+    ),
     "a range with no max": (
-        "tensorrt coreml",
+        "tensorrt coreml executorch",
         """symbols:
     BATCH: {max: 4}
     T: {min: 2}  #~ unbounded-size""",
@@ -232,10 +244,9 @@ def test_a_registry_of_another_model_gets_findings_and_no_exception(data, target
 
 @pytest.mark.parametrize("target", FORMATS)
 def test_what_no_format_can_write(target):
-    bounded = "{symbols: {T: {max: 9}}}"
-    spectrum = [signature("x: [T]", "y:complex64: [T]")]
+    spectrum = [signature("x: [9]", "y:complex64: [9]")]
     if target != "pt2":
-        assert codes(f"net: {bounded}", spectrum, target=target) == ["unsupported-dtype"]
+        assert codes("net: {}", spectrum, target=target) == ["unsupported-dtype"]
     for names in (["a/b"], ["net", "Net"]):
         model = [signature("x: [2]").model_copy(update={"name": name}) for name in names]
         assert codes({}, model, target=target) == ["unspellable-name"]

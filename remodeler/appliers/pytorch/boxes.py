@@ -1,7 +1,7 @@
 """Decodes a detector's outputs in torch, with results of static shapes.
 
-torch has no op that suppresses boxes. ONNX gets its own, a program gets a loop, and a trace gets
-that loop unrolled.
+torch has no op that suppresses boxes. ONNX gets its own, a program gets a loop, and a trace or a
+phone gets that loop unrolled.
 """
 
 from __future__ import annotations
@@ -93,10 +93,10 @@ def _by_loop(how: Decoding, corners: Tensor, best: Tensor, labels: Tensor) -> Te
         best,
         torch.full_like(best, -inf),
     )
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() and not how.is_unrolled:
         return torch.while_loop(goes_on, keep_best, state)[2]  # type: ignore[no-any-return, no-untyped-call, attr-defined]
     for _ in range(how.limit):
-        if not (is_jit_tracing() or best.is_meta or goes_on(*state)):
+        if not (how.is_unrolled or is_jit_tracing() or best.is_meta or goes_on(*state)):
             break
         state = keep_best(*state)
     return state[2]

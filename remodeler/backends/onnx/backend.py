@@ -41,7 +41,9 @@ def routes(source: Source, plan: SubnetPlan, options: OnnxOptions) -> Iterator[R
     )
 
 
-def narrower(exact: Path, plan: SubnetPlan, options: OnnxOptions, folder: Path) -> Narrower:
+def narrower(
+    source: Source, exact: Path, plan: SubnetPlan, options: OnnxOptions, folder: Path
+) -> Narrower:
     from remodeler.backends.onnx.precision.narrower import OnnxNarrower
 
     return OnnxNarrower(exact, folder, plan.final, options)

@@ -18,7 +18,7 @@ from remodeler.backends.pt2.reader import open_trusted
 from remodeler.backends.pt2.rounding import round_by_truncating
 from remodeler.backends.pt2.sizes import state_sizes
 from remodeler.backends.respelling.table import Converter, respelt
-from remodeler.backends.trace_inputs import copies, tracing_example, varying_axes
+from remodeler.backends.trace_inputs import copies, sizes_past_one, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract
 from remodeler.dims import Sizes
 from remodeler.model.plan import SubnetPlan
@@ -29,19 +29,13 @@ from remodeler.providers.pytorch.source import TorchSource
 from remodeler.schema.signature_file import CONTRACT_KEY, signatures_text
 from remodeler.targets.options import Options
 from remodeler.torch_internals import recurrence_as_loops
-from remodeler.verification.sampler import tracing_sizes
 from remodeler.verification.subjects import Artifact
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 
 
 def routes(source: TorchSource, plan: SubnetPlan, options: Options) -> Iterator[Route]:
-    sizes, ranges = dict(tracing_sizes(plan, source)), Contract(plan.final).ranges
-    # torch.export freezes a size of 1, and each row of `enumerated_sizes` may have one.
-    for name, allowed in ranges.items():
-        if sizes[name] < 2 and allowed.values:
-            sizes[name] = min((n for n in allowed.values if n > 1), default=sizes[name])
-    yield Route("torch.export", partial(_write, source, plan, sizes))
+    yield Route("torch.export", partial(_write, source, plan, sizes_past_one(source, plan)))
 
 
 def _write(source: TorchSource, plan: SubnetPlan, sizes: Sizes, path: Path) -> Artifact:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -23,7 +23,11 @@ def record_of_program(program: torch.export.ExportedProgram, arrays: Sequence[Ar
     recorder = _Recorder(module)
     with restored(module):
         recorder.run(*leaves, enable_io_processing=False)
-    nodes = list(module.graph.nodes)
+    return record_of_nodes(module.graph, recorder.arrays)
+
+
+def record_of_nodes(graph: torch.fx.Graph, arrays: Mapping[str, Array]) -> Record:
+    nodes = list(graph.nodes)
     steps = (
         GraphStep(
             _name(node), str(node.target), [n.name for n in node.all_input_nodes], [node.name]
@@ -32,7 +36,7 @@ def record_of_program(program: torch.export.ExportedProgram, arrays: Sequence[Ar
         if node.op != "placeholder"
     )
     inputs = [node.name for node in nodes if node.op == "placeholder"]
-    return record_of_graph(steps, inputs, recorder.arrays)
+    return record_of_graph(steps, inputs, arrays)
 
 
 def _name(node: torch.fx.Node) -> str:

@@ -13,31 +13,47 @@ from remodeler.contracts.extents import span
 from remodeler.contracts.readings import AXIS_SIZE
 from remodeler.dims import Dim, substitute, symbol, symbols_of
 from remodeler.model.errors import VerificationError
+from remodeler.model.signature import TensorSignature
 from remodeler.model.spelling import quoted
 from remodeler.torch_internals import size_range
 
 
 def state_sizes(program: ExportedProgram, contract: Contract) -> None:
     """The trace's own guards go, since they refuse sizes such as 1 where its graph is right."""
-    values = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    refuse_frozen(program, contract)
     spans: dict[Any, Any] = {}
-    for tensor, name in zip(
-        contract.signature.inputs, program.graph_signature.user_inputs, strict=True
-    ):
-        for axis, (dim, size) in enumerate(zip(tensor.shape, values[name].shape, strict=True)):
-            least, greatest = span(contract, dim)
-            if not isinstance(size, int) and not size.node.expr.is_number:
-                # Axes that the trace found equal share a symbol.
-                own = size_range(least, greatest)
-                spans[size.node.expr] = spans.get(size.node.expr, own) & own
-            elif least != greatest:
-                raise VerificationError(
-                    f"axis {axis} of {quoted(tensor.name)} is frozen at {dim}={size}, as by "
-                    "a Python loop over it, or by `nn.RNN`; pin it with `eval_symbols`"
-                )
+    for tensor, axis, size in _axes(program, contract):
+        if not _is_number(size):
+            # Axes that the trace found equal share a symbol.
+            own = size_range(*span(contract, tensor.shape[axis]))
+            spans[size.node.expr] = spans.get(size.node.expr, own) & own
     program.range_constraints.update(spans)
     names = program.module_call_graph[0].signature.forward_arg_names
     program._guards_code = list(dict.fromkeys(_guards(contract, names)))
+
+
+def refuse_frozen(program: ExportedProgram, contract: Contract) -> None:
+    for tensor, axis, size in _axes(program, contract):
+        if _is_number(size) and len(set(span(contract, dim := tensor.shape[axis]))) > 1:
+            raise VerificationError(
+                f"axis {axis} of {quoted(tensor.name)} is frozen at {dim}={size}, as by "
+                "a Python loop over it, or by `nn.RNN`; pin it with `eval_symbols`"
+            )
+
+
+def _axes(
+    program: ExportedProgram, contract: Contract
+) -> Iterator[tuple[TensorSignature, int, Any]]:
+    """Each axis of each input, with its size in the trace."""
+    values = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    names = program.graph_signature.user_inputs
+    for tensor, name in zip(contract.signature.inputs, names, strict=True):
+        for axis, size in enumerate(values[name].shape):
+            yield tensor, axis, size
+
+
+def _is_number(size: Any) -> bool:
+    return isinstance(size, int) or bool(size.node.expr.is_number)
 
 
 def _guards(contract: Contract, parameters: Sequence[str]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from enum import Flag, auto
 import torch
 
 from remodeler.backends.respelling.attention import ATTENTION
+from remodeler.backends.respelling.dynamic import AT_DYNAMIC_SIZES
 from remodeler.backends.respelling.keywords import KEYWORDS
 from remodeler.backends.respelling.masks import MASKS
 from remodeler.backends.respelling.mode import Respelling, Spellings
@@ -18,6 +19,8 @@ from remodeler.backends.respelling.resizing import RESIZING
 from remodeler.backends.respelling.scaling import SCALING
 from remodeler.backends.respelling.scattering import SCATTER_REDUCE
 from remodeler.backends.respelling.sorting import STABLE_SORT
+from remodeler.backends.respelling.strides import STRIDES
+from remodeler.backends.respelling.wide_numbers import WIDE_NUMBERS
 from remodeler.providers.pytorch.trace.dynamic_forms import DYNAMIC_FORMS, ISTFT
 
 
@@ -26,22 +29,30 @@ class Converter(Flag):
     ONNX_BY_SCRIPT = auto()
     COREML = auto()
     PT2 = auto()
+    LITERT = auto()
+    EXECUTORCH = auto()
     ONNX = ONNX_BY_EXPORT | ONNX_BY_SCRIPT
 
 
 _TABLE: list[tuple[Spellings, Converter]] = [
     (ATTENTION, Converter.ONNX | Converter.COREML),
     (BERNOULLI, Converter.ONNX),
-    (DYNAMIC_FORMS, Converter.ONNX | Converter.COREML | Converter.PT2),
+    (DYNAMIC_FORMS, Converter.ONNX | Converter.COREML | Converter.PT2 | Converter.EXECUTORCH),
     (ISTFT, Converter.ONNX | Converter.COREML),
     (STABLE_SORT, Converter.ONNX),
     (SCATTER_REDUCE, Converter.ONNX | Converter.COREML),
     (PACKING, Converter.ONNX_BY_SCRIPT),
     (ADAPTIVE_POOLING, Converter.ONNX_BY_EXPORT | Converter.COREML),
-    (MAX_POOLING, Converter.ONNX_BY_EXPORT | Converter.COREML | Converter.PT2),
+    (
+        MAX_POOLING,
+        Converter.ONNX_BY_EXPORT | Converter.COREML | Converter.PT2 | Converter.EXECUTORCH,
+    ),
     (RESIZING, Converter.COREML),
     (SCALING, Converter.ONNX | Converter.COREML),
     (KEYWORDS, Converter.COREML),
+    (AT_DYNAMIC_SIZES, Converter.LITERT),
+    (WIDE_NUMBERS, Converter.LITERT),
+    (STRIDES, Converter.EXECUTORCH),
     (MASKS, Converter.COREML),
 ]
 

@@ -1,0 +1,1 @@
+"""A `.pte` file, lowered to XNNPACK and run by ExecuTorch."""

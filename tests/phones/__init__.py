@@ -1,0 +1,3 @@
+import pytest
+
+each_target = pytest.mark.parametrize("to", ["litert", "executorch"])
