@@ -19,6 +19,7 @@ from remodeler.pipeline.data_files import data_files
 from remodeler.pipeline.folder.contents import in_a_bundle
 from remodeler.pipeline.warnings import collected_warnings, warn_of_drift
 from remodeler.providers.base import refined
+from remodeler.providers.inner_values import INPUT, OUTPUT
 from remodeler.providers.loader import open_model
 from remodeler.providers.options import ModelOptions
 
@@ -86,7 +87,9 @@ def judge(
         except VerificationError as error:
             _log.debug("it failed", exc_info=True)
             hint = "-c FILE` says how its boundary differs from the model's"
-            is_in_doubt = config is None and not isinstance(error, Missed)
+            first = error.divergence and error.divergence.layer
+            is_inside = isinstance(error, Missed) or (first and first.op not in (INPUT, OUTPUT))
+            is_in_doubt = config is None and not is_inside
             notes = (f"no registry was applied; `{hint}",) if is_in_doubt else ()
             return Judgement(
                 path=path,

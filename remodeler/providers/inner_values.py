@@ -9,7 +9,7 @@ import numpy as np
 
 from remodeler.appliers.examples import Array
 
-INPUT = "input"  # in place of an op
+INPUT, OUTPUT = "input", "output"  # in place of an op, for the steps at the boundary
 
 
 class InnerValue(NamedTuple):

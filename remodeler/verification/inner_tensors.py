@@ -16,8 +16,10 @@ from remodeler.model.spelling import listing, quoted
 from remodeler.providers.onnx.session import Session
 from remodeler.providers.onnx.taps import makers_in, origins_in, tapped, value_reads
 from remodeler.verification.comparison import agree, compare, is_faint, is_float, tolerance_for
+from remodeler.verification.layers.locate import Mismatch, add_first_layer
 from remodeler.verification.sampler import Sample
 from remodeler.verification.study import Study
+from remodeler.verification.subjects import Artifact
 
 _MOST_TAPS = 256
 _SAMPLES_TRIED = 4
@@ -25,7 +27,7 @@ _SAMPLES_TRIED = 4
 _Run = Callable[[Mapping[str, Array]], list[dict[str, Array]]]
 
 
-def compare_inside(study: Study, source: Path, artifact: Path) -> tuple[list[int], list[str]]:
+def compare_inside(study: Study, source: Path, artifact: Artifact) -> tuple[list[int], list[str]]:
     """The slots that are silent still, and notes. Raises `VerificationError` for a difference."""
     for sample in list(study.sampler.allowed())[:_SAMPLES_TRIED]:
         with suppress(_NoTaps):
@@ -38,9 +40,10 @@ class _NoTaps(Exception):
 
 
 class _Inside:
-    def __init__(self, study: Study, source: Path, artifact: Path, sample: Sample) -> None:
+    def __init__(self, study: Study, source: Path, artifact: Artifact, sample: Sample) -> None:
         self._study, self._plan, self._sample = study, study.plan, sample
-        self._paths = source, artifact
+        assert artifact.onnx_file
+        self._artifact, self._paths = artifact, (source, artifact.onnx_file)
         self._feeds = [
             {tensor.name: array for tensor, array in zip(signature.inputs, arrays, strict=True)}
             for signature, arrays in (
@@ -48,7 +51,7 @@ class _Inside:
                 (self._plan.final, sample.boundary),
             )
         ]
-        self._makers, self._shared = makers_in(source), makers_in(artifact).keys()
+        self._makers, self._shared = makers_in(source), makers_in(artifact.onnx_file).keys()
         self._origins = origins_in(dict.fromkeys(self._makers.values()), self._feeds[0])
 
     def compare(self) -> tuple[list[int], list[str]]:
@@ -72,7 +75,11 @@ class _Inside:
         edge = {name: shown[name] for names in ahead.values() for name in names}
         for name, due in edge.items():
             if fault := compare(theirs[name], due, self._tolerance(due)).fault:
-                raise VerificationError(f"{self._told(ends)}, and {quoted(name)} before it {fault}")
+                told = f"{self._told(ends)}, and {quoted(name)} before it {fault}"
+                error = VerificationError(told)
+                mismatch = Mismatch(self._sample, name, theirs[name], due)
+                add_first_layer(error, self._study, self._artifact, mismatch)
+                raise error
         if not edge:
             return list(ends), []
         left = self._compare_after(edge, {slot for slot in ends if ahead[slot]})

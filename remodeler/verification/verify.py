@@ -102,7 +102,7 @@ def verify_artifact(
         source = study.sampler.source
         if silent and artifact.onnx_file and isinstance(source, OnnxSource):
             inside = replace(study, silent=silent)
-            silent, more = compare_inside(inside, source.path, artifact.onnx_file)
+            silent, more = compare_inside(inside, source.path, artifact)
             notes += more
         silent += unproven
         if silent:

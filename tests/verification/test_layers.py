@@ -104,6 +104,15 @@ def test_an_export_names_the_submodule_and_its_line(export):
     assert [each.name for each in caught.value.divergence.layers] == ["mix", "shy", "mix", "y"]
 
 
+def test_a_frozen_size_is_named_where_the_source_divides_by_one(export):
+    def body(net, x):
+        is_exported = torch.jit.is_tracing() or torch.compiler.is_exporting()
+        return net.mix(net.mix(x) / (24 if is_exported else x.shape[1]))
+
+    with pytest.raises(rm.VerificationError, match=r"begins in the model's `forward` \(div,"):
+        export(body)
+
+
 @pytest.mark.routes
 @pytest.mark.parametrize(
     ("to", "suffix"),

@@ -48,7 +48,7 @@ class _Recorder(TorchFunctionMode):
         super().__init__()
         self.values: list[InnerValue] = []
         self.positions: MutableMapping[torch.Tensor, int] = WeakIdKeyDictionary()
-        self._names = {id(each): name for name, each in module.named_modules()}
+        self._names: dict[int, str] = {id(each): name for name, each in module.named_modules()}
         self._fed, self._is_entering = fed, False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

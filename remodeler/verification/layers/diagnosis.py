@@ -10,11 +10,9 @@ import numpy as np
 from remodeler.appliers.examples import Array
 from remodeler.model.layers import Divergence, Layer
 from remodeler.model.spelling import quoted
-from remodeler.providers.inner_values import INPUT, InnerValue, Record
+from remodeler.providers.inner_values import INPUT, OUTPUT, InnerValue, Record
 from remodeler.verification.comparison import is_float
 from remodeler.verification.layers.alignment import Alignment, ancestors
-
-OUTPUT = "output"  # in place of an op, for the steps between a model's result and the boundary
 
 _MOST_REPLAYS = 4
 _MATERIAL = 0.01  # of the output's error
@@ -132,20 +130,23 @@ class Diagnosis:
 
     def _extra(self, i: int, position: int, earlier: int) -> dict[str, object] | None:
         """The place of an op that only the artifact has, between the value `earlier` and `i`."""
-        node, before, match = (
-            self._theirs[position],
-            self._values[earlier],
-            self._aligned.matches[i],
-        )
+        node, layer, match = self._theirs[position], self._values[i].layer, self._aligned.matches[i]
+        before = self._values[self._maker(earlier)]
         if self._is_graph:
             is_new = all(node.layer != value.layer for value in self._values)
-            is_kept = match and self._theirs[match.position].layer == self._values[i].layer
+            is_kept = match and self._theirs[match.position].layer == layer
             if is_new and is_kept and node.array.size == before.array.size:
                 return {"name": node.layer, "op": node.op}
-        elif module := self._module_of(node):
-            is_after = i == self._end or not _is_within(self._values[i].layer, module)
-            if is_after and _is_within(before.layer, module):
-                return {"name": module, "op": before.op, "where": before.where}
+            return None
+        module = self._module_of(node)
+        is_after = module and (i == self._end or not _is_within(layer, module))
+        if module and is_after and _is_within(before.layer, module):
+            return {"name": module, "op": before.op, "where": before.where}
+        # An op of the caller may change nothing here, as `x / T` does where T is 1.
+        idle = self._values[earlier]
+        if idle is not before and module == idle.layer != layer:
+            is_told_apart = any(self._module_of(value) == layer for value in self._theirs)
+            return {"name": module, "op": idle.op, "where": idle.where} if is_told_apart else None
         return None
 
     def _entries(self, i: int) -> dict[int, int]:
@@ -159,7 +160,7 @@ class Diagnosis:
             leading = ancestors(theirs, [result.position])
         else:  # all but what leads to the right result of another layer
             leading = set(range(len(theirs))) - ancestors(theirs, right) | right
-        copies, found = {match.position: self._maker(j) for j, match in inputs.items()}, {}
+        copies, found = {match.position: j for j, match in inputs.items()}, {}
         for position, value in enumerate(theirs):
             read = next((read for read in value.reads if read in copies), None)
             if read is not None and position in leading:
@@ -188,7 +189,7 @@ class Diagnosis:
         parts = scope.split(".")
         tails = (".".join(parts[start:]) for start in range(len(parts)))
         layers = {each.layer for each in self._values if each.op not in (INPUT, OUTPUT)}
-        return next((tail for tail in tails if any(_is_within(n, tail) for n in layers)), None)
+        return next((tail for tail in tails if any(_is_within(n, tail) for n in layers)), "")
 
     def _first_nan(self) -> InnerValue | None:
         """Of those that reach the output, where the source has none at all."""

@@ -15,11 +15,11 @@ from remodeler.contracts.contract import sizes_text
 from remodeler.dims import evaluate
 from remodeler.model.errors import RemodelerError, VerificationError, cause_of
 from remodeler.model.layers import Divergence, Layer
-from remodeler.providers.inner_values import InnerValue, Record
+from remodeler.providers.inner_values import OUTPUT, InnerValue, Record
 from remodeler.providers.onnx.taps import record_of_file
 from remodeler.providers.timekeeping import off_the_clock
 from remodeler.verification.layers.alignment import Alignment
-from remodeler.verification.layers.diagnosis import OUTPUT, Diagnosis
+from remodeler.verification.layers.diagnosis import Diagnosis
 from remodeler.verification.layers.matching import Counterparts, Match, relative_error
 from remodeler.verification.sampler import Sample, Sampler
 from remodeler.verification.study import Study
@@ -42,7 +42,7 @@ def compare_layers(source: Path, other: Path, inputs: Mapping[str, Array]) -> tu
 
 class Mismatch(NamedTuple):
     sample: Sample
-    slot: int  # of the output
+    slot: int | str  # of the output; or the name of an inner tensor of a graph
     got: Array
     due: Array
 
@@ -82,12 +82,16 @@ def _located(study: Study, artifact: Artifact, mismatch: Mismatch) -> Divergence
     _require_memory(sampler, sample)
     replay = partial(sampler.source.record, sample.inputs)
     values, ends = replay({})
-    if (end := ends[plan.kept[slot][0]]) is None:
+    if isinstance(slot, str):
+        name, end = slot, next((i for i, each in enumerate(values) if each.tensor == slot), None)
+    else:
+        name, end = plan.final.outputs[slot].name, ends[plan.kept[slot][0]]
+    if end is None:
         raise RemodelerError("no op of the source was seen to make that output")
     theirs = Counterparts(_record_of(artifact, sampler, sample).values)
     dtypes = [value.array.dtype.name for value in (*values, *theirs.values)]
     rounding = _rounding([*dtypes, artifact.precision or ""], theirs.values)
-    name, error = plan.final.outputs[slot].name, relative_error(got, due)
+    error = relative_error(got, due)
     aligned = Alignment([*values, InnerValue(name, OUTPUT, due, (end,))], theirs)
     opened = theirs.nearest(got)
     if opened is None or opened.error > min(error, 1) / 2 > 0:
