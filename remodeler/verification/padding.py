@@ -49,7 +49,7 @@ def padded_places(
             continue
         grids = np.indices(output.shape, sparse=True)
         row = 0 if batch is None else grids[batch]
-        found |= rows.all(1)[row]
+        found |= np.asarray(rows.all(1))[row]
         place = _axis_like(dims[mask.axis :][:1], own, batch)
         if place is not None and (past := rows.shape[1] - output.shape[place]) >= 0:
             found |= rows[row, grids[place] + past]

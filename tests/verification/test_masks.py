@@ -65,8 +65,15 @@ def against(path, model):
     return judge(path, model, None, budget=Budget(), **options)
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("kind", KINDS)
+# One fault of each kind of mask is in the default suite.
+CASES = [
+    pytest.param(kind, fault, marks=() if i % len(FAULTS) == j else pytest.mark.routes)
+    for i, kind in enumerate(KINDS)
+    for j, fault in enumerate(FAULTS)
+]
+
+
+@pytest.mark.parametrize(("kind", "fault"), CASES)
 def test_a_fault_that_only_such_padding_shows_is_found(export, kind, fault):
     example, read = KINDS[kind]
 
