@@ -49,6 +49,7 @@ class Identity:
     extra: str  # that of the tools which load it
     files: Sequence[Path] = ()
     doubt: str | None = None
+    is_of_objects: bool = False  # and not of files, or of a commit
 
 
 class BuildModel:
@@ -79,6 +80,12 @@ class BuildModel:
                 self._named = f"{HUB}{name}@{commit}"
                 return Identity(commit, self._plugins(), extra)
         return self._of_what_is_built()
+
+    def doubt_for(self, target: BuildTarget) -> str | None:
+        """Why a change might not show in the hashes, if that is so."""
+        if self.identity.is_of_objects and getattr(target.settings, "bundle", None):
+            return "a bundle reads the tokenizer from a checkpoint that only the factory knows"
+        return self.identity.doubt
 
     def _of_files(self, files: Sequence[Path], extra: str) -> Identity:
         hashes = self._hashes_of(files)
@@ -125,7 +132,7 @@ class BuildModel:
             code.append(self._plugins(type(loaded.provider)))
         except Unknowable as error:
             return Identity("", "", extra, files, str(error))
-        return Identity(value_hash(weights), value_hash(code), extra, files)
+        return Identity(value_hash(weights), value_hash(code), extra, files, is_of_objects=True)
 
     def _plugins(self, *more: object) -> str:
         """The hash of the ops and shape rules that a user's code has registered."""

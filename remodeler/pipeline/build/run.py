@@ -184,7 +184,7 @@ class _Builder:
             return result if self.check else self._made(result, target, pending)
         changed = changed_parts(evidence.build.made_from, recipe_of(model, target, pending))
         reasons = [*damage, *reasons_for(changed)]
-        if doubt := model.identity.doubt:
+        if doubt := model.doubt_for(target):
             reasons = [*damage, f"a change of the model would not show: {doubt}"]
         if not (reasons or self.force):
             return _with_evidence(replace(result, status="unchanged"), folder, evidence)

@@ -1,6 +1,7 @@
 """A hub model is known by its commit, and a checkpoint's folder by its files."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 from tests.pipeline.building.repository import build, statuses
 from tests.providers.transformers.small import CONFIGS
+from tests.test_docs import readme_jobs
 
 pytestmark = pytest.mark.models
 
@@ -50,3 +52,21 @@ def test_a_registry_may_lie_in_its_checkpoint():
     assert (statuses(), statuses()) == ({"a": "built"}, {"a": "unchanged"})
     save()
     assert build("--check", status=1)[0]["a"]["reasons"] == ["the model's weights have changed"]
+
+
+def test_the_readmes_language_model_and_a_bundle_are_built_once():
+    import transformers
+
+    sizes = CONFIGS["LlamaForCausalLM"] | {"max_position_embeddings": 512}
+    transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes)).save_pretrained("llama")
+    name, text = readme_jobs()[2]
+    Path(name).write_text(re.sub(r"hf:\S+", "llama", text))
+    bundle = "{js: {to: onnx, bundle: transformers.js, precision: float16}}"
+    Path("shapes.yaml").write_text(f"$build: {{model: llama, targets: {bundle}}}")
+    rows, log = build()
+    assert [row["verdict"] for row in rows.values()] == ["measured", "verified"]
+    assert (log.count("exporting"), "TorchScript" in log) == (3, False)
+    assert set(statuses().values()) == {"unchanged"}
+    Path("build/js/onnx/model_fp16.onnx").write_bytes(b"")
+    rows, log = build()
+    assert rows["js"]["status"] == "built" and "with a kept trace" in log

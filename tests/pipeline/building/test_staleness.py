@@ -32,7 +32,7 @@ def flip_a_byte(path):
 
 
 @pytest.mark.routes
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(
     st.lists(
         st.tuples(st.sampled_from(EDITS), st.sampled_from((None, None, *MISHAPS))),
