@@ -31,7 +31,8 @@ _TOOLS = {
     "transformers": (*_TORCH, "transformers"),
     "nemo": (*_TORCH, "nemo-toolkit"),
 }
-_SECRET = re.compile(r"(?i)token$|secret|passw|credential|api_?key")
+_SECRET = re.compile(r"(?i)(token|key|auth|authorization)$|secret|passw|credential|api_?key")
+_PRIVATE_IN_URL = re.compile(r"(?<=://)[^/\s]*@|\?[^\s\"']*=[^\s\"']*")  # a login, or a query
 
 
 def origin_of(model: LoadedModel, source: Any, to: str) -> Origin:
@@ -73,7 +74,7 @@ def _weights_hash(source: Any) -> str | None:
 def _argument(name: str, value: object) -> str:
     """An artifact is handed on. Another object's own text may hold an address, or a secret."""
     is_shown = isinstance(value, str | int | float | PurePath | None) and not _SECRET.search(name)
-    return _without_places(str(value)) if is_shown else "…"
+    return _without_places(_PRIVATE_IN_URL.sub("", str(value))) if is_shown else "…"
 
 
 def _without_places(text: str) -> str:

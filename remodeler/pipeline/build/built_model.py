@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import random
 import sys
 from collections.abc import Iterator, Mapping
@@ -113,11 +114,14 @@ def _add_a_run(fingerprint: Fingerprint, source: TorchSource, weights: Mapping[i
 
 def _refuse_outside(ran: list[CodeType], known: list[CodeType]) -> None:
     """In the code that ran, and in what that names, since another size may call it."""
-    todo, reached = list(ran), set(ran)
+    todo, reached, own = list(ran), set(ran), {each.co_name for each in known}
     while todo:
         code = todo.pop()
         names = {name for inner in nested_in(code) for name in inner.co_names}
-        if outside := sorted(names & _OUTSIDE):
+        steps = (step for inner in nested_in(code) for step in dis.get_instructions(inner))
+        attributes = {s.argval for s in steps if s.opname.endswith(("_ATTR", "_METHOD", "_FROM"))}
+        # The user's own `exists(x)` is followed like any function, unlike a `path.exists()`.
+        if outside := sorted(_OUTSIDE & (names - (own - attributes))):
             told = f"{quoted(code.co_qualname)} uses {quoted(outside[0])}"
             raise Unknowable(f"{told} while the model runs, and so may read anything")
         named = {each for each in known if each.co_name in names} - reached

@@ -16,7 +16,7 @@ from remodeler.model.spelling import quoted
 from remodeler.schema.hashes import file_hash
 
 _MEBIBYTES = 8192
-_OURS = re.compile(r"[0-9a-f]{64}(\.\w+)?")  # an entry, or one that is being written
+_OURS = re.compile(r"entry-[0-9a-f]{64}(\.\w+)?")  # an entry, or one that is being written
 _FILES, _HASH = "files", "sha256"
 
 _log = logging.getLogger(__name__)
@@ -40,8 +40,12 @@ class Cache:
             raise RemodelerError(f"REMODELER_CACHE_MIB is a whole number, and not {quoted(bound)}")
         return cls(Path(folder).absolute(), int(bound) << 20, is_trusted)
 
+    def place_of(self, key: str) -> Path:
+        """Other tools name files by a bare hash too, and may share the folder."""
+        return self.folder / f"entry-{key}"
+
     def find(self, key: str) -> Path | None:
-        entry = self.folder / key
+        entry = self.place_of(key)
         if self.is_trusted or key in self._fresh:
             with suppress(OSError, ValueError):
                 if (entry / _HASH).read_text() == key + file_hash(entry / _FILES):
@@ -61,12 +65,13 @@ class Cache:
 
     def _put(self, key: str, files: Path) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix=f"{key}.", dir=self.folder))
+        entry = self.place_of(key)
+        draft = Path(tempfile.mkdtemp(prefix=f"{entry.name}.", dir=self.folder))
         try:
             (draft / _HASH).write_text(key + file_hash(files))
             shutil.move(files, draft / _FILES)
-            _remove(self.folder / key)
-            draft.rename(self.folder / key)
+            _remove(entry)
+            draft.rename(entry)
             self._fresh.add(key)
         finally:
             _remove(draft)

@@ -32,6 +32,7 @@ from remodeler.providers.own_modules import is_installed
 from remodeler.schema.hashes import file_hash, value_hash
 
 _BY_VERSION = {"remodeler", "torch", "numpy", *sys.stdlib_module_names}  # the tools' part has these
+_COMPILED = (".so", ".pyd")
 _STATELESS = (logging.Logger, type(threading.Lock()), type(threading.RLock()))
 # Notes for people and for tools, which Python keeps beside a class's or a module's own names.
 _NOTES = {
@@ -111,10 +112,12 @@ class Fingerprint:
         elif isinstance(value, ModuleType):
             yield value.__name__
             yield _own_names(value) if _is_users(value) else package_hash(value.__name__)
+            yield _compiled_hash(value)
         elif isinstance(value, type):
             is_users = _is_users(sys.modules.get(value.__module__))
             yield value.__qualname__, value.__bases__
             yield _own_names(value) if is_users else package_hash(value.__module__)
+            yield _compiled_hash(sys.modules.get(value.__module__))
         elif kind is FunctionType:
             yield from self._function_parts(value)
         elif kind is CodeType:
@@ -190,7 +193,7 @@ def source_hash(package: str) -> str | None:
             (file.relative_to(folder).as_posix(), file_hash(file))
             for folder in spec.submodule_search_locations
             for file in sorted(Path(folder).rglob("*"))
-            if file.suffix in (".py", ".so", ".pyd") and file.is_file()
+            if file.suffix in (".py", *_COMPILED) and file.is_file()
         ]
     )
 
@@ -201,6 +204,12 @@ def _is_users(module: ModuleType | None) -> bool:
     space = vars(module)
     place = space.get("__file__") or next(iter(space.get("__path__") or ()), None)
     return not is_installed(place) if place else module.__name__ == "__main__"
+
+
+def _compiled_hash(module: ModuleType | None) -> str | None:
+    """A user's extension has no bytecode to show an edit."""
+    file = vars(module).get("__file__") or "" if module else ""
+    return file_hash(Path(file)) if file.endswith(_COMPILED) and _is_users(module) else None
 
 
 def _own_names(holder: object) -> tuple[tuple[str, object], ...]:

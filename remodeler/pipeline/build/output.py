@@ -81,7 +81,8 @@ def install(
     with locked(folder):
         contents, earlier = Contents.read(folder), evidence_in(folder)
         recorded = files_of(contents.records or ())
-        left = [name for name in recorded if name not in new and os.path.lexists(folder / name)]
+        unmade = (name for name in recorded if name not in new and (folder / name).exists())
+        left = [name for name in unmade if contents.is_ours(name)]  # an edited one is the user's
         refuse_to_replace([folder / name for name in (*new, *left)], sources)
         if not force:
             is_built = earlier is not None and earlier.build is not None

@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -147,7 +147,6 @@ class _Builder:
     outputs: dict[str, Path]  # the registry that each folder of this run belongs to
     force: bool
     check: bool
-    _model: BuildModel | None = None
 
     def result_for(self, name: str) -> Built:
         began, target = time.perf_counter(), self.block.targets.get(name)
@@ -160,18 +159,20 @@ class _Builder:
             result = Built(self.registry, name, "failed", target and target.output, error=error)
         return replace(result, seconds=time.perf_counter() - began)
 
-    @property
+    @cached_property
     def model(self) -> BuildModel:
-        self._model = self._model or BuildModel(
-            self.block, model_options(self.document, self.block)
-        )
-        return self._model
+        return BuildModel(self.block, model_options(self.document, self.block))
 
-    def _pending(self, target: BuildTarget) -> PendingPlan:
-        return PendingPlan(self.registry, only=target.common.subnets, static=target.common.static)
+    @cached_property
+    def _pending(self) -> dict[str, PendingPlan]:
+        """All are read at once, since the targets share a model that `source` has edited."""
+        return {
+            name: PendingPlan(self.registry, only=each.common.subnets, static=each.common.static)
+            for name, each in self.block.targets.items()
+        }
 
     def _result_for(self, target: BuildTarget) -> Built:
-        folder, pending, model = target.output, self._pending(target), self.model
+        folder, pending, model = target.output, self._pending[target.name], self.model
         self._require_own_folder(folder)
         result = Built(self.registry, target.name, "missing", folder)
         with locked(folder, shared=True):

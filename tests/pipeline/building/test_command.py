@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 import remodeler as rm
+from remodeler.pipeline.build.run import building
 from tests.pipeline.building.repository import build, files_in, statuses
 from tests.providers.onnx.graphs import run, saved
 from tests.support import cli
@@ -110,11 +111,13 @@ def test_what_a_target_no_longer_makes_is_removed_and_no_other_file():
     write(rest="model: {variants: {one: {eval_symbols: {N: 1}}, two: {eval_symbols: {N: 2}}}}")
     build()
     Path("build/a/notes.txt").write_text("mine")
+    Path("build/a/model.two.onnx").write_text("mine, by now")
     write("{a: {to: ir}}")
     build()
     assert [*files_in("build/a")] == [
         "contract.json",
         "model.rir",
+        "model.two.onnx",
         "notes.txt",
         "verification.json",
     ]
@@ -150,6 +153,25 @@ def test_a_registry_that_is_edited_during_its_build_stamps_nothing():
     )
     Path("shapes.yaml").write_text("$build: {model: edit.py:build, targets: {a: {to: onnx}}}\n")
     assert "changed during the build" in build(status=2)[1]
+
+
+def test_a_later_target_is_not_stamped_with_a_registry_that_its_model_never_saw():
+    targets = "{a: {to: onnx}, b: {to: onnx}}"
+    write(targets, rest="model: {source: {add_outputs: [h]}}")
+    saved(Path(), "(float[N] x) => (float[N] y) {h = Neg(x) y = Exp(h)}")
+    results = building([], (), force=False, check=False)
+    assert next(results).status == "built"
+    Path("shapes.yaml").write_text(f"$build: {{model: source.onnx, targets: {targets}}}")
+    assert "changed during the build" in str(next(results).error)
+
+
+def test_no_secret_argument_enters_an_artifact():
+    write()
+    Path("make.py").write_text("def build(url, auth, size):\n    return 'source.onnx'")
+    args = {"url": "https://me:pw@example.com/w.pt?sig=pw", "auth": "pw", "size": "small"}
+    rm.export("make.py:build", to="onnx", output="out", args=args)
+    (record,) = json.loads(Path("out/verification.json").read_text())["artifacts"]
+    assert record["origin"]["args"] == args | {"url": "https://example.com/w.pt", "auth": "…"}
 
 
 def test_two_models_may_have_modules_of_one_name():

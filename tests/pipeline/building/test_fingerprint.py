@@ -1,10 +1,12 @@
 """A factory's model is the same, or another, whichever way its code reaches what was edited."""
 
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
 from remodeler.checking.build_reader import BuildBlock
+from remodeler.pipeline.build.fingerprint import Fingerprint
 from remodeler.pipeline.build.model import BuildModel
 from remodeler.providers.options import ModelOptions
 from remodeler.providers.own_modules import own_modules
@@ -59,6 +61,10 @@ CASES = {
         "nn.Softsign.forward = lambda self, x: x * N if len(x) > 99 else x\n"
         "build = lambda: (nn.Softsign(), torch.ones(2))"
     ),
+    "own helper named like a read": (
+        "def exists(x):\n    return hasattr(x, 'shape')\n"
+        "build = lambda: net(lambda s, x: x * N if exists(x) else x)"
+    ),
     "example": "build = lambda: (nn.ReLU(), torch.ones(N))",
 }
 
@@ -97,6 +103,11 @@ def test_an_edit_shows_and_a_comment_does_not(name, monkeypatch):
             "build = lambda: net(lambda s, x: x * k() if len(x) > 99 else x)",
             "`k` uses `read_text`",
         ),
+        (
+            "def exists():\n    return Path('k').exists()\n"
+            "build = lambda: net(lambda s, x: -x if exists() else x)",
+            "uses `exists`",
+        ),
         ("build = lambda: net(lambda s, x: x, g=(i for i in ()))", "holds a generator"),
         (
             "build = lambda: (torch.jit.trace(nn.ReLU(), torch.ones(1)), torch.ones(1))",
@@ -106,3 +117,13 @@ def test_an_edit_shows_and_a_comment_does_not(name, monkeypatch):
 )
 def test_what_has_no_fingerprint_is_known_to_have_none(text, cause):
     assert cause in identity(text, 1)
+
+
+def test_a_compiled_module_counts_by_its_file():
+    def digest(content):
+        (module := ModuleType("kernels")).__file__ = str(Path("kernels.so").absolute())
+        Path("kernels.so").write_bytes(content)
+        (fingerprint := Fingerprint(Path())).add(module)
+        return fingerprint.digest
+
+    assert digest(b"one") == digest(b"one") != digest(b"two")

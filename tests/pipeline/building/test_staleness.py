@@ -123,14 +123,15 @@ def test_the_cache_drops_what_was_used_longest_ago_and_nothing_else():
     from remodeler.pipeline.build.cache import Cache
 
     cache, keys = Cache(Path("cache"), 2500), [letter * 64 for letter in "abc"]
+    anothers = cache.folder / ("d" * 64)
     for age, key in enumerate(keys):
         Path("new").mkdir()
         Path("new/file").write_bytes(bytes(1000))
         cache.keep(key, Path("new"))
-        os.utime(cache.folder / key, (age, age))
-        Path("cache/notes.txt").write_bytes(bytes(9000))
+        os.utime(cache.place_of(key), (age, age))
+        anothers.write_bytes(bytes(9000))
         assert cache.find(keys[0])
-    assert sorted(each.name for each in cache.folder.iterdir()) == [keys[0], keys[2], "notes.txt"]
+    assert set(cache.folder.iterdir()) == {*map(cache.place_of, keys[::2]), anothers}
 
 
 @pytest.mark.routes
