@@ -57,7 +57,12 @@ def compare(title, exact, files, calls):
 
 
 def ours(source, folder, rules, **options):
-    return rm.export(source, {"model": rules}, to="onnx", output=folder, **options)[0].path
+    began = time.process_time()
+    results = rm.export(source, {"model": rules}, to="onnx", output=folder, **options)
+    wider = [len(r.verification.measurement.wider) for r in results if r.verification]
+    seconds = time.process_time() - began
+    print(f"{folder.name} took {seconds:.0f} s; wider layers: {wider}", file=sys.stderr)
+    return results[0].path
 
 
 def minilm(folder):
@@ -93,7 +98,7 @@ def resnet(folder):
 
 def smollm(folder):
     source, variants, unseen = float32_file("smollm"), {}, {}
-    for name, length, seen, count in (("prefill", 16, 16, 50), ("decode", 1, 40, 200)):
+    for name, length, seen, count in (("prefill", 16, 40, 100), ("decode", 1, 100, 200)):
         data = save_calls(folder / name, lossy_models.token_calls(seen, length))
         variants[name] = {"eval_symbols": {"SEQ": length}, "data": data}
         unseen[name] = lossy_models.token_calls(count, length, start=seen * length)
@@ -102,8 +107,8 @@ def smollm(folder):
         "eval_symbols": {"PAST": WINDOW},
         "states": {"past_*": "present_*"},
         "outputs": {
-            "logits": {"select": {1: -1}, "accept": {"top1": 0.3}},  # so that no layer is widened
-            "present_*": {"select": {2: "SEQ:"}, "accept": {"max_error": 100}},
+            "logits": {"select": {1: -1}, "accept": {"top1": 0.8}},
+            "present_*": {"select": {2: "SEQ:"}, "accept": {"max_error": 100}},  # tokens judge it
         },
         "variants": variants,
     }

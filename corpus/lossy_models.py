@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from io import BytesIO
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import remodeler as rm
-from corpus.real_models import CACHE
+from corpus.real_models import CACHE, unpack
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WINDOW = 63  # tokens in the cache
+_PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")
 
 # Model-written, as are the sentences that they make.
 _SUBJECTS = (
@@ -47,11 +49,13 @@ def sentence_calls(count: int) -> list[dict]:
 
 
 def photo_crops(count: int) -> list[np.ndarray]:
-    """Of scikit-learn's two photographs, as [224, 224, 3] bytes."""
+    """Of seven photographs from scikit-learn and scikit-image, as [224, 224, 3] bytes."""
     from PIL import Image
     from sklearn.datasets import load_sample_images
 
-    photos, random, crops = load_sample_images().images, np.random.default_rng(0), []
+    files = (BytesIO(unpack("scikit-image==0.26.0", f"/data/{name}")) for name in _PHOTOS)
+    photos = [*load_sample_images().images, *(np.asarray(Image.open(file)) for file in files)]
+    random, crops = np.random.default_rng(0), []
     for i in range(count):
         photo = photos[i % len(photos)]
         side = random.integers(224, photo.shape[0])

@@ -109,3 +109,38 @@ def test_a_measure_that_cannot_tell_is_refused(output, accept, told):
     rules = {"net": {"outputs": {"y": {"accept": accept}}}}
     (found,) = rm.check(rules, [signature("x: [B, 4]", output)])
     assert (found.code, told in found.message) == ("invalid-measure", True)
+
+
+@pytest.mark.parametrize(
+    ("scale", "bias", "damage", "told"),
+    [
+        (1, -100, 1, "measured in int8"),
+        (1, -100, -1, "`y` cosine"),  # logits around one large value, in the reverse order
+        (1, 30 * normal(64), 0, "doubt[no-signal]"),  # it ignores its input
+        ([99] * 4 + [0.1] * 60, 0, [1] * 4 + [0] * 60, "doubt[no-signal]"),  # boxes, and no scores
+        (0, 1, 1, "every output was constant"),
+    ],
+)
+def test_the_default_bars_see_past_large_values(scale, bias, damage, told, tmp_path):
+    from onnxruntime.quantization import quantize_dynamic
+
+    text = "(float[B, 64] x) => (float[B, 64] y) { a = MatMul(x, w) y = Add(a, b) }"
+    weight, bias = graphs.matrix(0) * np.float32(scale), np.zeros(64, "f") + np.float32(bias)
+    model = graphs.save(tmp_path / "m.onnx", text, w=weight, b=bias)
+    theirs = graphs.save(tmp_path / "theirs.onnx", text, w=weight * np.float32(damage), b=bias)
+    quantize_dynamic(theirs, theirs, reduce_range=True, per_channel=True)
+    result = cli(
+        "verify", theirs, "--against", model, "--data", samples(tmp_path, rows(8)), "--strict"
+    )
+    assert told in result.stdout
+    assert (result.exit_code == 0) == ("measured" in told)
+
+
+def test_samples_may_be_links_to_a_store(tmp_path):
+    samples(tmp_path, rows(2))
+    (tmp_path / "links").mkdir()
+    for number in range(2):
+        (tmp_path / f"links/{number}.npz").symlink_to(f"../samples/{number}.npz")
+    data = tmp_path / "links/*.npz"
+    (result,) = rm.export(graphs.mlp(tmp_path), to="onnx", output=tmp_path / "out", data=data)
+    assert result.verification.data_samples == 2

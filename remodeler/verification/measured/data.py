@@ -97,7 +97,7 @@ class Data:
     def read(cls, files: DataFiles, sampler: Sampler) -> Data:
         """Copies of one sample count once. The order is that of the contents, and so is mixed."""
         paths = files.fitting(sampler.plan.final)
-        root = os.path.commonpath([path.resolve().parent for path in paths])
+        root = os.path.commonpath([path.parent.resolve() for path in paths])
         streams = {key: Stream(calls) for key, calls in _streams(paths, Path(root), sampler)}
         return cls(sampler, [streams[key] for key in sorted(streams)], is_real=True)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from remodeler.appliers.examples import Array
 from remodeler.verification.comparison import is_float
 
 _SAME_BOX = 0.9  # IoU
+_ROUNDING, _CLOSE = 1e-12, 1e-6  # shares of a squared value: what float32 loses, and float16
+_FEWEST_ROWS = 8  # that show a variance
 
 
 class Share(NamedTuple):
@@ -86,6 +88,48 @@ def matched(got: Boxes, due: Boxes) -> Share:
         row, column = np.unravel_index(overlap.argmax(), overlap.shape)
         overlap[row], overlap[:, column], pairs = 0, 0, pairs + 1
     return Share(2 * pairs, len(got.labels) + len(due.labels))
+
+
+def energies(due: Array) -> Array:
+    """The sum of the squares about each row's mean, and that about 0."""
+    _, b = map(np.atleast_1d, _numbers(due, due))
+    return np.array([b.var(-1).sum(), np.square(b).mean(-1).sum()] if b.size else [0, 0])
+
+
+class Spread:
+    """Sets an output's error beside how much the model's values differ from row to row.
+
+    A bar that is taken over the whole output sees neither its small columns, such as scores beside
+    boxes, nor a file that gives much the same for every input.
+    """
+
+    def __init__(self, *, has_columns: bool) -> None:
+        self._has_columns, self._rows = has_columns, 0
+        self._sums: Any = 0  # for each column: of the values, their squares and the squared errors
+
+    def add(self, got: Array, due: Array) -> None:
+        if got.shape == due.shape and due.size:
+            width = due.shape[-1] if self._has_columns else 1
+            a, b = (each.reshape(-1, width) for each in _numbers(got, due))
+            with np.errstate(all="ignore"):
+                self._sums += np.array([each.sum(0) for each in (b, b * b, np.square(a - b))])
+            self._rows += len(b)
+
+    @property
+    def is_constant(self) -> bool:
+        mean, power, _ = self._means()
+        return self._rows > 1 and bool((power - mean * mean <= _ROUNDING * power).all())
+
+    @property
+    def is_drowned(self) -> bool:
+        """Whether, in over a quarter of the columns, the error is half the variance or more."""
+        mean, power, error = self._means()
+        counts = power > _ROUNDING * power.max()
+        is_lost = (2 * error > power - mean * mean) & (error > _CLOSE * power) & counts
+        return self._rows >= _FEWEST_ROWS and bool(4 * is_lost.sum() > counts.sum())
+
+    def _means(self) -> Array:
+        return np.asarray(self._sums / self._rows) if self._rows else np.zeros((3, 1))
 
 
 def noise(got: Array, due: Array) -> float:

@@ -20,7 +20,7 @@ from remodeler.model.spelling import quoted
 from remodeler.model.steps import Cast, TopK, inverse
 from remodeler.verification.comparison import magnitudes
 from remodeler.verification.measured import measures
-from remodeler.verification.measured.measures import Boxes, Share
+from remodeler.verification.measured.measures import Boxes, Share, Spread
 from remodeler.verification.ranking import detection_slots
 
 # A cosine is blind to scale, so a default has `max_error` too, as a share of the largest value.
@@ -29,8 +29,7 @@ DEFAULTS = {
     "int8": {"cosine": 0.99, "max_error": 0.2, "top1": 0.95, "matched": 0.8},
     "int4": {"cosine": 0.9, "max_error": 0.4, "top1": 0.8, "matched": 0.7},
 }
-
-
+_OFFSET = 4  # rows that differ from their means by less than a quarter of their energy have one
 _SIGNALS = ("uint8", "int8", "int16")  # floats that `dtype` made pixels or sound of
 
 
@@ -98,12 +97,32 @@ def _pictures(plan: SubnetPlan, outputs: Sequence[Array]) -> Iterator[Boxes]:
         yield Boxes(corners[: int(count)], own[: int(count)])
 
 
+def _past_the_offset(cosine: float, about_mean: float, about_zero: float) -> float:
+    """Any two rows around one large value, such as GPT-2's logits, have a cosine near 1."""
+    if not _OFFSET * about_mean < about_zero:
+        return cosine
+    share = max(_OFFSET * about_mean / about_zero, 1e-4)
+    return round(1 - float(f"{(1 - cosine) * share:.1g}"), 12)
+
+
+def spreads_of(plan: SubnetPlan, bars: Sequence[Bar]) -> dict[int, Spread]:
+    """By slot. Boxes and indices have none, since they change places."""
+    outputs = plan.final.outputs
+    return {
+        bar.slot: Spread(has_columns=any(type(n) is int for n in outputs[bar.slot].shape[-1:]))
+        for bar in bars
+        if bar.measure != "matched" and outputs[bar.slot].dtype != "object"
+        if not ((top := _top_k(plan, bar.slot)) and top.part)
+    }
+
+
 @dataclass
 class _Sum:
     worst: float = -inf  # the loss of the worst call, which is 0 where it is exact
     sample: str | None = None
     hits: int = 0
     total: int = 0
+    energies: Array | float = 0
 
 
 class Tally:
@@ -127,6 +146,8 @@ class Tally:
             pair = got[bar.slot], due[bar.slot]
             if bar.measure == "cosine":
                 loss = 1 - measures.cosine(*pair)
+                if bar.is_default:
+                    own.energies += measures.energies(due[bar.slot])
             elif bar.measure == "max_error":
                 loss = measures.max_error(*pair)
                 scale = float(magnitudes(due[bar.slot]).max(initial=0))
@@ -157,6 +178,8 @@ class Tally:
                     limit = float(f"{bar.value * self._scales[bar.slot]:.3g}")
             elif bar.measure != "cosine":
                 value, rows = own.hits / own.total if own.total else 1, own.total
+            elif bar.is_default:
+                limit = _past_the_offset(bar.value, *np.broadcast_to(own.energies, 2))
             yield Measure(
                 output=self._plan.final.outputs[bar.slot].name,
                 measure=bar.measure,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 
@@ -15,9 +15,9 @@ from remodeler.model.report import Doubt
 from remodeler.model.spelling import counted, listing, quoted
 from remodeler.verification.comparison import agree, layout_fault
 from remodeler.verification.measured.data import Data, made_up_name, run_model, usual_samples
-from remodeler.verification.measured.measures import is_as_finite
+from remodeler.verification.measured.measures import Spread, is_as_finite
 from remodeler.verification.measured.streams import Stream, play
-from remodeler.verification.measured.tally import Tally, bars_of
+from remodeler.verification.measured.tally import Tally, bars_of, spreads_of
 from remodeler.verification.sampler import Sampler
 from remodeler.verification.subjects import Runtime
 
@@ -75,23 +75,20 @@ class Judge:
                     told = f"it fails on {made_up_name(sample)}: {cause_of(error)}"
                     raise VerificationError(told) from error
                 self._hold(made_up_name(sample), sample.boundary, got, self.model(sample.boundary))
-        tally, longest = Tally(plan, self.bars), 1
+        tally, spreads, longest = Tally(plan, self.bars), spreads_of(plan, self.bars), 1
         for stream in streams:
             sides = (play(stream, sampler.contract, side) for side in (runtime, self.model))
             for ours, theirs in zip(*sides, strict=False):
                 self._hold(ours.name, ours.inputs, ours.outputs, theirs.outputs)
                 tally.add(ours.name, ours.outputs, theirs.outputs)
+                for slot, spread in spreads.items():
+                    spread.add(ours.outputs[slot], theirs.outputs[slot])
                 longest = max(longest, ours.place)
         measures, count = tuple(tally.measures()), sum(stream.count for stream in streams)
         if missed := measures_text(measures):
             raise Missed(f"in {self._precision}, on {counted(count, 'sample')}, it misses:{missed}")
-        for each in measures:
-            if each.rows == 0:
-                message = (
-                    f"{quoted(each.output)} was empty on every judging sample, so "
-                    f"{self._precision} was not measured; give it `data` on which it is not"
-                )
-                self.doubts.append(Doubt(code="no-signal", message=message))
+        for message in self._unshown(measures, spreads):
+            self.doubts.append(Doubt(code="no-signal", message=message))
         return Measurement(
             precision=self._precision,
             measures=measures,
@@ -99,6 +96,24 @@ class Judge:
             made_up=not self._data.is_real,
             longest_run=longest,
         )
+
+    def _unshown(self, measures: Sequence[Measure], spreads: Mapping[int, Spread]) -> Iterator[str]:
+        """Where a bad file would have met the bars too."""
+        names = [tensor.name for tensor in self._sampler.plan.final.outputs]
+        advice = f"so {self._precision} was not measured; give it `data` on which it is not"
+        for each in measures:
+            if each.rows == 0:
+                yield f"{quoted(each.output)} was empty on every judging sample, {advice}"
+        if spreads and all(each.is_constant for each in spreads.values()):
+            yield f"every output was constant on the judging samples, {advice}"
+            return
+        defaults = sorted({bar.slot for bar in self.bars if bar.is_default} & spreads.keys())
+        if drowned := [names[slot] for slot in defaults if spreads[slot].is_drowned]:
+            yield (
+                f"in much of {listing(drowned)}, the error is about as large as the differences "
+                "between the samples, which the default bars do not see; give it `data` that "
+                "varies more, or state what is good enough in `accept`"
+            )
 
     def _hold(
         self, name: str, inputs: Sequence[Array], got: Sequence[Array], due: Sequence[Array]
