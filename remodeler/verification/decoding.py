@@ -144,7 +144,7 @@ def _made_up(how: Decoding, real: Sequence[Array]) -> Iterator[tuple[str, list[A
 
     batch, count, classes = places(how.scores).shape
     is_activated = any(isinstance(step, Apply) for step in how.scores.steps)
-    least = how.min_score if isfinite(how.min_score) else 0
+    least = float(how.min_score) if isfinite(how.min_score) else 0.0
     low, high = (-1.0, 6.0) if is_activated else (least - 0.1, least + 0.75)
     size = [evaluate(side.size, {}) for side in reversed(how.sides) if not how.is_relative] or [
         1,

@@ -17,6 +17,8 @@ from remodeler.model.plan import SubnetPlan
 from remodeler.model.steps import Decoding, Detect, Step, TopK, inverse
 from remodeler.verification.comparison import magnitudes
 
+_SIGMOID_ERROR = 1e-3  # the part of the tolerance that a runtime's sigmoid may leave near 0
+
 
 def detection_slots(plan: SubnetPlan) -> dict[int, Detect]:
     """In the order of their parts."""
@@ -55,7 +57,7 @@ def _indices(
     if not is_distinct or ((theirs < 0) | (theirs >= values.shape[top.axis])).any():
         return due
     chosen, best = (np.take_along_axis(values, each, top.axis) for each in (theirs, ours))
-    floor = tolerance * magnitudes(best).max(initial=0) / 10
+    floor = tolerance * (magnitudes(best).max(initial=0) / 10 + _SIGMOID_ERROR)
     is_right = np.isclose(chosen, best, tolerance, floor) | np.isnan(values).any(
         top.axis, keepdims=True
     )
@@ -83,7 +85,7 @@ def _followed(
 ) -> Found | None:
     """Suppresses boxes in the artifact's order, and asks at each turn whether that was allowed."""
     scores, best = picture.scores, picture.scores.max(1)
-    margin = tolerance * (np.abs(best) + magnitudes(best).max(initial=0) / 10)
+    margin = tolerance * (np.abs(best) + magnitudes(best).max(initial=0) / 10 + _SIGMOID_ERROR)
     may_be_best = scores >= (best - margin)[:, None]
     may_stay = may_be_best & (best > how.min_score - margin)[:, None]  # by candidate and class
     must_stay = best > how.min_score + margin
