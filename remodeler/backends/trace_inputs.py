@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import torch
 
 from remodeler.appliers.arrays import example_at_boundary
@@ -11,6 +13,8 @@ from remodeler.contracts.extents import span
 from remodeler.dims import Sizes
 from remodeler.model.plan import SubnetPlan
 from remodeler.providers.pytorch.source import TorchSource
+from remodeler.verification.decoding import with_decoding
+from remodeler.verification.ranking import detection_slots
 from remodeler.verification.sampler import tracing_sizes
 
 
@@ -30,6 +34,13 @@ def sizes_past_one(source: TorchSource, plan: SubnetPlan) -> Sizes:
         if sizes[name] < 2 and allowed.values:
             sizes[name] = min((n for n in allowed.values if n > 1), default=sizes[name])
     return sizes
+
+
+def without_loops(plan: SubnetPlan) -> SubnetPlan:
+    """For a converter that takes none, each round of suppressing boxes is written out."""
+    for step in detection_slots(plan).values():
+        return with_decoding(plan, replace(step.decoding, is_unrolled=True))
+    return plan
 
 
 def copies(example: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:

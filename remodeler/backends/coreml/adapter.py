@@ -15,6 +15,7 @@ from remodeler.appliers.pytorch.tensors import dtype_name, torch_dtype
 from remodeler.backends.coreml.images import as_planes, from_planes, planes_as, to_planes
 from remodeler.backends.coreml.writes import PlainWrites
 from remodeler.backends.respelling.table import Converter, respelling_for
+from remodeler.backends.trace_inputs import without_loops
 from remodeler.model.dtypes import FLOATS
 from remodeler.model.plan import SubnetPlan, TensorPlan
 from remodeler.model.signature import SubnetSignature, TensorSignature
@@ -30,7 +31,7 @@ class Adapter(torch.nn.Module):
 
     def __init__(self, source: TorchSource, plan: SubnetPlan, outer: SubnetSignature) -> None:
         super().__init__()
-        self.remodeled, self.outer = source.traceable(_within_int32(plan)), outer
+        self.remodeled, self.outer = source.traceable(_within_int32(without_loops(plan))), outer
         self._takes_floats = [own.inner.dtype in FLOATS for _, own in plan.passed]
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -13,11 +13,12 @@ from remodeler.backends.trace_inputs import (
     sizes_past_one,
     tracing_example,
     varying_axes,
+    without_loops,
 )
 from remodeler.contracts.contract import Contract
 from remodeler.contracts.extents import span
 from remodeler.model.plan import SubnetPlan
-from remodeler.model.steps import Cast, Detect, Normalize, Reverse, Step, Transpose
+from remodeler.model.steps import Cast, Normalize, Reverse, Step, Transpose
 from remodeler.patches import silenced
 from remodeler.providers.pytorch.calls import restored
 from remodeler.providers.pytorch.source import TorchSource
@@ -46,11 +47,7 @@ def traceable(source: TorchSource, plan: SubnetPlan) -> Traceable:
     inputs = tuple(
         own.model_copy(update={"steps": _transposed_last(own.steps)}) for own in plan.inputs
     )
-    derived = tuple(
-        (start, own.model_copy(update={"steps": tuple(map(_without_loop, own.steps))}))
-        for start, own in plan.derived
-    )
-    module = source.traceable(plan.model_copy(update={"inputs": inputs, "derived": derived}))
+    module = source.traceable(without_loops(plan).model_copy(update={"inputs": inputs}))
     example = tracing_example(source, plan, sizes_past_one(source, plan))
     given = copies(example)
     counts = list(map(write_count, given))
@@ -63,12 +60,6 @@ def traceable(source: TorchSource, plan: SubnetPlan) -> Traceable:
         for tensor, axes in zip(plan.final.inputs, varying_axes(plan), strict=True)
     )
     return Traceable(_Wrapper(module, changed), example, (shapes,) if any(shapes) else None)
-
-
-def _without_loop(step: Step) -> Step:
-    if isinstance(step, Detect):
-        return replace(step, decoding=replace(step.decoding, is_unrolled=True))
-    return step
 
 
 def _transposed_last(steps: Sequence[Step]) -> tuple[Step, ...]:
