@@ -1,5 +1,6 @@
 """The names of an output's classes, which a registry lists or keeps in a text file."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -49,7 +50,8 @@ def _read_labels(value: object) -> Labels:
             raise ValueError(f"there is no file {quoted(path)}")
         if path.stat().st_size > _MOST_BYTES:
             raise ValueError(f"{quoted(path)} is past the limit of {_MOST_BYTES >> 20} MiB")
-        lines = path.read_text("utf-8-sig").rstrip().split("\n")
+        encoding = json.detect_encoding(path.read_bytes())  # as for the registry itself
+        lines = path.read_text(encoding).rstrip().split("\n")
     except (OSError, UnicodeDecodeError) as error:
         cause = getattr(error, "strerror", None) or "it is not UTF-8"
         raise ValueError(f"cannot read {quoted(path)}: {cause}") from None
