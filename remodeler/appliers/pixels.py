@@ -20,7 +20,7 @@ def resized(step: Resize, array: Array, sizes: Sizes) -> Array:
         else:
             matrix = _matrix(step, (places + 0.5) * source / scaled, source, scaled)
             values = np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis)
-        np.moveaxis(values, axis, 0)[(places < 0) | (places >= scaled)] = step.fill
+        np.moveaxis(values, axis, 0)[(places < 0) | (places >= scaled)] = step.fill or 0
         if step.limits and (step.antialias or axis == len(step.before)):
             values = values.clip(*step.limits)
     return values.astype(step.target)

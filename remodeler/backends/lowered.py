@@ -13,6 +13,7 @@ from remodeler.backends.onnx import backend as onnx_backend
 from remodeler.ir.conversion import Conversion
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.signature import SubnetSignature
+from remodeler.model.steps import Resize
 from remodeler.targets.options import OnnxOptions
 from remodeler.verification.subjects import Artifact, Source
 
@@ -40,5 +41,16 @@ def lowered_routes(
             scopes=draft.scopes,
         )
 
-    for route in onnx_backend.routes(source, plan, OnnxOptions(fold=False)):  # the IR folds
+    for route in onnx_backend.routes(
+        source, _resizing_statically(plan), OnnxOptions(fold=False)
+    ):  # the IR folds
         yield Route(route.name, partial(follow, route))
+
+
+def _resizing_statically(plan: SubnetPlan) -> SubnetPlan:
+    """The IR stores each shape as a formula, and those of a frame's scaled size grow too long."""
+    inputs = []
+    for own in plan.inputs:
+        steps = (replace(s, is_static=True) if isinstance(s, Resize) else s for s in own.steps)
+        inputs.append(own.model_copy(update={"steps": tuple(steps)}))
+    return plan.model_copy(update={"inputs": tuple(inputs)})

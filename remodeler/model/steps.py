@@ -127,7 +127,7 @@ class TopK:
 class Taps(NamedTuple):
     """A side is made in `groups` of `block` pixels, each from a run of `count` in the frame."""
 
-    groups: int
+    groups: Dim
     block: int
     count: Dim
 
@@ -146,10 +146,11 @@ class Resize:
     after: tuple[Dim, ...]
     filter: str
     antialias: bool
-    fill: float
+    fill: float | None  # None where the frame covers all
     limits: tuple[int, int] | None
     source: str
     target: str
+    is_static: bool = False  # whether each shape past the picking must be
 
     @property
     def radius(self) -> int:
@@ -168,11 +169,11 @@ class Resize:
 
     def taps(self, side: Side) -> Taps:
         size = side.size
-        assert isinstance(size, int)
         if self.filter == "nearest":
             return Taps(size, 1, 1)
         if not self.antialias:
             return Taps(size, 1, 2 * self.radius)
+        assert isinstance(size, int)
         # Wide filters overlap, so neighbours share one run.
         block = max(each for each in range(1, 17) if size % each == 0)
         span = (block - 1) * side.source + 2 * self.radius * maximum(side.source, side.scaled)

@@ -117,7 +117,7 @@ def _resizing(
         tuple(shape[first + 2 :]),
         resize.filter or "",
         bool(resize.antialias),
-        resize.fill or 0,
+        resize.fill,
         INTEGER_RANGES[given] if overshoots else None,
         given,
         working,

@@ -132,7 +132,7 @@ unsupported-key:
   target: nnef
   text: >-
     With `--target nnef` or `--target ir`: the format has no op for the `iou` of `detections`.
-    With `--target nnef`: a `resize` that keeps the aspect and antialiases needs static `sizes`.
+    With `--target nnef`: a `resize` that keeps the aspect needs static `sizes`.
   example: |
     net:
       detections:

@@ -6,13 +6,13 @@ the model's size unknown after a crop. Distances are whole numbers here, so no s
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from remodeler.appliers.onnx.values import Size, Value
+from remodeler.dims import Dim
 from remodeler.model.resizing import Side
-from remodeler.model.steps import Resize
+from remodeler.model.steps import Resize, shape_after
 from remodeler.onnxgraph.graph.builder import NodeBuilder
 
 
@@ -23,6 +23,20 @@ class _Pass(NamedTuple):
 
 
 def resized(nodes: NodeBuilder, size: Size, step: Resize, value: str) -> Value:
+    if step.fill is None or step.antialias or step.is_static:
+        return _resampled(nodes, size, step, value)
+    # A narrow filter costs by the pixels that it makes, so it is spared those that are filled.
+    sides = tuple(Side(side.source, side.scaled, 0, side.scaled) for side in step.sides)
+    x = _resampled(nodes, size, replace(step, sides=sides, fill=None), value)
+    starts = [-side.offset for side in step.sides]
+    ends = [side.size - side.scaled + side.offset for side in step.sides]
+    before, after = ([0] * len(dims) for dims in (step.before, step.after))
+    pads = [*before, *starts, *after, *before, *ends, *after]
+    x = x.op("Pad", nodes.add("Concat", *map(size, pads), axis=0), step.fill)
+    return x.reshaped(size, *shape_after(step, ()))  # type: ignore[arg-type]
+
+
+def _resampled(nodes: NodeBuilder, size: Size, step: Resize, value: str) -> Value:
     (height, width), axis = step.sides, len(step.before)
     rows, columns = (_pass(nodes, size, step, side) for side in step.sides)
     (before, after), rank = step.counts, axis + 2 + len(step.after)
@@ -30,11 +44,14 @@ def resized(nodes: NodeBuilder, size: Size, step: Resize, value: str) -> Value:
     x = x.op("Transpose", perm=[*range(axis), *range(axis + 1, rank), axis])
     x = x.op("Gather", columns.pixels, axis=axis).cast(step.target)
     across, down = step.taps(width), step.taps(height)
-    x = _weighted(step, columns, x.reshaped(size, before, across.groups, across.count, -1))
+    picked = down.groups * down.count
+    x = _weighted(
+        step, columns, x.reshaped(size, before, across.groups, across.count, after * picked)
+    )
     if step.limits and step.antialias:
         x = x.clipped(*step.limits)
-    x = x.reshaped(size, before, width.size * after, -1).op("Transpose", perm=[0, 2, 1])
-    x = _weighted(step, rows, x.reshaped(size, before, down.groups, -1, width.size * after))
+    x = x.reshaped(size, before, width.size * after, picked).op("Transpose", perm=[0, 2, 1])
+    x = _weighted(step, rows, x.reshaped(size, before, down.groups, down.count, width.size * after))
     if step.limits:
         x = x.clipped(*step.limits)
     return x.reshaped(size, *step.before, height.size, width.size, *step.after)
@@ -49,9 +66,14 @@ def _pass(nodes: NodeBuilder, size: Size, step: Resize, side: Side) -> _Pass:
     def constant(values: object) -> Value:
         return Value(nodes, nodes.constant(values), "int64")
 
+    def counted(count: Dim) -> Value:
+        if isinstance(count, int):
+            return constant(range(count))
+        return constant(0).op("Range", nodes.with_axes("Squeeze", size(count), [0]), 1)
+
     source, scaled, offset = (Value(nodes, size(dim), "int64") for dim in side[:3])
     groups, block, count = step.taps(side)
-    places = constant(np.arange(groups * block).reshape(groups, block, 1)) + offset
+    places = counted(side.size).reshaped(size, groups, block, 1) + offset
     is_inside = (places > -1).op("And", places < scaled).cast(step.target)
     if step.filter == "nearest":
         nearest = (places * 2 + int(step.antialias)) * source / (scaled * 2)
@@ -59,14 +81,10 @@ def _pass(nodes: NodeBuilder, size: Size, step: Resize, side: Side) -> _Pass:
     # In these units, a pixel of the frame is `2 * scaled` wide, and the filter's radius is `unit`s.
     unit = (source.clipped(scaled) if step.antialias else scaled) * 2
     centres = (places * 2 + 1) * source
-    lowest = (constant(np.arange(groups).reshape(groups, 1, 1) * block) + offset) * 2 + 1
+    lowest = (counted(groups).unsqueezed(1).unsqueezed(2) * block + offset) * 2 + 1
     start = lowest * source - unit * step.radius + scaled
     first = (start - start.op("Mod", scaled * 2)) / (scaled * 2)
-    if isinstance(count, int):
-        pixels = first + constant(range(count))
-    else:
-        limit = nodes.with_axes("Squeeze", size(count), [0])
-        pixels = first + constant(0).op("Range", limit, 1)
+    pixels = first + counted(count)
     distances = ((pixels * 2 + 1) * scaled - centres).op("Abs").cast(step.target)
     weights = _filtered(step, distances / unit.cast(step.target))
     if step.antialias:

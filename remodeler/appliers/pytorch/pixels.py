@@ -51,8 +51,8 @@ def _weighted(step: Resize, own: _Pass, x: Tensor) -> Tensor:
 
 def _pass(step: Resize, side: Side, sizes: Sizes, device: torch.device) -> _Pass:
     source, scaled, offset = (as_tensor(dim, sizes, device) for dim in side[:3])
-    (groups, block, count), dtype = step.taps(side), torch_dtype(step.target)
-    places = torch.arange(groups * block, device=device).reshape(groups, block, 1) + offset
+    (_, block, count), dtype = step.taps(side), torch_dtype(step.target)
+    places = torch.arange(computed(side.size, sizes), device=device).reshape(-1, block, 1) + offset
     is_inside = ((places >= 0) & (places < scaled)).to(dtype)
     if step.filter == "nearest":
         nearest = floored((2 * places + int(step.antialias)) * source, 2 * scaled)

@@ -22,20 +22,20 @@ _EXTENSION = re.compile(r"[A-Za-z_][^;#]*")
 def rules(boundary: Boundary, options: NnefOptions) -> Iterator[Diagnostic]:
     yield from common.unsupported_dtype(boundary, runtime="tract", dtypes=_DTYPES)
     yield from common.no_suppression(boundary, runtime="NNEF")
-    yield from unbounded_filter(boundary)
+    yield from kept_aspect(boundary)
     yield from unspellable_extension(boundary)
     yield from unenforced_enumeration(boundary)
 
 
-def unbounded_filter(boundary: Boundary) -> Iterator[Diagnostic]:
-    """The filter's width is a quotient of symbols, and tract does not finish with such a size."""
+def kept_aspect(boundary: Boundary) -> Iterator[Diagnostic]:
+    """To keep an aspect, one symbol is divided by another, and tract fails on such a size."""
     for port in boundary.ports("resize"):
         resize = port.tensor.resize
-        if resize and resize.antialias and resize.filter != "nearest" and resize.fit != "stretch":
+        if resize and resize.fit != "stretch":
             frame = map(boundary.limits.simplified, boundary.scope.frames[port.raw_name])
             if (names := symbols_in([tuple(frame)])) and boundary.is_sure(names):
-                message = f"tract cannot `{resize.fit}` a frame of any size with `antialias`"
-                help = "give the camera's own `sizes`, or write `antialias: false`"
+                message = f"tract cannot `{resize.fit}` a frame of any size"
+                help = "give the camera's own `sizes`, or write `fit: stretch`"
                 yield error("unsupported-key", boundary.path(port, "resize"), message, help)
 
 
