@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,10 @@ from remodeler.schema.json_schema import schema_text
 from remodeler.schema.model_schema import is_written_for
 from remodeler.schema.signature_file import load_signatures, merged, signatures_text
 from remodeler.schema.source import Source
-from remodeler.schema.starter import Suggestions, starter_text
+from remodeler.schema.starter import Recipes, starter_text
 from remodeler.schema.writer import is_json
+
+_MOST_LISTED = 12  # labels, in the starter itself
 
 
 def require_registry_name(registry: Path) -> None:
@@ -34,16 +37,35 @@ def require_registry_name(registry: Path) -> None:
 def starter_for(
     registry: Path,
     signatures: Sequence[SubnetSignature],
-    suggestions: Suggestions,
+    recipes: Recipes,
     build: Mapping[str, Any],
+    with_recipes: bool = False,
 ) -> str:
     schema, as_json = schema_of(registry).name, is_json(registry)
-    return starter_text(signatures, schema, as_json=as_json, suggestions=suggestions, build=build)
+    return starter_text(
+        signatures, schema, as_json=as_json, recipes=recipes, with_recipes=with_recipes, build=build
+    )
 
 
-def is_edited(
-    registry: Path, signatures: Sequence[SubnetSignature], suggestions: Suggestions
-) -> bool:
+def with_label_files(registry: Path, recipes: Recipes) -> tuple[Recipes, dict[Path, str]]:
+    """Moves each long list of labels to a file, unless another text is in its place already."""
+    moved, files = deepcopy(recipes), {}
+    for subnet, recipe in moved.items():
+        for keys in recipe.get("outputs", {}).values():
+            labels = keys.get("labels", ())
+            stem = registry.stem if len(moved) == 1 else f"{registry.stem}.{subnet}"
+            path, text = registry.with_name(f"{stem}.labels.txt"), "\n".join([*labels, ""])
+            fits = len(labels) > _MOST_LISTED and all(
+                n == n.strip() and n.isprintable() for n in labels
+            )
+            if fits and (
+                not path.exists() or (path.is_file() and path.read_bytes() == text.encode())
+            ):
+                keys["labels"], files[path] = path.name, text
+    return moved, files
+
+
+def is_edited(registry: Path, signatures: Sequence[SubnetSignature], recipes: Recipes) -> bool:
     """Whether the file is anything but a starter of these signatures, or of its own lock."""
     if not registry.exists():
         return False
@@ -54,10 +76,13 @@ def is_edited(
     build = read_document(source).registry.to_dict().get(BUILD, {})
     if build != {} and not _is_starters(build):
         return True
-    starters = [starter_for(registry, signatures, suggestions, build), ""]
+    starters = [
+        "",
+        *(starter_for(registry, signatures, recipes, build, way) for way in (False, True)),
+    ]
     with suppress(RegistryError):
         locked = load_signatures(lock_of(registry))
-        starters.append(starter_for(registry, locked, suggestions, build))
+        starters.append(starter_for(registry, locked, recipes, build))
     return (source.text or "").replace("\r\n", "\n") not in starters
 
 

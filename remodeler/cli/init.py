@@ -41,12 +41,18 @@ from remodeler.targets.table import FORMATS
     show_default=True,
     help="A format for `build` to write. May be repeated.",
 )
+@click.option(
+    "--recipe",
+    is_flag=True,
+    help="Write in the model's own preprocessing, labels and decoding, and not as comments.",
+)
 @options.subnets
 @options.dynamic_batch
 def command(
     model: str,
     output: Path,
     to: tuple[str, ...],
+    recipe: bool,
     subnets: tuple[str, ...],
     loading: ModelOptions,
     dynamic_batch: bool,
@@ -60,8 +66,14 @@ def command(
         pending = PendingPlan(None, dynamic_batch=dynamic_batch)
         opened = open_model(model, subnets, options=loading, registry=pending.registry_for)
         signatures = locking.signatures_to_lock(output, opened.signatures, opened.passed_over)
-        suggestions = {name: getattr(s, "suggestions", {}) for name, s in opened.subnets.items()}
-    if locking.is_edited(output, signatures, suggestions):
+        known = {name: getattr(s, "recipe", {}) for name, s in opened.subnets.items()}
+    if recipe and not any(known.values()):
+        raise RemodelerError(
+            f"no recipe is known for {model}, so nothing was written: there is one for a Hugging "
+            "Face model with an image processor or labels, and for a YOLO's ONNX file"
+        )
+    recipes, label_files = locking.with_label_files(output, known)
+    if locking.is_edited(output, signatures, recipes):
         named = " ".join([model, *loading.words])
         raise RemodelerError(
             f"{output} exists and was edited, so nothing was written: refresh its lock with "
@@ -70,9 +82,16 @@ def command(
     build = _build_block(model, loading, output.parent)
     only = {"subnets": list(subnets)} if subnets else {}
     build["targets"] = {name: {"to": name, **only} for name in to}
-    write_text(output, locking.starter_for(output, signatures, suggestions, build))
-    for path in (output, *locking.write_lock(output, signatures)):
+    write_text(output, locking.starter_for(output, signatures, recipes, build, recipe))
+    for path, text in label_files.items():
+        write_text(path, text)
+    for path in (output, *locking.write_lock(output, signatures), *label_files):
         click.echo(f"wrote {path}")
+    for block in known.values() if recipe else ():
+        for name, keys in block.get("inputs", {}).items():
+            if keys.keys().isdisjoint(["resize", "constant"]):
+                note = f"note: no `resize` does what the model expects, so callers resize `{name}`"
+                click.echo(note, err=True)
     click.echo(f"next: edit {output}, then run `remodeler check {output}` and `build`", err=True)
 
 

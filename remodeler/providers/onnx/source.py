@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from remodeler.appliers.examples import Array, Examples
 from remodeler.contracts.contract import Contract
@@ -39,6 +39,7 @@ from remodeler.providers.onnx.remodeled import RemodeledGraph
 from remodeler.providers.onnx.session import Session, load_failure
 from remodeler.providers.onnx.spellings import Spellings
 from remodeler.providers.onnx.taps import origins_in, record_of_file
+from remodeler.providers.onnx.yolo import yolo_recipe
 from remodeler.providers.source_edits import InnerTensor
 from remodeler.providers.timekeeping import allow_for, on_the_clock, plain_run
 
@@ -71,6 +72,11 @@ class OnnxSource:
 
     def inner_tensors(self) -> Iterable[InnerTensor]:
         return inner_tensors(self._graph.model.graph, self._graph.inference)
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        metadata = {entry.key: entry.value for entry in self._graph.model.metadata_props}
+        return yolo_recipe(self.signature, metadata)
 
     @property
     def gets_inner_shapes(self) -> bool:
