@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dis
+import inspect
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from types import FrameType
 from typing import Any
 
@@ -15,14 +17,23 @@ from remodeler.providers.pytorch.ops import flattened
 
 _MAKING = {"BUILD_MAP", "BUILD_SET"}
 _BY_NAME = {"getattr", "hasattr"}
+_MEMO = type(lru_cache(int))
 
 
 def whole_keys(frame: FrameType) -> list[int]:
     """The whole numbers in the keys of the dicts and sets that this code names or makes."""
+    if _passes_on_to_a_memo(frame):
+        return []
     keys = _keys(named_values(frame))
     if any(step.opname in _MAKING for step in dis.get_instructions(frame.f_code)):
         keys += frame.f_code.co_consts
     return sorted({key for key in keys if type(key) is int})
+
+
+def _passes_on_to_a_memo(frame: FrameType) -> bool:
+    """A decorator hands its arguments to `lru_cache`. They are no keys of a table."""
+    has_memo = any(type(value) is _MEMO for value in frame.f_locals.values())
+    return has_memo and bool(frame.f_code.co_flags & inspect.CO_VARARGS)
 
 
 def numbers_in_names(frame: FrameType) -> list[int]:
