@@ -28,6 +28,7 @@ class _ThreadState(threading.local):
     has_turn = False
     sink: io.StringIO | None = None  # takes the output of a thread that is silenced
     listeners: tuple[Callable[[logging.LogRecord], None], ...] = ()
+    held: list[logging.LogRecord] | None = None
 
 
 _thread = _ThreadState()
@@ -261,6 +262,9 @@ def _logging_by_thread(undo: ExitStack) -> None:
 
     def route(logger: logging.Logger, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
+            if _thread.held is not None and record.name.partition(".")[0] == "remodeler":
+                _thread.held.append(record)
+                return
             for listener in _thread.listeners:
                 listener(record)
         if _thread.sink is None and (not _thread.listeners or is_enabled(logger, record.levelno)):
@@ -288,6 +292,16 @@ def overheard(listener: Callable[[logging.LogRecord], None]) -> Iterator[None]:
     """The listener gets each warning and error that this thread logs, even to a muted logger."""
     with _logging_by_thread, _assigned(_thread, "listeners", (*_thread.listeners, listener)):
         yield
+
+
+@contextmanager
+def held_warnings() -> Iterator[None]:
+    """This thread's warnings of our own come at the end, and only if the work succeeds."""
+    held: list[logging.LogRecord] = []
+    with _logging_by_thread, _assigned(_thread, "held", held):
+        yield
+    for record in held:
+        logging.getLogger(record.name).handle(record)
 
 
 class Interrupted(BaseException):

@@ -8,7 +8,11 @@ SECONDS, MEBIBYTES = 60, 4096
 
 
 class Budget(NamedTuple):
-    """The time for one subnet's search or verification, and the memory for one run."""
+    """The time for one subnet's search or verification, and the memory for one run.
+
+    With `paths`, a contract is refused if that many traces leave any of its sizes in doubt.
+    """
 
     seconds: float = SECONDS
     mebibytes: float = MEBIBYTES
+    paths: int | None = None

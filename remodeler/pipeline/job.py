@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 import logging
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -20,7 +21,7 @@ from remodeler.model.report import Exported, Verification
 from remodeler.pipeline.folder.records import SAMPLES, STATES, companions_of
 from remodeler.pipeline.routes import first_that_holds
 from remodeler.providers.base import refined
-from remodeler.providers.timekeeping import allow_for, on_the_clock
+from remodeler.providers.timekeeping import allow_for, on_the_clock, timekeeping
 from remodeler.schema.writer import flow_text, key_line, under_variant
 from remodeler.targets.common_options import CommonOptions
 from remodeler.targets.options import Options
@@ -52,6 +53,7 @@ class Job:
     on_verified: OnVerified | None = None
     data: Mapping[str, DataFiles] = field(default_factory=dict)  # by the plans' names
     bundle: Bundle | None = None
+    paths: int | None = None  # of the budget
 
     @classmethod
     def checked(cls, to: str, options: Mapping[str, object]) -> Job:
@@ -69,7 +71,7 @@ class Job:
 
     @property
     def budget(self) -> Budget:
-        return Budget(self.common.budget, self.common.memory)
+        return Budget(self.common.budget, self.common.memory, self.paths)
 
     def file_of(self, name: str) -> str:
         return self.bundle.file_of(name) if self.bundle else f"{name}{FORMATS[self.to].suffix}"
@@ -95,10 +97,32 @@ class Job:
                 gc.collect()
             path = family.staging / self.file_of(name)
             path.parent.mkdir(exist_ok=True)
-            with on_the_clock(name, "tracing and running it", _pinning_advice(source, plan)):
-                allow_for(source)
-                results.append(self._export(source, plan, path, sharing, relay, lossy))
+            results.append(self._widest_export(source, plan, path, sharing, relay, lossy))
         return sharing.finish(results)
+
+    def _widest_export(
+        self,
+        source: Source,
+        plan: SubnetPlan,
+        path: Path,
+        sharing: Sharing,
+        relay: Relay,
+        lossy: LossyStage | None,
+    ) -> Exported:
+        from remodeler.pipeline.guessed_sizes import FEW_PATHS, widest_export
+
+        def attempt(own: SubnetPlan, is_strict: bool) -> Exported:
+            job = replace(self, paths=FEW_PATHS if is_strict else None)
+            advice = _pinning_advice(source, own)
+            # A narrower contract gets a new clock, since the wider one may have run out of time.
+            with (
+                nullcontext() if own.final == plan.final else timekeeping(self.budget.seconds),
+                on_the_clock(plan.final.name, "tracing and running it", advice),
+            ):
+                allow_for(source)
+                return job._export(source, own, path, sharing, relay, lossy)
+
+        return widest_export(source, plan, attempt)
 
     def _export(
         self,

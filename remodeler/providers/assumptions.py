@@ -81,6 +81,20 @@ class Path(NamedTuple):
         )
 
 
+class Guess(NamedTuple):
+    """A length that its provider took for dynamic, with nothing in the model to say so.
+
+    Attributes:
+        usual: A size at which the model is likely to need no padding.
+        last: The size to fix it at, if no range can be exported.
+        is_processors: Whether callers have that size anyway, so that it is better than a doubt.
+    """
+
+    usual: int
+    last: int
+    is_processors: bool = False
+
+
 class Untraceable(Exception):
     """The source cannot be followed with symbolic sizes.
 

@@ -22,6 +22,7 @@ from remodeler.dims.conditions import (
     symbols_in_condition,
 )
 from remodeler.dims.search import Undecided
+from remodeler.model.errors import VerificationError
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import full_listing, quoted
 from remodeler.providers.assumptions import Guard, Untraceable
@@ -35,6 +36,10 @@ _MOST_PATHS = 32
 _MOST_LISTED = 256  # a contract with no more choices of sizes can be run at them all
 _MOST_CORNERS = 8
 _TRACING_SHARE, _SETTLING_SHARE = 1 / 2, 1 / 4
+
+
+class Uncovered(VerificationError):
+    """The traces that the budget's `paths` allow do not cover the contract."""
 
 
 class Cover:
@@ -52,7 +57,7 @@ class Cover:
         sampler = self._sampler
         deadline = time.process_time() + sampler.budget.seconds * _TRACING_SHARE
         sizes: Sizes | None = sampler.base
-        for turn in range(_MOST_PATHS):
+        for turn in range(sampler.budget.paths or _MOST_PATHS):
             if sizes is None or (turn and time.process_time() > deadline):
                 return
             if holds(self._uncovered, sizes):
@@ -88,6 +93,16 @@ class Cover:
     @property
     def _uncovered(self) -> Condition:
         return all_of(negated(region.condition) for region in self.regions)
+
+    def require_whole(self) -> None:
+        """Within the budget's `paths`, if it has any."""
+        if not self._sampler.budget.paths or (self.obstacle and self.obstacle.is_branch):
+            return
+        left = all_of([self._uncovered, self._sampler.servable])
+        if self._exists(left) and combination_count(self._sampler.contract) > _MOST_LISTED:
+            if self.obstacle:
+                raise Uncovered(f"the model cannot be traced at every size ({self.obstacle})")
+            raise Uncovered("the model takes too many paths to verify at every size")
 
     def _exists(self, condition: Condition) -> bool:
         try:

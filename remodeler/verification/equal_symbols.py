@@ -100,7 +100,21 @@ def with_symbols_joined(plan: SubnetPlan, kept: Mapping[str, str]) -> SubnetPlan
         "enumerated_sizes": tuple(rows),
         "extensions": tuple(respell(text, lambda n: kept.get(n, n)) for text in final.extensions),
     }
-    final = _substituted(final, dims).model_copy(update=stated)
+    return _restated(plan, dims, stated)
+
+
+def with_symbols_pinned(plan: SubnetPlan, pins: Mapping[str, int]) -> SubnetPlan:
+    """None of them may be in `enumerated_sizes`."""
+    final = plan.final
+    stated = {
+        "symbols": FrozenDict((n, sizes) for n, sizes in final.symbols.items() if n not in pins),
+        "extensions": tuple(respell(t, lambda n: str(pins.get(n, n))) for t in final.extensions),
+    }
+    return _restated(plan, pins, stated)
+
+
+def _restated(plan: SubnetPlan, dims: Mapping[str, Dim], stated: Mapping[str, Any]) -> SubnetPlan:
+    final = _substituted(plan.final, dims).model_copy(update=stated)
     slots = {tensor.name: slot for slot, tensor in enumerate(final.inputs)}
     readings = read_sizes({tensor.name: tensor.shape for tensor in final.inputs}).values()
     return _substituted(plan, dims).model_copy(

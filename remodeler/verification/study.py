@@ -136,6 +136,7 @@ def _settle_contract(
     cover, narrowing = Cover(sampler), Narrowing(sampler)
     narrowing.add(cover.needs())
     _refuse_frozen(sampler, narrowing)
+    cover.require_whole()
     if not (kept := narrowing.equal_symbols()):
         # A refusal may be that of a made-up setting, and not of the sizes.
         is_guess = made_up_settings(plan, source.examples)
