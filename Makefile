@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 PHONES := .venv-phones
 DEMO := examples/speech
 
-.PHONY: demo test test-thorough test-lowest test-routes test-tools test-models test-phones lint generate bench bench-phones fuzz vscode
+.PHONY: demo test test-thorough test-lowest test-routes test-tools test-models test-phones lint survey generate bench bench-phones fuzz vscode
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -68,6 +68,9 @@ lint: .venv/.group-models
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+survey: .venv/.group-models
+	OMP_NUM_THREADS=1 $(BIN)/python -m scripts.survey
 
 generate: $(READY)
 	$(BIN)/python -m scripts.generate

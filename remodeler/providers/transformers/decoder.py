@@ -19,6 +19,7 @@ from remodeler.model.sizes import SymbolRange
 from remodeler.model.source import POSITION_IDS, SourceEdits
 from remodeler.model.spelling import quoted
 from remodeler.patches import silenced
+from remodeler.providers.assumptions import Guess
 from remodeler.providers.pytorch.calls import restored
 from remodeler.providers.pytorch.runnable import Declared
 from remodeler.providers.pytorch.source import TorchSource
@@ -47,10 +48,12 @@ def decoder_source(
         "attention_mask": _mask_axes(example) if grows else _token_axes(example),
         **axes,
     }
+    if "inputs_embeds" in example:
+        known["token_type_ids"] = known["attention_mask"]
     all_axes = {key: known[key] for key in example if key != "past"} | step.layout.axes()
     subnet = Subnet(step, example, all_axes)
     if not grows:
-        return TorchSource(name, subnet, Declared(ranges))
+        return _StepSource(name, subnet, Declared(ranges))
     bounds, rules = {"PAST": SymbolRange(min=0, max=most and most - 1)}, []
     if most and takes_many:
         bounds, rules = {"SEQ": SymbolRange(max=most), **bounds}, [f"tract_assert PAST+SEQ<={most}"]
@@ -80,8 +83,8 @@ def _cache_of(step: Step, example: dict[str, Any]) -> DecoderCache:
         for had, none in zip(example["past"], empty, strict=True)
     ]
     first = example | {"past": past}
-    if "attention_mask" in example:
-        first["attention_mask"] = example["attention_mask"][:, -new:]
+    for name in example.keys() & {"attention_mask", "token_type_ids"}:
+        first[name] = example[name][:, -new:]
     later, alone = (
         next(layer["key"] for layer in step(**call)["present"] if "key" in layer)[:, :, -new:]
         for call in (example, first)
@@ -96,7 +99,14 @@ def _cache_of(step: Step, example: dict[str, Any]) -> DecoderCache:
     )
 
 
-class DecoderSource(TorchSource):
+class _StepSource(TorchSource):
+    @property
+    def guesses(self) -> dict[str, Guess]:
+        new = _tokens(self.subnet.example).shape[1]
+        return {"SEQ": Guess(new, 1)} if new > 1 else {}
+
+
+class DecoderSource(_StepSource):
     edits: SourceEdits | None = None
     _without_positions: DecoderSource | None = None
 

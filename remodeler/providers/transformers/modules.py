@@ -2,13 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from remodeler.providers.transformers.inputs import Tensors, takes
 from remodeler.providers.transformers.sentences import EMBEDDING, Head
+
+
+class Part(torch.nn.Module):
+    """Describes one call within a model as a model is described, so that its inputs are found."""
+
+    def __init__(self, whole: Any, call: Callable[..., Any], main_input: str, config: Any) -> None:
+        super().__init__()
+        self.whole, self.call, self.main_input_name, self.config = whole, call, main_input, config
+        self.name_or_path, self.device, self.dtype = whole.name_or_path, whole.device, whole.dtype
+
+    @classmethod
+    def of_encoder(cls, whole: Any) -> Part:
+        encoder = whole.get_encoder()
+        main_input = getattr(encoder, "main_input_name", whole.main_input_name)
+        return cls(whole, encoder.forward, main_input, encoder.config)
 
 
 class Plain(torch.nn.Module):
@@ -21,6 +36,8 @@ class Plain(torch.nn.Module):
 
     def forward(self, **inputs: torch.Tensor) -> Tensors:
         result = self.model(**inputs, **self.options, return_dict=True)
+        if isinstance(result, torch.Tensor):  # as a vocoder's is
+            return {"output": result}
         names = self.outputs or [n for n, v in result.items() if isinstance(v, torch.Tensor)]
         return {name: result[name] for name in names}
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import transformers
 
 from remodeler.appliers.arrays import Operands
 from remodeler.appliers.binding import bind, plan_from_registry
@@ -17,9 +16,7 @@ from remodeler.model.registry import Registry
 from remodeler.model.signature import SubnetSignature
 from remodeler.model.transforms import Normalization
 from remodeler.patches import silenced
-from remodeler.providers.pytorch.runnable import Declared
-from remodeler.providers.pytorch.source import TorchSource
-from remodeler.providers.pytorch.subnet import Subnet
+from remodeler.providers.transformers.processors import loaded_processor
 
 _IMAGE = "pixel_values"
 _FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
@@ -30,32 +27,22 @@ _NEAR = 0.02  # of the values' spread, since a processor rounds to bytes and a r
 _log = logging.getLogger(__name__)
 
 
-class PreprocessedSource(TorchSource):
-    def __init__(self, name: str, subnet: Subnet, declared: Declared, model: Any) -> None:
-        super().__init__(name, subnet, declared)
-        self.checkpoint, self.revision = model.name_or_path, getattr(model, "hub_revision", None)
-        self.config = model.config
+def recipe_for(model: Any, signature: SubnetSignature) -> dict[str, Any]:
+    """A block of the registry that does what the checkpoint's own processor does."""
+    return _preprocessing(model, signature) | _classes(model.config, signature)
 
-    @property
-    def recipe(self) -> dict[str, Any]:
-        """A block of the registry that does what the checkpoint's own processor does."""
-        return self._preprocessing() | _classes(self.config, self.signature)
 
-    def _preprocessing(self) -> dict[str, Any]:
-        if not self.checkpoint or _IMAGE not in self.call.names:
-            return {}
-        loader: Any = transformers.AutoImageProcessor
-        try:
-            with silenced():
-                processor = loader.from_pretrained(
-                    self.checkpoint, revision=self.revision, trust_remote_code=False
-                )
-                return block_like(processor, self.signature)
-        except OSError:  # the checkpoint has none
-            return {}
-        except Exception as error:  # it may need a library that is missing, or no plain picture
-            _log.warning("the starter has no preprocessing for `%s`: %s", _IMAGE, cause_of(error))
-            return {}
+def _preprocessing(model: Any, signature: SubnetSignature) -> dict[str, Any]:
+    if not model.name_or_path or all(tensor.name != _IMAGE for tensor in signature.inputs):
+        return {}
+    try:
+        with silenced():
+            return block_like(loaded_processor(model, "AutoImageProcessor"), signature)
+    except OSError:  # the checkpoint has none
+        return {}
+    except Exception as error:  # it may need a library that is missing, or no plain picture
+        _log.warning("the starter has no preprocessing for `%s`: %s", _IMAGE, cause_of(error))
+        return {}
 
 
 def block_like(processor: Any, signature: SubnetSignature) -> dict[str, Any]:

@@ -30,6 +30,12 @@ class Step(torch.nn.Module):
         self.positions_name = positions_name if takes(model, positions_name or "") else None
 
 
+class _SeeminglyNew(DynamicCache):
+    """PaliGemma heeds token types only with a new cache, and ours is never that."""
+
+    is_initialized = False
+
+
 class CausalStep(Step):
     def __init__(self, model: Any, layout: CacheLayout, positions_name: str | None) -> None:
         super().__init__(model, layout, positions_name)
@@ -62,6 +68,8 @@ class CausalStep(Step):
                 position_ids = torch.nn.functional.embedding(position_ids, table[:, None])[..., 0]
             given[self.positions_name] = position_ids
         cache = self.layout.filled(past)
+        if inputs_embeds is not None and token_type_ids is not None:
+            cache.__class__ = _SeeminglyNew
         with ExitStack() as patches:
             for name in self.masking:
                 patches.enter_context(patched(sys.modules[name], _RECURRENT_MASK, _newest_of_mask))

@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import logging
-from functools import partial
+from collections.abc import Callable
+from typing import Any
 
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.spelling import listing
-from remodeler.patches import silenced
+from remodeler.patches import held_warnings, silenced
 from remodeler.providers.pytorch.calls import restored
-from remodeler.providers.pytorch.runnable import Declared
 from remodeler.providers.pytorch.source import TorchSource
-from remodeler.providers.pytorch.subnet import Subnet
-from remodeler.providers.transformers.agreement import lack, sound_outputs
+from remodeler.providers.transformers.agreement import lack
 from remodeler.providers.transformers.checkpoint import Checkpoint
-from remodeler.providers.transformers.generators import Division, causal, encoder_and_decoder
-from remodeler.providers.transformers.inputs import (
-    find_layout,
+from remodeler.providers.transformers.generators import causal, encoder_and_decoder
+from remodeler.providers.transformers.inputs import takes
+from remodeler.providers.transformers.plain import plain
+from remodeler.providers.transformers.sources import Division
+from remodeler.providers.transformers.towers import (
+    dual_encoder,
+    is_segmenter,
+    modalities_of,
+    segmenter,
 )
-from remodeler.providers.transformers.modules import (
-    Embedder,
-    Plain,
-)
-from remodeler.providers.transformers.preprocessing import PreprocessedSource
-from remodeler.providers.transformers.side_inputs import side_inputs, widened
-from remodeler.providers.transformers.twins import with_traceable_experts
 from remodeler.providers.transformers.unsupported import Unsupported
+from remodeler.providers.transformers.vision_language import image_token, vision_language
 
 _log = logging.getLogger(__name__)
 
@@ -35,17 +34,11 @@ def subnets_of(checkpoint: Checkpoint) -> dict[str, TorchSource]:
     kind = type(model).__name__
     if model.device.type == "meta":
         raise Unsupported(kind, "it is on the meta device, and its inputs are found by running it")
-    is_text, divide = model.main_input_name == "input_ids", _plain
     if head and model.config.is_encoder_decoder:
         raise Unsupported(kind, "its `Pooling` follows an encoder-decoder")
-    if model.can_generate() and model.config.is_encoder_decoder:
-        divide = encoder_and_decoder
-    elif is_text and model.config.get_text_config() is not model.config:
-        raise Unsupported(kind, "it takes more than text")
-    elif is_text and model.can_generate():
-        divide = causal
+    divide = _division_of(model)
     try:
-        with restored(model), silenced():
+        with held_warnings(), restored(model), silenced():
             sources, lost = divide(checkpoint)
     except RemodelerError:
         raise
@@ -58,17 +51,18 @@ def subnets_of(checkpoint: Checkpoint) -> dict[str, TorchSource]:
     return {source.name: source for source in sources}
 
 
-def _plain(checkpoint: Checkpoint) -> Division:
-    model, missing, head = checkpoint
-    traceable = with_traceable_experts(model)
-    giving = partial(Embedder, traceable, head) if head else partial(Plain, traceable)
-    whole = giving()
-    layout = find_layout(model, lambda inputs: whole(**inputs))
-    more = side_inputs(model, layout.shapes)
-    layout = widened(model, layout, more, lambda inputs: whole(**inputs))
-    example = layout.example(model)
-    outputs = whole(**example)
-    sound = sound_outputs(outputs, missing)
-    subnet = Subnet(giving(sound), example, layout.axes, sound)
-    source = PreprocessedSource("model", subnet, Declared(layout.ranges), model)
-    return [source], [name for name in outputs if name not in sound]
+def _division_of(model: Any) -> Callable[[Checkpoint], Division]:
+    if is_segmenter(model):
+        return segmenter
+    if not model.can_generate():
+        modalities = modalities_of(model)
+        return dual_encoder if len(modalities) > 1 and "text" in modalities else plain
+    if model.config.is_encoder_decoder:
+        return encoder_and_decoder
+    if image_token(model) is not None:
+        return vision_language
+    if takes(model, "pixel_values") or model.main_input_name != "input_ids":
+        return plain
+    if takes(model, "input_features") or takes(model, "input_values"):
+        raise Unsupported(type(model).__name__, "it generates from audio within a text")
+    return causal

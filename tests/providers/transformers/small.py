@@ -62,8 +62,6 @@ CONFIGS = {
     },
     "XLNetModel": {"vocab_size": 96, "d_model": 16, "n_layer": 1, "n_head": 2, "d_inner": 8},
     "DebertaV2Model": _TEXT,
-    "MambaForCausalLM": {"vocab_size": 96, "hidden_size": 16, "num_hidden_layers": 1},
-    "CLIPModel": {"text_config": _TEXT, "vision_config": _PATCHES},
 }
 
 

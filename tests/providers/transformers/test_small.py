@@ -134,7 +134,6 @@ def test_no_output_comes_from_weights_that_the_checkpoint_lacks(tmp_path, caplog
 @pytest.mark.parametrize(
     ("architecture", "changes", "reason"),
     [
-        ("CLIPModel", {}, "it takes more than text"),
         ("BertModel", {"quantization_config": {"quant_method": "gptq"}}, "it is quantized"),
         ("BertModel", {"model_type": "novel"}, "has no model type `novel`"),
         ("BertModel", {"architectures": ["pipeline"]}, "has no class `pipeline`"),

@@ -1,0 +1,1 @@
+"""Many of transformers' architectures, built small, and a check of their exports."""
