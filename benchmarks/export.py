@@ -35,6 +35,7 @@ if __name__ == "__main__":
         ours, plain = side_by_side(partial(commands, name), ROUNDS.get(name, 3))
         print(
             f"{name}: ours {ours}; plain {plain}; {ours.seconds / plain.seconds:.2f}x the time, "
-            f"{ours.cpu_seconds / plain.cpu_seconds:.2f}x the processor's",
+            f"{ours.cpu_seconds / plain.cpu_seconds:.2f}x the processor's, "
+            f"{ours.peak_mib / plain.peak_mib:.2f}x the memory",
             flush=True,
         )
