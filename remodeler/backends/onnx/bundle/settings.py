@@ -83,7 +83,9 @@ def _tokenizer(checkpoint: Files) -> dict[str, Any]:
         config["tokenizer_class"] = "PreTrainedTokenizer"
     # The library has other defaults for these, and reads a template from no file of its own.
     config["padding_side"] = tokenizer.padding_side
-    config["clean_up_tokenization_spaces"] = bool(tokenizer.clean_up_tokenization_spaces)
+    config["clean_up_tokenization_spaces"] = bool(tokenizer.clean_up_tokenization_spaces) and (
+        vocabulary["model"].get("type") != "BPE"  # for which transformers ignores the setting
+    )
     if isinstance(template := tokenizer.chat_template, dict):
         config["chat_template"] = [{"name": k, "template": v} for k, v in template.items()]
     elif template:
