@@ -33,7 +33,9 @@ def main() -> None:
         ):
             flags = "--to", "onnx", "--no-config", "--strict", "-o", output
             cost = cost_of(sys.executable, "-m", "remodeler", "export", model, *flags)
-            print(f"{title}: {cost}, {cost.peak_mib * 2**20 / weights:.2f}x the weights", flush=True)
+            print(
+                f"{title}: {cost}, {cost.peak_mib * 2**20 / weights:.2f}x the weights", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -5,9 +5,11 @@ from __future__ import annotations
 import ctypes
 import gc
 import mmap
+import sys
 import threading
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -18,6 +20,7 @@ from remodeler.patches import watchdog
 
 LEAST_SPILLED = 2**16  # bytes of one array
 CAN_SPILL = hasattr(mmap, "MADV_DONTNEED")
+_MADV_PAGEOUT = 21
 _PAUSE = 0.01  # seconds, in which a run reads about 50 MiB
 
 
@@ -57,6 +60,19 @@ class Spill:
         return watchdog("remodeler-spill", hand_back, is_over)
 
 
+def page_out(address: int, size: int) -> None:
+    """Asks Linux to take back the pages of a mapped file. No value changes, mapped or not."""
+    if sys.platform == "linux":
+        start = address - address % mmap.PAGESIZE
+        length = ctypes.c_size_t(address + size - start)
+        _libc().madvise(ctypes.c_void_p(start), length, _MADV_PAGEOUT)
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
 def release_freed_memory() -> None:
     """Exporters and sessions end in cycles."""
     gc.collect()
@@ -65,5 +81,5 @@ def release_freed_memory() -> None:
 
 def trim_heap() -> None:
     """glibc keeps what was freed between live blocks."""
-    with suppress(AttributeError, OSError, TypeError):
-        ctypes.CDLL(None).malloc_trim(0)
+    if sys.platform == "linux" and hasattr(_libc(), "malloc_trim"):
+        _libc().malloc_trim(0)

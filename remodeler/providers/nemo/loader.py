@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import re
+import sys
 import tarfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +18,7 @@ from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.spelling import quoted
 from remodeler.patches import overheard, silenced
 from remodeler.providers.pytorch.python_draws import torch_generator_kept
+from remodeler.providers.spill import LEAST_SPILLED, page_out
 
 _CPU = torch.device("cpu")
 # Where a model's class fails to build, NeMo logs why, and raises only that its fallback failed too.
@@ -58,14 +61,32 @@ def _settings() -> dict[str, Any]:
     class Connector(SaveRestoreConnector):  # type: ignore[misc]
         """As strict as NeMo's own, but for the weights of a loss, which no subnet reads."""
 
+        @staticmethod
+        def _load_state_dict_from_disk(path: str, map_location: Any = "cpu") -> Any:
+            """Mapped, since the model has been built already, with weights of the same size."""
+            if sys.platform == "linux" and zipfile.is_zipfile(path):
+                return torch.load(path, map_location=map_location, mmap=True)
+            return SaveRestoreConnector._load_state_dict_from_disk(path, map_location)
+
         def load_instance_with_state_dict(self, instance: Any, state: Any, strict: bool) -> None:
             for key in [key for key in state if key.partition(".")[0] in LOSSES]:
                 del state[key]
             own = instance.state_dict()
             state.update({key: own[key] for key in own if key.partition(".")[0] in LOSSES})
+            _take_large_weights(own, state)
             super().load_instance_with_state_dict(instance, state, strict)
 
     return {"map_location": _CPU, "save_restore_connector": Connector()}
+
+
+def _take_large_weights(own: dict[str, Any], state: dict[str, Any]) -> None:
+    """One at a time, so that the whole file is never in memory beside the model."""
+    for key, weight in own.items():
+        stored: Any = state.get(key)
+        is_tensor = isinstance(weight, torch.Tensor) and isinstance(stored, torch.Tensor)
+        if is_tensor and stored.shape == weight.shape and stored.nbytes >= LEAST_SPILLED:
+            state[key] = weight.copy_(stored)
+            page_out(stored.data_ptr(), stored.nbytes)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import torch
 
 from remodeler.patches import exclusive_turn
 from remodeler.providers.pytorch.weights import named_weights
-from remodeler.providers.spill import LEAST_SPILLED, Spill, release_freed_memory
+from remodeler.providers.spill import LEAST_SPILLED, Spill, page_out, release_freed_memory
 from remodeler.torch_internals import is_sole_owner
 
 _AT_ONCE = 2**28  # bytes; a checkpoint's own mapped pages come in as they are copied
@@ -22,7 +22,11 @@ def spilled_weights(module: torch.nn.Module, spill: Spill) -> Iterator[None]:
     try:
         with exclusive_turn(), suppress(OSError):  # what finds no room stays in memory
             for batch in _batches(weights):
+                # A checkpoint stays mapped as long as any of its tensors does.
+                mapped = [each for each in batch if not each.untyped_storage().resizable()]
                 copies = spill.copies([_bytes_of(tensor).numpy() for tensor in batch])
+                for tensor in mapped:
+                    page_out(tensor.data_ptr(), tensor.nbytes)
                 for tensor, copy in zip(batch, copies, strict=True):
                     tensor.data = torch.from_numpy(copy).view(tensor.dtype).view(tensor.shape)
                     moved.append(tensor)

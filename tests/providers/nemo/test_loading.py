@@ -23,6 +23,16 @@ def test_only_the_weights_of_a_loss_may_be_missing(tmp_path):
         rm.NemoProvider().load(saved_without(building.frame_vad(), tmp_path / "b.nemo", "decoder."))
 
 
+def test_weights_that_are_taken_one_at_a_time_are_those_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr("remodeler.providers.nemo.loader.LEAST_SPILLED", 0)
+    model = building.ctc()
+    model.save_to(path := str(tmp_path / "a.nemo"))
+    loaded = rm.NemoProvider().load(path)["encoder"].module
+    torch.testing.assert_close(
+        *(list(m.parameters()) for m in (loaded, model.encoder)), rtol=0, atol=0
+    )
+
+
 def test_a_clip_classifier_is_found_in_its_own_catalogue(tmp_path, monkeypatch):
     from nemo.core.classes import common
 
