@@ -57,7 +57,7 @@ def test_what_pretraining_and_old_releases_leave_behind_is_not(tmp_path, archite
 
 @pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "dslim/bert-base-NER"])
 def test_a_published_checkpoint_with_leftovers_loads(name):
-    assert rm.TransformersProvider().load(f"hf:{name}")["model"].subnet.outputs == ["logits"]
+    assert rm.TransformersProvider().load(f"hf:{name}")["model"].module.outputs == ["logits"]
 
 
 @pytest.mark.parametrize("before", [None, "0"])
