@@ -18,7 +18,9 @@ from remodeler.dims.conditions import (
     Comparison,
     Condition,
     all_of,
+    any_of,
     holds,
+    negated,
     parts_of,
     rewritten,
     symbols_in_condition,
@@ -155,6 +157,8 @@ class _Search:
         plain = [part for part in parts if isinstance(part, Comparison)]
         if _contradict(plain, case):
             return iter(())
+        if (simpler := _propagated(parts, plain)) != condition:
+            return iter([(case._replace(condition=simpler), {})])
         if tighter := self._tightened(plain, box):
             return iter([(case._replace(box={**box, **tighter}), {})])
         names = sorted(symbols_in_condition(condition))
@@ -236,6 +240,18 @@ def _halves(case: _Case, name: str) -> _Split:
         pieces = [(low, middle), (middle + 1, high)][:: 1 if wish <= middle else -1]
     for piece in pieces:
         yield case._replace(box={**case.box, name: piece}), {}
+
+
+def _propagated(parts: tuple[Condition, ...], plain: list[Comparison]) -> Condition:
+    """Without the alternatives that a plain comparison denies, which bounds may never show."""
+    choices = any(isinstance(part, AnyOf) for part in parts)
+    denied = set(map(negated, plain)) if choices else set()
+    return all_of(
+        any_of(each for each in part.parts if each not in denied)
+        if isinstance(part, AnyOf)
+        else part
+        for part in parts
+    )
 
 
 def _contradict(comparisons: list[Comparison], case: _Case) -> bool:

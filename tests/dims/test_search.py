@@ -79,3 +79,11 @@ def test_it_says_where_it_cannot_decide():
 def test_bisection_runs_either_way():
     assert first_passing(lambda n: n >= 9, 1, 64) == 9
     assert first_passing(lambda n: n <= 512, 4000, 64) == 512
+
+
+def test_cases_that_exhaust_each_other_leave_no_sizes_whatever_their_arithmetic():
+    area = Comparison(parse_dim("(A//14)*(B//14) - 1369"), "==")
+    square = Comparison(parse_dim("A - B"), "==")
+    paths = [negated(area), all_of([area, square]), all_of([area, negated(square)])]
+    sides = dict.fromkeys("AB", SymbolRange(min=14))
+    assert find_sizes(all_of(map(negated, paths)), sides, effort=100) is None
