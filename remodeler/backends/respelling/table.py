@@ -21,6 +21,7 @@ from remodeler.backends.respelling.scattering import SCATTER_REDUCE
 from remodeler.backends.respelling.sorting import STABLE_SORT
 from remodeler.backends.respelling.strides import STRIDES
 from remodeler.backends.respelling.wide_numbers import WIDE_NUMBERS
+from remodeler.backends.respelling.windows import WINDOWS
 from remodeler.providers.pytorch.trace.dynamic_forms import DYNAMIC_FORMS, ISTFT
 
 
@@ -42,6 +43,7 @@ _TABLE: list[tuple[Spellings, Converter]] = [
     (STABLE_SORT, Converter.ONNX),
     (SCATTER_REDUCE, Converter.ONNX | Converter.COREML),
     (PACKING, Converter.ONNX_BY_SCRIPT),
+    (WINDOWS, Converter.ONNX_BY_SCRIPT),
     (ADAPTIVE_POOLING, Converter.ONNX_BY_EXPORT | Converter.COREML),
     (
         MAX_POOLING,
