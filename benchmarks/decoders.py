@@ -51,11 +51,14 @@ def by_hand(name, inputs, folder):
     example, path = tuple(map(torch.tensor, inputs.values())), folder / "by_hand.onnx"
     options = {"input_names": list(axes), "dynamic_axes": axes, "opset_version": 18}
     torch.onnx.export(WithPast(model).eval(), example, path, dynamo=False, **options)
-    return path
+    return path, {}
 
 
 def published(name, inputs, folder):
-    return hf_hub_download("Xenova/whisper-tiny", "onnx/decoder_with_past_model.onnx")
+    """The file, and the inputs that only it takes. With a cache it does not read the states."""
+    more = {"use_cache_branch": np.array([True])}
+    more["encoder_hidden_states"] = np.zeros((1, 1500, 384), np.float32)
+    return hf_hub_download("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"), more
 
 
 def session(path):
@@ -72,8 +75,9 @@ def compare(name, peer, folder):
         shape = [sizes.get(str(dim), dim) for dim in tensor.shape]
         values = np.ones(shape) if tensor.dtype == "int64" else random.normal(0, 0.3, shape)
         inputs[tensor.name] = values.astype(tensor.dtype)
-    theirs = {optimums_name(key): array for key, array in inputs.items()}
-    calls = [(session(ours.path), inputs), (session(peer(name, inputs, folder)), theirs)]
+    path, theirs = peer(name, inputs, folder)
+    theirs |= {optimums_name(key): array for key, array in inputs.items()}
+    calls = [(session(ours.path), inputs), (session(path), theirs)]
     seconds = [[], []]
     for _ in range(ROUNDS):
         logits = []
