@@ -1,4 +1,4 @@
-"""Overlapping windows that `as_strided` makes keep to their input's sizes in a TorchScript trace."""
+"""The windows that `as_strided` makes keep to their input's sizes in a TorchScript trace."""
 
 import pytest
 import torch
