@@ -77,14 +77,6 @@ class LossyOptions(Options):
             noun="quantization",
         ),
     ] = None
-    bundle: Annotated[
-        str | None,
-        Flag(
-            "write the folder that this library loads, with its names, config and tokenizer.",
-            choices=("transformers.js",),
-            noun="bundle",
-        ),
-    ] = None
 
     def model_post_init(self, context: object) -> None:
         super().model_post_init(context)
@@ -103,6 +95,14 @@ class LossyOptions(Options):
 
 
 class OnnxOptions(LossyOptions):
+    bundle: Annotated[
+        str | None,
+        Flag(
+            "write the folder that this library loads, with its names, config and tokenizer.",
+            choices=("transformers.js",),
+            noun="bundle",
+        ),
+    ] = None
     opset: Annotated[
         int | None,
         Field(ge=9, le=23),

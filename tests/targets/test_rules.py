@@ -203,6 +203,7 @@ def test_with_no_lock_the_registry_is_held_to_what_it_states():
     [
         ({"target": "tflite"}, "no target `tflite`"),
         ({"target": "triton", "deployment_target": "iOS18"}, "no option of the target triton"),
+        ({"target": "litert", "bundle": "transformers.js"}, "no option of the target litert"),
         ({"deployment_target": "iOS18"}, "only be given with a `target`"),
         ({"target": "coreml", "deployment_target": "iOS19"}, "no deployment target `iOS19`"),
         ({"target": "coreml", "coreml_format": "nn"}, "no Core ML format `nn`"),
