@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -14,15 +15,22 @@ from remodeler.model.resizing import Side
 from remodeler.model.steps import Resize
 
 
-class _Pass(NamedTuple):
+class Pass(NamedTuple):
     pixels: Tensor  # the places that it reads, in one row
     weights: Tensor  # [groups, block, taps]
     is_inside: Tensor  # [groups, block, 1]
 
 
-def resized(frame: Tensor, step: Resize, sizes: Sizes) -> Tensor:
+def fixed_passes(step: Resize) -> list[Pass]:
+    """Where all sizes are fixed. A phone would otherwise compute them for each frame."""
+    if not all(isinstance(dim, int) for side in step.sides for dim in side):
+        return []
+    return [_pass(step, side, {}, torch.device("cpu")) for side in step.sides]
+
+
+def resized(frame: Tensor, step: Resize, sizes: Sizes, fixed: Sequence[Pass] = ()) -> Tensor:
     (height, width), axis = step.sides, len(step.before)
-    rows, columns = (_pass(step, side, sizes, frame.device) for side in step.sides)
+    rows, columns = fixed or (_pass(step, side, sizes, frame.device) for side in step.sides)
     before, after = (computed(count, sizes) for count in step.counts)
     if step.source in ("uint16", "uint32", "uint64"):  # which few ops take
         frame = frame.to(torch_dtype(step.target))
@@ -44,19 +52,19 @@ def resized(frame: Tensor, step: Resize, sizes: Sizes) -> Tensor:
     return x.reshape([computed(dim, sizes) for dim in shape])
 
 
-def _weighted(step: Resize, own: _Pass, x: Tensor) -> Tensor:
+def _weighted(step: Resize, own: Pass, x: Tensor) -> Tensor:
     x = own.weights @ x
     return x + (1 - own.is_inside) * float(step.fill) if step.fill else x
 
 
-def _pass(step: Resize, side: Side, sizes: Sizes, device: torch.device) -> _Pass:
+def _pass(step: Resize, side: Side, sizes: Sizes, device: torch.device) -> Pass:
     source, scaled, offset = (as_tensor(dim, sizes, device) for dim in side[:3])
     (_, block, count), dtype = step.taps(side), torch_dtype(step.target)
     places = torch.arange(computed(side.size, sizes), device=device).reshape(-1, block, 1) + offset
     is_inside = ((places >= 0) & (places < scaled)).to(dtype)
     if step.filter == "nearest":
         nearest = floored((2 * places + int(step.antialias)) * source, 2 * scaled)
-        return _Pass(_within(nearest, source), is_inside, is_inside)
+        return Pass(_within(nearest, source), is_inside, is_inside)
     # In these units, a pixel of the frame is `2 * scaled` wide, and the filter's radius is `unit`s.
     unit = 2 * (torch.maximum(source, scaled) if step.antialias else scaled)
     centres = (2 * places + 1) * source
@@ -67,7 +75,7 @@ def _pass(step: Resize, side: Side, sizes: Sizes, device: torch.device) -> _Pass
     if step.antialias:
         weights = weights * ((pixels >= 0) & (pixels < source)).to(dtype)
         weights = weights / weights.sum(2, keepdim=True).clamp(min=0.01)
-    return _Pass(_within(pixels, source), weights * is_inside, is_inside)
+    return Pass(_within(pixels, source), weights * is_inside, is_inside)
 
 
 def _within(pixels: Tensor, source: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from remodeler.appliers.pytorch.boxes import detected
-from remodeler.appliers.pytorch.pixels import resized
+from remodeler.appliers.pytorch.pixels import Pass, fixed_passes, resized
 from remodeler.appliers.pytorch.tensors import torch_dtype
 from remodeler.dims import Dim, Sizes, evaluate
 from remodeler.model.dtypes import INTEGER_RANGES
@@ -67,9 +67,10 @@ class _Index:
 @dataclass(frozen=True)
 class _Sized:
     step: Resize
+    passes: Sequence[Sequence[str]]  # the names of their buffers, where the sizes are fixed
 
     def get(self, module: torch.nn.Module, sizes: Sizes, others: Others | None) -> Any:
-        return self.step, sizes
+        return self.step, sizes, [Pass(*map(module.get_buffer, names)) for names in self.passes]
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,8 @@ def _ops(step: Step, store: Store) -> Iterator[Op]:
         case Apply(function, axis):
             yield _FUNCTIONS[function], axis, False
         case Resize():
-            yield _resized, _Sized(step), True
+            passes = [list(map(store, each)) for each in fixed_passes(step)]
+            yield _resized, _Sized(step, passes), True
         case Arithmetic(op, number):
             yield Tensor.mul if op == "Mul" else Tensor.add, float(number), False
         case Clip(least, greatest):
@@ -214,7 +216,7 @@ def _l2_normalized(tensor: Tensor, axis: int) -> Tensor:
     return tensor / torch.where(norm > 0, norm, 1.0)  # a runtime may round that floor to float16
 
 
-def _resized(tensor: Tensor, sized: tuple[Resize, Sizes]) -> Tensor:
+def _resized(tensor: Tensor, sized: tuple[Resize, Sizes, list[Pass]]) -> Tensor:
     return resized(tensor, *sized)
 
 
