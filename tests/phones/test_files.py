@@ -1,5 +1,6 @@
 """Names, sizes, variants and other people's files."""
 
+import importlib
 import subprocess
 import sys
 
@@ -93,6 +94,22 @@ def test_each_listed_size_is_an_entry_point_of_one_file(to, tmp_path):
         (y,) = apps.call(apps.load(first.path, f"H_{height}"), first.path, ["y"], x=x.numpy())
         np.testing.assert_allclose(y, model.module(x).detach(), atol=1e-4)
     assert "model.H_12" in cli("inspect", first.path).stdout
+
+
+def test_a_joined_file_that_differs_from_its_parts_is_refused(tmp_path, monkeypatch):
+    from remodeler.backends.litert import packing
+
+    def crossed(parts, path, pack=packing.pack):
+        paths, contracts = zip(*parts, strict=True)
+        pack(list(zip(paths[::-1], contracts, strict=True)), path)
+
+    importlib.import_module("remodeler.backends.litert.conversion")  # which keeps the true `pack`
+    monkeypatch.setattr(packing, "pack", crossed)
+    model = rm.Subnet(Lambda(lambda x: x + 1), (randn(3),), axes={}, outputs=["y"])
+    variants = {"plain": {}, "soft": {"outputs": {"y": {"postprocess": "sigmoid"}}}}
+    with pytest.raises(rm.VerificationError, match=r"other results in model\.tflite"):
+        rm.export(model, {"model": {"variants": variants}}, to="litert", output=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_signatures_keep_their_own_inner_graphs(tmp_path):
