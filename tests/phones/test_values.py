@@ -1,5 +1,7 @@
 """The registry's keys in each runtime, and what is said of a file that is wrong."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -40,6 +42,7 @@ def test_a_resized_frame_and_its_best_labels(to, tmp_path):
     due = np.asarray(Image.fromarray(frame).resize((10, 8), Image.BILINEAR))
     assert np.abs(seen[0] * 255 - due).max() < 1.5
     assert [each.tolist() for each in best if each.dtype == np.int64] == [[[2, 0]]]
+    assert not re.search("FLOOR_MOD|arange", result.notes[0])  # its weights are constants
     assert '"green"' in apps.texts(result.path)["remodeler.contract"]
 
 
@@ -82,3 +85,38 @@ def test_the_first_layer_that_differs_is_named(to, tmp_path, monkeypatch):
     with pytest.raises(rm.VerificationError) as raised:
         rm.export(rm.Subnet(module, (randn(1, 3, 9, 10),), axes={}), to=to, output=tmp_path)
     assert "`act`" in raised.value.divergence.message
+
+
+@each_target
+def test_int64_is_divided_in_all_its_bits(to, tmp_path):
+    """The example is small, as token ids or seconds are, and the contract allows any."""
+    module = Lambda(
+        lambda a, b: (a // b, a % b, a.div(b, rounding_mode="trunc"), a // 1000, a.fmod(7), a / b)
+    )
+    example = torch.arange(300) - 99, torch.arange(300) + 1
+    model = rm.Subnet(module, example, axes={}, outputs=(names := list("uvwxyz")))
+    (result,) = rm.export(model, to=to, output=tmp_path, verify=False)
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-(2**62), 2**62, 300) >> random.integers(0, 62, 300) for _ in "ab")
+    b[b == 0] = 3
+    a[:99] = a[:99] // b[:99] * b[:99] + np.arange(99) % 3 - 1  # at a multiple, and beside it
+    *whole, ratio = apps.call(apps.load(result.path), result.path, names, a=a, b=b)
+    *due, _ = module(torch.tensor(a), torch.tensor(b))
+    np.testing.assert_array_equal(whole, due)
+    np.testing.assert_allclose(ratio, a / b, rtol=1e-5)
+
+
+def test_litert_gives_zeros_for_a_query_that_sees_no_key(tmp_path):
+    """At a dynamic length, so with the ops that litert-torch lacks there."""
+
+    def attend(x, mask):
+        y = functional.scaled_dot_product_attention(x, x, x, (mask != 0)[:, None, None])
+        return functional.hardswish(functional.leaky_relu(y[:, -1])) + y.sum(2)[:, :1]
+
+    axes = {"x": {2: "T"}, "mask": {1: "T"}}
+    example = randn(1, 2, 5, 4), torch.ones(1, 5, dtype=torch.int64)
+    model = rm.Subnet(Lambda(attend), example, axes=axes, outputs=["y"])
+    (result,) = rm.export(model, to="litert", output=tmp_path)
+    assert result.verification.status == "verified"
+    (y,) = apps.load(result.path)(x=randn(1, 2, 7, 4).numpy(), mask=np.zeros((1, 7), np.int64))
+    assert (y.shape, y.any()) == ((1, 7, 4), False)

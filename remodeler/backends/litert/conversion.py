@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
 import litert_torch
-from litert_torch.backend import inline_consts
 
 from remodeler.backends.blame import blaming
 from remodeler.backends.litert.delegation import delegation_of
@@ -23,15 +19,14 @@ from remodeler.backends.trace_inputs import sizes_past_one, varying_axes
 from remodeler.model.errors import CannotCompare, Edit, UnconvertibleOp, cause_of
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import listing
-from remodeler.patches import patched
 from remodeler.providers.pytorch.calls import exporting
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.verification.subjects import Artifact
 
 
-def convert(source: TorchSource, plan: SubnetPlan, path: Path) -> Artifact:
+def convert(source: TorchSource, plan: SubnetPlan, converter: Converter, path: Path) -> Artifact:
     try:
-        return _convert(source, plan, path)
+        return _convert(source, plan, converter, path)
     except (CannotCompare, OSError):
         raise
     except Exception as error:  # the converter may raise anything
@@ -46,15 +41,12 @@ def convert(source: TorchSource, plan: SubnetPlan, path: Path) -> Artifact:
         ) from error
 
 
-def _convert(source: TorchSource, plan: SubnetPlan, path: Path) -> Artifact:
+def _convert(source: TorchSource, plan: SubnetPlan, converter: Converter, path: Path) -> Artifact:
     module, example, shapes = traceable(source, plan)
     with (
         exporting(module),
-        respelt(module, Converter.LITERT),
-        # It would make each infinite constant finite, and that in the user's own tensors.
-        patched(inline_consts, "_clamp_inf_values", lambda tensor: tensor),
-        _in_its_own_ops() if shapes else nullcontext(),
-        with_our_lowerings(),
+        respelt(module, converter),
+        with_our_lowerings(in_tfl_ops=converter is Converter.LITERT_DYNAMIC),
         blaming("LiteRT", plan.final),
         native_log(),
     ):
@@ -64,8 +56,3 @@ def _convert(source: TorchSource, plan: SubnetPlan, path: Path) -> Artifact:
     del converted
     pack([(path, plan.final)], path)
     return replace(open_artifact(path, plan.final), delegation=delegation_of(path))
-
-
-def _in_its_own_ops() -> AbstractContextManager[object]:
-    """The converter's other table of ops keeps sizes dynamic, which its usual one hardly does."""
-    return mock.patch.dict(os.environ, LITERT_TORCH_FULL_TFL_DECOMPS="1")

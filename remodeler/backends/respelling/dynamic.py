@@ -7,16 +7,15 @@ from functools import wraps
 from typing import Any
 
 import torch
-from torch import SymInt, Tensor
+from torch import Tensor
 
 from remodeler.backends.respelling.forms import by_name
 
 
-def _if_dynamic(spelling: Callable[..., Any]) -> Callable[..., Any]:
+def _of_floats(spelling: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(spelling)
     def call(input: Tensor, *args: Any, **named: Any) -> Any:
-        is_dynamic = any(isinstance(size, SymInt) for size in input.shape)
-        return spelling(input, *args, **named) if is_dynamic and input.is_floating_point() else None
+        return spelling(input, *args, **named) if input.is_floating_point() else None
 
     return call
 
@@ -31,6 +30,10 @@ def _clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor | None:
 
 def _sigmoid(input: Tensor) -> Tensor:
     return torch.tensor(1, dtype=input.dtype) / (torch.exp(-input) + 1)
+
+
+def _hardsigmoid(input: Tensor) -> Tensor:
+    return (input + 3).clamp(0, 6) / 6
 
 
 def _layer_norm(
@@ -54,6 +57,9 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
     "clamp clip": _clamp,
     "sigmoid": _sigmoid,
     "silu": lambda input: input * _sigmoid(input),
+    "leaky_relu": lambda input, negative_slope=0.01: input.where(input > 0, input * negative_slope),
+    "hardsigmoid": _hardsigmoid,
+    "hardswish": lambda input: input * _hardsigmoid(input),
     "layer_norm": _layer_norm,
 }
-AT_DYNAMIC_SIZES = by_name({names: _if_dynamic(each) for names, each in _SPELLINGS.items()})
+AT_DYNAMIC_SIZES = by_name({names: _of_floats(each) for names, each in _SPELLINGS.items()})

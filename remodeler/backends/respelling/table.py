@@ -9,6 +9,7 @@ import torch
 
 from remodeler.backends.respelling.attention import ATTENTION
 from remodeler.backends.respelling.dynamic import AT_DYNAMIC_SIZES
+from remodeler.backends.respelling.integer_division import BY_FLOORS, LONG_DIVISION
 from remodeler.backends.respelling.keywords import KEYWORDS
 from remodeler.backends.respelling.masks import MASKS
 from remodeler.backends.respelling.mode import Respelling, Spellings
@@ -30,13 +31,16 @@ class Converter(Flag):
     ONNX_BY_SCRIPT = auto()
     COREML = auto()
     PT2 = auto()
-    LITERT = auto()
+    LITERT_FIXED = auto()
+    LITERT_DYNAMIC = auto()
     EXECUTORCH = auto()
     ONNX = ONNX_BY_EXPORT | ONNX_BY_SCRIPT
+    LITERT = LITERT_FIXED | LITERT_DYNAMIC
+    PHONES = LITERT | EXECUTORCH
 
 
 _TABLE: list[tuple[Spellings, Converter]] = [
-    (ATTENTION, Converter.ONNX | Converter.COREML),
+    (ATTENTION, Converter.ONNX | Converter.COREML | Converter.LITERT),
     (BERNOULLI, Converter.ONNX),
     (DYNAMIC_FORMS, Converter.ONNX | Converter.COREML | Converter.PT2 | Converter.EXECUTORCH),
     (ISTFT, Converter.ONNX | Converter.COREML),
@@ -52,7 +56,9 @@ _TABLE: list[tuple[Spellings, Converter]] = [
     (RESIZING, Converter.COREML),
     (SCALING, Converter.ONNX | Converter.COREML),
     (KEYWORDS, Converter.COREML),
-    (AT_DYNAMIC_SIZES, Converter.LITERT),
+    (AT_DYNAMIC_SIZES, Converter.LITERT_DYNAMIC),
+    (BY_FLOORS, Converter.PHONES),
+    (LONG_DIVISION, Converter.LITERT),
     (WIDE_NUMBERS, Converter.LITERT),
     (STRIDES, Converter.EXECUTORCH),
     (MASKS, Converter.COREML),

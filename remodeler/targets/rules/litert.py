@@ -42,7 +42,7 @@ def dynamic_size(boundary: Boundary) -> Iterator[Diagnostic]:
     if names := [name for name in varying if name not in refused]:
         message = (
             f"LiteRT may not keep {listing(names)} of {quoted(boundary.scope.name)} dynamic: it "
-            "cannot through attention, pooling, recurrence, or along a convolution"
+            "cannot through pooling or recurrence, or along a convolution"
         )
         path = boundary.symbol_path(names[0])
         yield warning("doubtful-size", path, message, _fixes(boundary, names), on_key=True)
