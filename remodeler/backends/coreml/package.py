@@ -26,10 +26,12 @@ from remodeler.targets.coreml_platform import Platform
 from remodeler.verification.subjects import Runtime
 
 RUNTIME = f"Core ML on macOS {platform.mac_ver()[0]}"
+_DATE_KEY = "com.github.apple.coremltools.conversion_date"
 
 
 def save(model: Any, signature: SubnetSignature, path: Path) -> None:
     spec = model.get_spec()
+    spec.description.metadata.userDefined.pop(_DATE_KEY, None)  # an artifact holds no time
     spec.description.metadata.userDefined.update(signature.artifact_metadata)
     spec.description.metadata.userDefined[CONTRACT_KEY] = signatures_text([signature])
     # coremltools moves every copy of an input's default shape to the front of its list, which

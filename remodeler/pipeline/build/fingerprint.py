@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -130,6 +130,8 @@ class Fingerprint:
             yield value.__func__
         elif isinstance(value, property):
             yield value.fget, value.fset
+        elif isinstance(value, PurePath):
+            yield str(value)
         elif isinstance(value, weakref.ref):
             yield value()
         elif not isinstance(value, _STATELESS):

@@ -159,6 +159,7 @@ def test_the_contract_shows_what_core_ml_forced(tmp_path):
     assert len(result.notes) == 6
     assert "`scale` to be float32 in place of float64 and of shape [1]" in result.notes[1]
     metadata = ct.utils.load_spec(str(result.path)).description.metadata.userDefined
+    assert not any("date" in key for key in metadata)
     assert json.loads(metadata["remodeler.contract"])["subnets"][0]["inputs"][1]["shape"] == [1]
     inputs = {
         "var_0_ids": np.int32([4, 1, 2]),

@@ -127,3 +127,11 @@ def test_a_compiled_module_counts_by_its_file():
         return fingerprint.digest
 
     assert digest(b"one") == digest(b"one") != digest(b"two")
+
+
+def test_the_place_of_the_repository_does_not_count(monkeypatch):
+    text = "build = lambda: net(lambda s, x: x, a=Path('w.pt').resolve(), b=__file__)"
+    first = identity(text, 1)
+    Path("moved").mkdir()
+    monkeypatch.chdir("moved")
+    assert identity(text, 1) == first
