@@ -261,3 +261,24 @@ def test_a_torch_model_with_a_tied_table(precision, tmp_path):
     assert found.size < 0.6 * found.float32_size
     (got,) = run(result.path, {"x": ids[0].numpy()})
     assert least_cosine(got, module(ids[0]).detach().numpy()) > 0.97
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_rounded_weights_do_not_shift_a_convolution(groups, tmp_path):
+    text = f"(float[1, 32, 9] x) => (float[1, 8, 7] y) {{ y = Conv<group = {groups}>(x, w, b) }}"
+    model = graphs.save(tmp_path / "m.onnx", text, w=normal(8, 32 // groups, 3), b=normal(8))
+    *calls, fresh = ({"x": normal(1, 32, 9, seed=n) + 9 * normal(32, 1)} for n in range(17))
+    data = samples(tmp_path, calls)
+    result = export(model, accept(max_error=99), data=data, precision="int8")
+    errors = run(result.path, fresh)[0] - run(model, fresh)[0]
+    assert errors.mean(-1).std() < errors.std(-1).mean()
+
+
+def test_the_background_of_a_mask_does_not_decide_the_default_cosine(tmp_path):
+    text = """(float[4, 64] x) => (float[4, 64] y) { a = MatMul(x, w) b = Add(a, c) y = Relu(b) }"""
+    edges = np.float32([[0], [0], [-2.5], [-2.5]])
+    model = graphs.save(tmp_path / "m.onnx", text, w=matrix(1), c=edges)
+    data = samples(tmp_path, rows(64))
+    with pytest.raises(rm.VerificationError, match="cosine"):
+        export(model, accept(cosine=0.99), data=data, precision="int8")
+    assert export(model, data=data, precision="int8").verification.status == "measured"

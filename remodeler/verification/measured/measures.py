@@ -11,6 +11,7 @@ from remodeler.verification.comparison import is_float
 
 _SAME_BOX = 0.9  # IoU
 _ROUNDING, _CLOSE = 1e-12, 1e-6  # shares of a squared value: what float32 loses, and float16
+_MAGNIFIED = 3
 _FEWEST_ROWS = 8  # that show a variance
 
 
@@ -41,14 +42,29 @@ def _numbers(got: Array, due: Array) -> tuple[Array, Array]:
     return np.where(same, 0, a), np.where(same, 0, b)
 
 
-def cosine(got: Array, due: Array) -> float:
-    """The least along the last axis. A vector of zeros is like another, and unlike all else."""
+class Rows(NamedTuple):
+    """The vectors along the last axis of one call."""
+
+    cosines: Array
+    energies: Array  # the mean square, on the side where it is greater
+    variances: Array  # of the model's
+
+
+def rows_of(got: Array, due: Array) -> Rows:
+    """A vector of zeros is like another, and unlike all else."""
     if got.shape != due.shape:
-        return -1
-    a, b = map(np.atleast_1d, _numbers(got, due))
+        return Rows(np.array([-1.0]), np.array([np.nan]), np.array([np.nan]))
+    if not due.size:
+        return Rows(*np.zeros((3, 0)))
+    a, b = (each.reshape(-1, *due.shape[-1:] or [1]) for each in _numbers(got, due))
     with np.errstate(all="ignore"):
-        rows = (a * b).sum(-1) / (np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1))
-    return float(np.where((a == b).all(-1), 1, np.nan_to_num(rows)).min(initial=1))
+        ours, theirs = (a * a).mean(-1), (b * b).mean(-1)
+        cosines = np.nan_to_num((a * b).mean(-1) / np.sqrt(ours) / np.sqrt(theirs))
+        return Rows(np.where((a == b).all(-1), 1, cosines), np.maximum(ours, theirs), b.var(-1))
+
+
+def cosine(got: Array, due: Array) -> float:
+    return float(rows_of(got, due).cosines.min(initial=1))
 
 
 def max_error(got: Array, due: Array) -> float:
@@ -75,6 +91,16 @@ def top1(got: Array, due: Array) -> Share:
     return Share(int(np.sum(chosen == b.max(-1))), rows)
 
 
+def likely_misses(got: Array, due: Array) -> float:
+    """How many rows of floats such an error would cost their best place, on average.
+
+    A few rows show a rare miss only by luck. A larger error, of either sign, shows more of them.
+    """
+    error = _MAGNIFIED * np.subtract(*_numbers(got, due))
+    shares = [top1(due.astype(np.float64) + each, due) for each in (error, -error)]
+    return sum(each.total - each.hits for each in shares) / (2 * _MAGNIFIED)
+
+
 def matched(got: Boxes, due: Boxes) -> Share:
     """A pair counts for both its boxes, and no box is in two pairs."""
     a, b = got.corners.astype(np.float64)[:, None], due.corners.astype(np.float64)[None]
@@ -88,12 +114,6 @@ def matched(got: Boxes, due: Boxes) -> Share:
         row, column = np.unravel_index(overlap.argmax(), overlap.shape)
         overlap[row], overlap[:, column], pairs = 0, 0, pairs + 1
     return Share(2 * pairs, len(got.labels) + len(due.labels))
-
-
-def energies(due: Array) -> Array:
-    """The sum of the squares about each row's mean, and that about 0."""
-    _, b = map(np.atleast_1d, _numbers(due, due))
-    return np.array([b.var(-1).sum(), np.square(b).mean(-1).sum()] if b.size else [0, 0])
 
 
 class Spread:

@@ -33,10 +33,11 @@ class Unit(NamedTuple):
 class Score(NamedTuple):
     measures: Sequence[Measure]
     noise: Mapping[str, float]  # by output
+    likely_use: float
 
     @property
     def use(self) -> float:
-        return max((each.use for each in self.measures), default=0)
+        return max([self.likely_use, *(each.use for each in self.measures)])
 
 
 class Search:

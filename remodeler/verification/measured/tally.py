@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
@@ -18,9 +18,9 @@ from remodeler.model.measurement import Measure
 from remodeler.model.plan import SubnetPlan
 from remodeler.model.spelling import quoted
 from remodeler.model.steps import Cast, TopK, inverse
-from remodeler.verification.comparison import magnitudes
+from remodeler.verification.comparison import is_float, magnitudes
 from remodeler.verification.measured import measures
-from remodeler.verification.measured.measures import Boxes, Share, Spread
+from remodeler.verification.measured.measures import Boxes, Rows, Share, Spread
 from remodeler.verification.ranking import detection_slots
 
 # A cosine is blind to scale, so a default has `max_error` too, as a share of the largest value.
@@ -29,6 +29,7 @@ DEFAULTS = {
     "int8": {"cosine": 0.99, "max_error": 0.2, "top1": 0.95, "matched": 0.8},
     "int4": {"cosine": 0.9, "max_error": 0.4, "top1": 0.8, "matched": 0.7},
 }
+_QUIET = 0.01  # of the mean energy of a row
 _OFFSET = 4  # rows that differ from their means by less than a quarter of their energy have one
 _SIGNALS = ("uint8", "int8", "int16")  # floats that `dtype` made pixels or sound of
 
@@ -97,12 +98,23 @@ def _pictures(plan: SubnetPlan, outputs: Sequence[Array]) -> Iterator[Boxes]:
         yield Boxes(corners[: int(count)], own[: int(count)])
 
 
-def _past_the_offset(cosine: float, about_mean: float, about_zero: float) -> float:
-    """Any two rows around one large value, such as GPT-2's logits, have a cosine near 1."""
-    if not _OFFSET * about_mean < about_zero:
-        return cosine
-    share = max(_OFFSET * about_mean / about_zero, 1e-4)
-    return round(1 - float(f"{(1 - cosine) * share:.1g}"), 12)
+def _default_cosine(bar: float, calls: Sequence[tuple[str, Rows]]) -> tuple[float, str, float]:
+    """The least cosine of the rows that are not quiet, its sample, and the bar for such rows.
+
+    The background of a mask has no direction. Any two rows around one large value, such as GPT-2's
+    logits, have a cosine near 1, so there the bar is higher.
+    """
+    _, energies, variances = np.concatenate([rows for _, rows in calls], axis=1)
+    is_known = np.isfinite(energies)
+    energy, variance = energies[is_known].sum(), variances[is_known].sum()
+    quiet = _QUIET * energy / max(is_known.sum(), 1)
+    least, sample = min(
+        (float(rows.cosines[~(rows.energies < quiet)].min(initial=1)), name) for name, rows in calls
+    )
+    if _OFFSET * variance < energy:
+        loss = (1 - bar) * max(_OFFSET * variance / energy, 1e-4)
+        bar = round(1 - float(f"{loss:.1g}"), 12)
+    return least, sample, bar
 
 
 def spreads_of(plan: SubnetPlan, bars: Sequence[Bar]) -> dict[int, Spread]:
@@ -122,7 +134,8 @@ class _Sum:
     sample: str | None = None
     hits: int = 0
     total: int = 0
-    energies: Array | float = 0
+    likely_misses: float = 0
+    rows: list[tuple[str, Rows]] = field(default_factory=list)  # for a default cosine
 
 
 class Tally:
@@ -144,10 +157,11 @@ class Tally:
             self.noise[name] += measures.noise(got[smooth], due[smooth])
         for bar, own in self._sums.items():
             pair = got[bar.slot], due[bar.slot]
+            if bar.measure == "cosine" and bar.is_default:
+                own.rows.append((sample, measures.rows_of(*pair)))
+                continue
             if bar.measure == "cosine":
                 loss = 1 - measures.cosine(*pair)
-                if bar.is_default:
-                    own.energies += measures.energies(due[bar.slot])
             elif bar.measure == "max_error":
                 loss = measures.max_error(*pair)
                 scale = float(magnitudes(due[bar.slot]).max(initial=0))
@@ -156,6 +170,9 @@ class Tally:
                 hits, total = self._share(bar, got, due)
                 own.hits, own.total = own.hits + hits, own.total + total
                 loss = 1 - hits / total if total else 0
+                is_of_scores = bar.measure == "top1" and not _top_k(self._plan, bar.slot)
+                if is_of_scores and is_float(pair[1]) and pair[0].shape == pair[1].shape:
+                    own.likely_misses += measures.likely_misses(*pair)
             if loss > own.worst:
                 own.worst, own.sample = loss, sample
 
@@ -169,6 +186,14 @@ class Tally:
             return measures.top1(*(_best_indices(plan, slot, side[slot]) for side in (got, due)))
         return measures.top1(got[bar.slot], due[bar.slot])
 
+    @property
+    def likely_use(self) -> float:
+        """Of the misses that a `top1` allows, the share that other samples would likely use."""
+        shares = (
+            (own.likely_misses, own.total * (1 - bar.value)) for bar, own in self._sums.items()
+        )
+        return max((misses / allowed for misses, allowed in shares if allowed), default=0)
+
     def measures(self) -> Iterator[Measure]:
         for bar, own in self._sums.items():
             value, limit, rows = 1 - own.worst, bar.value, None
@@ -179,7 +204,8 @@ class Tally:
             elif bar.measure != "cosine":
                 value, rows = own.hits / own.total if own.total else 1, own.total
             elif bar.is_default:
-                limit = _past_the_offset(bar.value, *np.broadcast_to(own.energies, 2))
+                value, own.sample, limit = _default_cosine(bar.value, own.rows)
+                own.worst = 1 - value
             yield Measure(
                 output=self._plan.final.outputs[bar.slot].name,
                 measure=bar.measure,

@@ -64,7 +64,7 @@ class Tuning:
             zip(self._turns(self._narrower.trial(mix)), self._due(), strict=False), calls
         ):
             tally.add(turn.name, turn.outputs, due)
-        return Score(list(tally.measures()), tally.noise)
+        return Score(list(tally.measures()), tally.noise, tally.likely_use)
 
     def _due(self) -> Iterator[Sequence[Array]]:
         """The float32 outputs. They are kept as far as there is room, and else computed again."""

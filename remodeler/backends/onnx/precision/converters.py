@@ -12,6 +12,7 @@ import onnx
 from onnx import ModelProto
 
 from remodeler.appliers.examples import Array
+from remodeler.backends.onnx.precision.biases import correct_biases
 from remodeler.patches import silenced
 
 _BLOCK = 32  # weights to a scale; the default of 128 loses much more, and saves little
@@ -64,10 +65,17 @@ def to_dynamic_int8(part: ModelProto, folder: Path) -> ModelProto:
 
 
 def to_static_int8(
-    part: ModelProto, ranges: Mapping[str, tuple[Array, Array]], unrounded: Collection[str]
+    part: ModelProto,
+    ranges: Mapping[str, tuple[Array, Array]],
+    means: Mapping[str, Array],
+    unrounded: Collection[str],
 ) -> ModelProto:
     """The `unrounded` outputs stay floats. Weights have 7 bits, so that no CPU's sums saturate."""
     add_infer_metadata(part)
+    stored = {tensor.name: tensor for tensor in part.graph.initializer}
+    convolutions = [n for n in part.graph.node if n.op_type == "Conv" and n.input[0] in means]
+    weights = {n.name: onnx.numpy_helper.to_array(stored[n.input[1]]) for n in convolutions}
+    input_means = {node.name: means[node.input[0]] for node in convolutions}
     with _quiet():
         quantizer = quantization.QDQQuantizer(
             part,
@@ -82,6 +90,7 @@ def to_static_int8(
             extra_options={},
         )
         result: ModelProto = quantizer.quantize_model()
+    correct_biases(result.graph, weights, input_means)
     makers = {name: node for node in result.graph.node for name in node.output}
     for name in unrounded:
         if (last := makers.get(name)) and last.op_type == "DequantizeLinear":

@@ -59,6 +59,7 @@ class OnnxNarrower:
             layers = find_layers(self._graph)
         self._layers = [layer for layer in layers if self._takes(layer)]
         self._ranges: dict[str, Array] = {}
+        self._means: dict[str, Array] = {}
 
     def _takes(self, layer: Layer) -> bool:
         if self.method is None or layer.kind in ("table", "matrix"):
@@ -94,7 +95,9 @@ class OnnxNarrower:
         tensors = dict.fromkeys(name for node in nodes for name in (*node.inputs, *node.outputs))
         floats = [name for name in tensors if graph.element_type(name) == TensorProto.FLOAT]
         made = [name for name in floats if graph.weight(name) is None]
-        self._ranges = ranges_of(graph, made, calls)
+        convolved = {node.inputs[0] for node in nodes if node.op_type == "Conv" and self.method}
+        maps = [name for name in made if name in convolved]
+        self._ranges, self._means = ranges_of(graph, made, maps, calls)
         least, greatest = _INT8_SPAN if self.method else _FLOAT16_SPAN
         unfit = {name for name in tensors if name and not graph.element_type(name)}
         for name in floats:
@@ -161,7 +164,10 @@ class OnnxNarrower:
             return Part(nodes, converters.to_float16, keeps_transposes=True)
         last = [name for layer in layers if layer.is_last for name in layer.node.outputs]
         ranges = {name: (ends[0, ...], ends[1, ...]) for name, ends in self._ranges.items()}
-        return Part(nodes, partial(converters.to_static_int8, ranges=ranges, unrounded=last))
+        return Part(
+            nodes,
+            partial(converters.to_static_int8, ranges=ranges, means=self._means, unrounded=last),
+        )
 
     def trial(self, mix: Mix) -> Runtime:
         return load(self._graph.save_trial(self._model(mix), "trial"), self._contract)
