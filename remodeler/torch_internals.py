@@ -311,6 +311,21 @@ def lean_onnx_exporter() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def exact_onnx_optimizer() -> Iterator[None]:
+    """The exporter would take `x + 1e-8` for `x + 0`, and `x * 0.99999` for `x * 1`."""
+    from onnxscript.rewriter._matcher import SimplePatternMatcher
+    from onnxscript.rewriter.pattern import Constant
+
+    match = SimplePatternMatcher._match_constant
+
+    def exactly(self: Any, constant: Any, value: Any) -> bool:
+        return match(self, Constant(constant.value, rel_tol=0, abs_tol=0), value)
+
+    with patched(SimplePatternMatcher, "_match_constant", exactly):
+        yield
+
+
 def expression_of(size: Any) -> Any:
     """A size, symbolic or not, as sympy takes it."""
     return size if isinstance(size, int | float) else size.node.expr

@@ -133,8 +133,10 @@ class Job:
         relay: Relay,
         lossy: LossyStage | None,
     ) -> Exported:
+        from remodeler.backends.audit.audit import Lowering, doubts_of_ops
         from remodeler.backends.onnx.size_checks import with_size_checks
         from remodeler.verification.measured.data import Data
+        from remodeler.verification.objections import remaining_doubts
         from remodeler.verification.room import room_for_artifact
         from remodeler.verification.study import examine, narrow
         from remodeler.verification.verify import verify_artifact
@@ -150,13 +152,17 @@ class Job:
             study.data = Data.read(files, study.sampler)
 
         def check(artifact: Artifact, route: Route) -> Verification:
+            name = route.name.removeprefix(KEPT)
+
             def rewrite(other: Source, own: SubnetPlan, folder: Path) -> Artifact:
                 routes = self.backend.routes(other, own, settings)
-                name = route.name.removeprefix(KEPT)
                 return next(r for r in routes if r.name == name).write(folder / path.name)
 
             checked = with_size_checks(room.tidied(artifact), study)
-            return verify_artifact(study, checked, rewrite, relay)
+            compared = verify_artifact(study, checked, rewrite, relay)
+            of_ops = doubts_of_ops(study, Lowering.of(self.to, name, settings), path.parent)
+            doubts = *compared.doubts, *remaining_doubts(of_ops, study.accepted)
+            return compared.model_copy(update={"doubts": doubts})
 
         with room_for_artifact(study.sampler, path.parent) as room:
             routes = map(sharing.route, self.backend.routes(source, plan, settings))

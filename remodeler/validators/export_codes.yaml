@@ -30,3 +30,8 @@ value-read:
   text: >-
     A tensor's values pass into Python, as by `item()`, `tolist()` or `numpy()`, where an export
     freezes them. Other values give another result. Keep them in tensors.
+wrong-op:
+  severity: evidence
+  text: >-
+    Tested by itself, an op of the model gives another result in the target than in the source, at
+    a value or a size that the error names. Write it with other ops.

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -48,7 +49,21 @@ TRAPS = {
     "silent": lambda net, x, n: x if x.any() else x + 1,
     "state": remembers,
 }
-LAYERS = SOUND | TRAPS
+# Sound too, and exporters get them wrong at some values or sizes. They jump, so they come first.
+LOWERED = {
+    "logsigmoid": lambda net, x, n: F.logsigmoid(x),
+    "log of a sigmoid": lambda net, x, n: x.clamp(min=-60).sigmoid().log(),
+    "logaddexp": lambda net, x, n: torch.logaddexp(x, x.flip(-1)),
+    "expm1": lambda net, x, n: x.clamp(max=9).expm1(),
+    "angle": lambda net, x, n: torch.atan2(x, x.flip(-1)),
+    "quotient": lambda net, x, n: x.round() // 0.1,
+    "nearest": lambda net, x, n: F.interpolate(x.mT, n % 60 + 30).mT,
+    "share": lambda net, x, n: x[:, : int(length(x) * (1 - 0.9)) + 1],
+    "unseen": lambda net, x, n: F.scaled_dot_product_attention(
+        *[x[:, None].tanh()] * 3, x[:, None, None, :, 0] > 0
+    )[:, 0],
+}
+LAYERS = SOUND | TRAPS | LOWERED
 NUMBERS = st.integers(30, 3000)
 
 
@@ -57,11 +72,12 @@ def cases(draw):
     names = draw(st.lists(st.sampled_from(sorted(SOUND)), max_size=3))
     if draw(st.booleans()):
         names.insert(draw(st.integers(0, len(names))), draw(st.sampled_from(sorted(TRAPS))))
+    names[:0] = draw(st.lists(st.sampled_from(sorted(LOWERED)), max_size=1))
     layers = [(name, draw(NUMBERS)) for name in names]
     near = st.builds(
         sum, st.tuples(st.sampled_from([n for _, n in layers] or [1]), st.integers(0, 9))
     )
-    scales = st.sampled_from([0, 1e-3, 1, 30, 1e4])
+    scales = st.sampled_from([0, 1e-9, 1e-3, 1, 30, 1e4])
     calls = st.tuples(st.integers(1, 15), st.integers(1, 5000) | near, scales)
     return layers, draw(st.none() | NUMBERS), draw(st.lists(calls, min_size=6, max_size=6))
 
@@ -79,6 +95,12 @@ def test_no_kind_of_trap_is_verified_and_wrong(trap):
     check([(trap, 40)], None, calls)
 
 
+@pytest.mark.routes
+@pytest.mark.parametrize("op", LOWERED)
+def test_no_op_is_verified_and_wrong_at_hard_values(op):
+    check([(op, 76)], None, [(2, size, s) for size in (1, 14, 40) for s in (0, 1e-9, 1, 100)])
+
+
 def check(layers, longest, calls):
     """The routes are tried in the order that users get."""
 
@@ -87,7 +109,7 @@ def check(layers, longest, calls):
             x = LAYERS[name](net, x, number)
         return x
 
-    model, is_sound = subnet(body), all(name in SOUND for name, _ in layers)
+    model, is_sound = subnet(body), not any(name in TRAPS for name, _ in layers)
     rules = f"symbols: {{T: {{max: {longest}}}}}" if longest else ""
     with TemporaryDirectory() as folder:
         try:
@@ -102,6 +124,7 @@ def check(layers, longest, calls):
     for batch, size, scale in calls:
         if Contract(result.signature).objection({"BATCH": batch, "T": size}) is None:
             x = torch.randn(batch, size, 6, generator=torch.Generator().manual_seed(size)) * scale
+            x[..., 1] = x[..., 1].round()
             with torch.no_grad():
                 expected = model.module(x).numpy()
             (got,) = session.run(None, {"x": x.numpy()})

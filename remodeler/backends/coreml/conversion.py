@@ -141,6 +141,8 @@ def convert(
     traced: Any, signature: SubnetSignature, where: Platform, precision: str, path: Path
 ) -> Any:
     """Saves the package, and raises unless it declares this signature."""
+    passes = ct.PassPipeline.DEFAULT
+    passes.remove_passes(["common::divide_to_multiply"])  # it moves `floor(x / 46)` at a tie
     model = ct.convert(
         traced,
         source="pytorch",
@@ -154,6 +156,7 @@ def convert(
         convert_to=where.format,
         minimum_deployment_target=ct.target[f"iOS{where.ios}"],
         compute_precision=compute_precision(precision) if where.is_program else None,
+        pass_pipeline=passes,
         skip_model_load=True,
     )
     package.save(model, signature, path)

@@ -18,6 +18,7 @@ from remodeler.backends.onnx.boundary import placeholders, save_with_boundary, s
 from remodeler.backends.onnx.opsets import hold_to_opset, naming_newer_ops
 from remodeler.backends.onnx.runtime import RUNTIME, load
 from remodeler.backends.onnx.size_arithmetic import size_translations
+from remodeler.backends.onnx.small_chances import write_out_sigmoids
 from remodeler.backends.respelling.table import Converter, respelt
 from remodeler.backends.trace_inputs import copies, tracing_example, varying_axes
 from remodeler.contracts.contract import Contract, sizes_text
@@ -26,7 +27,12 @@ from remodeler.model.errors import Edit, VerificationError
 from remodeler.model.plan import SubnetPlan
 from remodeler.providers.pytorch.calls import exporting, has_torchscript
 from remodeler.providers.pytorch.source import TorchSource
-from remodeler.torch_internals import lean_onnx_exporter, no_graph_dump, plain_size_algebra
+from remodeler.torch_internals import (
+    exact_onnx_optimizer,
+    lean_onnx_exporter,
+    no_graph_dump,
+    plain_size_algebra,
+)
 from remodeler.verification.subjects import Artifact
 
 OPSET = 18  # also the oldest that torch.export's exporter writes without converting
@@ -60,6 +66,7 @@ class _Job:
             exporting(self.module),
             plain_size_algebra(),
             lean_onnx_exporter(),
+            exact_onnx_optimizer(),
             respelt(self.module, Converter.ONNX_BY_EXPORT),
             blaming("ONNX", self.plan.final),
         ):
@@ -78,6 +85,7 @@ class _Job:
         self._refuse_frozen(program.model)
         if self.opset != OPSET:
             hold_to_opset(program.model, self.opset)
+        write_out_sigmoids(program.model.graph)
         scopes = scopes_in(program.model)
         save_with_boundary(program.model, self.plan.final, path)
         return replace(self._artifact(path), scopes=scopes)
@@ -122,7 +130,9 @@ class _Job:
                     opset_version=self.opset,
                     dynamo=False,
                 )
-            save_with_boundary(onnx_ir.load(draft), self.plan.final, path)
+            model = onnx_ir.load(draft)
+            write_out_sigmoids(model.graph)
+            save_with_boundary(model, self.plan.final, path)
         return self._artifact(path)
 
     def _artifact(self, path: Path) -> Artifact:

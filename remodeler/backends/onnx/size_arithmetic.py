@@ -34,42 +34,23 @@ _UNARY: dict[Callable[..., Any], str] = {
     torch.sym_sqrt: "sqrt",
 }
 _ROUNDINGS = math.floor, math.ceil, math.trunc
-_NEAR = 1e-4  # the exporter's optimizer takes a constant this near to 0 or 1 for that number
-_FAR = 2.0**200
 
 
 class _Nodes:
     def __init__(self) -> None:
         self._formulas: dict[onnx_ir.Value, Formula] = {}
-        self._constants: dict[onnx_ir.Value, float] = {}
 
     def typed(self, value: Any, dtype: str) -> Any:
         kind = onnx_ir.DataType.from_numpy(np.dtype(dtype))
         if not isinstance(value, int | float):
             return value if value.dtype == kind else opset18.Cast(value, to=kind)
-        constant = opset18.Constant(value=onnx_ir.tensor(np.array(value, dtype)))
-        if dtype == "float64":
-            self._constants[constant] = value
-        return constant
+        return opset18.Constant(value=onnx_ir.tensor(np.array(value, dtype)))
 
     def apply(self, op: str, *operands: Any) -> Any:
         if op == "floordiv":
             value, by = operands
             return opset18.Div(opset18.Sub(value, opset18.Mod(value, by)), by)
-        if op in ("add", "sub", "mul", "div") and self._would_be_dropped(op, operands):
-            return self._scaled(op, *operands)
         return getattr(opset18, _NAMES.get(op, op.capitalize()))(*operands)
-
-    def _would_be_dropped(self, op: str, operands: Any) -> bool:
-        neutral = int(op in ("mul", "div"))
-        return any(0 < abs(self._constants.get(x, neutral) - neutral) < _NEAR for x in operands)
-
-    def _scaled(self, op: str, a: Any, b: Any) -> Any:
-        """The same op on multiples by a power of two, which rounds in the same way."""
-        far = self.typed(_FAR, "float64")
-        result = self.apply(op, opset18.Mul(a, far), opset18.Mul(b, far))
-        back = {"div": 1.0, "mul": _FAR**2}.get(op, _FAR)
-        return opset18.Div(result, self.typed(back, "float64"))
 
     def _operand(self, value: Any) -> Any:
         if isinstance(value, int | float) or not value.dtype.is_floating_point():

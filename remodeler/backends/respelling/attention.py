@@ -22,12 +22,17 @@ def _attention(
     """The mask is the same in each layer, so an exporter computes all but the last product once."""
     if attn_mask is None:
         return None
-    is_flags = attn_mask.dtype == torch.bool
-    allowed = attn_mask if is_flags else attn_mask > -torch.inf
-    sees = allowed.to(query.dtype).amax(-1, keepdim=True)
-    if is_flags:
-        attn_mask = torch.where(allowed, 0.0, -torch.inf).to(query.dtype)
-    finite = torch.where(sees > 0, attn_mask, 0.0)
+    if attn_mask.dtype == torch.bool:
+        sees = attn_mask.to(query.dtype).amax(-1, keepdim=True)
+        allowed = torch.logical_or(attn_mask, sees == 0)
+        finite = torch.where(allowed, 0.0, -torch.inf).to(query.dtype)
+    else:
+        top = attn_mask.amax(-1, keepdim=True)
+        # Only minus infinity is its own half. Core ML would take a constant for the least float.
+        is_empty = torch.logical_and(top * 0.5 == top, top < 0)
+        if query.itemsize == 2:  # torch adds in float32, where a large mask keeps the scores
+            attn_mask = attn_mask - top
+        sees, finite = (~is_empty).to(query.dtype), torch.where(is_empty, 0.0, attn_mask)
     return functional.scaled_dot_product_attention(query, key, value, finite, *more, **named) * sees
 
 

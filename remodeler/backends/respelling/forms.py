@@ -37,6 +37,17 @@ def by_name(spellings: Mapping[str, Callable[..., Any]]) -> Spellings:
     return table
 
 
+def floats(*operands: Any) -> list[Tensor]:
+    """Tensors and numbers, as tensors of the float type that torch would compute in."""
+    like = next(each for each in operands if isinstance(each, Tensor))
+    dtype = torch.result_type(operands[0], operands[-1])
+    dtype = dtype if dtype.is_floating_point or dtype.is_complex else torch.get_default_dtype()
+    return [
+        each.to(dtype) if isinstance(each, Tensor) else like.new_zeros((), dtype=dtype) + each
+        for each in operands
+    ]
+
+
 def _guarded(spelling: Callable[..., Any], is_in_place: bool) -> Callable[..., Any]:
     """The spelling for any call of its op: in place, with `out`, or in a form that it lacks."""
     parameters = inspect.signature(spelling)

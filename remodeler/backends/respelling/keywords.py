@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,10 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from remodeler.backends.respelling.forms import by_name, forms
+from remodeler.backends.respelling.forms import by_name, floats, forms
 from remodeler.backends.respelling.mode import Spellings
-
-_LINEAR_SOFTPLUS = 16  # from here on, softplus(x) is x in float32
 
 
 def _times(x: Any, factor: Any) -> Any:
@@ -72,8 +71,17 @@ def _floor_div(top: Tensor, bottom: Any, dtype: torch.dtype) -> Tensor:
     return rough + torch.floor_divide(top - rough * bottom, bottom).to(dtype)
 
 
+def _clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor | None:
+    """coremltools takes tensors as bounds in the wrong order, and clips integers as floats."""
+    if not any(isinstance(each, Tensor) for each in (min, max)):
+        return None
+    for bound, keep in ((min, torch.maximum), (max, torch.minimum)):
+        input = input if bound is None else keep(input, _tensor(bound, input))
+    return input
+
+
 def _fmod(input: Tensor, other: Any) -> Tensor:
-    rest = torch.remainder(input.abs(), abs(other))
+    rest = torch.ops.aten.remainder(input.abs(), abs(other))  # a form that is not respelt by fmod
     return torch.where(input < 0, -rest, rest)
 
 
@@ -103,8 +111,11 @@ def _full_like(input: Tensor, fill_value: Any, **named: Any) -> Tensor | None:
 def _variance(
     power: float, input: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
 ) -> Tensor | None:
-    if correction in (None, 0, 1):
+    """coremltools drops a `correction`, and with no `dim` even the usual one."""
+    correction = 1 if correction is None else correction
+    if isinstance(dim, bool) or (dim is not None and correction in (0, 1)):
         return None
+    dim = list(range(input.ndim)) if dim is None else dim
     squares = (input - input.mean(dim, keepdim=True)).square().sum(dim, keepdim=keepdim)
     count = torch.ones_like(input).sum(dim, keepdim=keepdim)
     return (squares / (count - float(correction)).clamp(min=0.0)).pow(power)
@@ -119,11 +130,14 @@ def _log_softmax(input: Tensor, dim: int | None, dtype: Any = None, _stacklevel:
     return shifted - shifted.exp().sum(dim, keepdim=True).log()
 
 
-def _softplus(input: Tensor, beta: float = 1, threshold: float = 20) -> Tensor | None:
-    if beta == 1 and threshold >= _LINEAR_SOFTPLUS:
-        return None
-    scaled = input * float(beta)
-    return torch.where(scaled > float(threshold), input, functional.softplus(scaled) / float(beta))
+def _rms_norm(
+    input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """coremltools divides by the greatest value first, which is NaN for a row of zeros."""
+    x, axes = input.float(), list(range(-len(normalized_shape), 0))
+    eps = torch.finfo(x.dtype).eps if eps is None else float(eps)
+    normed = (x / (x.square().mean(axes, keepdim=True) + eps).sqrt()).to(input.dtype)
+    return normed if weight is None else normed * weight
 
 
 def _elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
@@ -135,13 +149,27 @@ def _celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return input.copy_(result) if inplace else result
 
 
-def _cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Any:
-    """Each norm is held above `eps`, and not their product."""
-    a, b = (
-        x / x.square().sum(dim, keepdim=True).sqrt().clamp(min=float(eps))
-        for x in torch.broadcast_tensors(x1, x2)  # type: ignore[no-untyped-call]
-    )
-    return (a * b).sum(dim)
+def _log(input: Tensor) -> Tensor:
+    """Core ML's own adds 1e-45 to its argument."""
+    (x,) = floats(input)
+    return torch.where(x == 0, -torch.inf, x.log())
+
+
+def _causal_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **named: Any,
+) -> Tensor | None:
+    """Its own mask is -30,000, which a large score outweighs."""
+    if not is_causal:
+        return None
+    rows, columns = (torch.arange(each.shape[-2], device=each.device) for each in (query, key))
+    seen = columns <= rows.unsqueeze(1)
+    return functional.scaled_dot_product_attention(query, key, value, seen, dropout_p, **named)
 
 
 def _searchsorted(sorted_sequence: Tensor, input: Any, *, sorter: Any = None, **named: Any) -> Any:
@@ -156,24 +184,6 @@ def _flat_place(find: Any, input: Tensor, dim: int | None = None, keepdim: bool 
         return None
     place = find(input.reshape(-1), 0)
     return place.reshape([1] * input.ndim) if keepdim else place
-
-
-def _avg_pool(func: Any, rank: int, input: Tensor, *args: Any, **named: Any) -> Any:
-    keys = (
-        "kernel_size",
-        "stride",
-        "padding",
-        "ceil_mode",
-        "count_include_pad",
-        "divisor_override",
-    )
-    given = dict(zip(keys, args, strict=False)) | named
-    if not (divisor := given.pop("divisor_override", None)) or given.get("ceil_mode"):
-        return None
-    kernel = given["kernel_size"]
-    window = kernel**rank if isinstance(kernel, int) else torch.Size(kernel).numel()
-    mean: Tensor = func(input, **given | {"count_include_pad": True})
-    return mean * (window / divisor)
 
 
 _BY_NAME: dict[str, Callable[..., Any]] = {
@@ -192,25 +202,30 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "div": _div,
     "divide": _div,
     "floor_divide": partial(_div, rounding_mode="floor"),
+    "true_divide": lambda input, other: input / other,
+    "clamp clip": _clamp,
     "fmod": _fmod,
     "reciprocal": _over,
+    "rsqrt": lambda input: _over(input.sqrt()),
     "round": _round,
     "full_like": _full_like,
     "var": partial(_variance, 1.0),
     "std": partial(_variance, 0.5),
     "log_softmax": _log_softmax,
-    "softplus": _softplus,
+    "rms_norm": _rms_norm,
     "argmax": partial(_flat_place, torch.argmax),
     "argmin": partial(_flat_place, torch.argmin),
     "searchsorted": _searchsorted,
-    "cosine_similarity": _cosine_similarity,
+    "log": _log,
+    "log2": lambda input: input.log() / math.log(2),
+    "log10": lambda input: input.log() / math.log(10),
+    "scaled_dot_product_attention": _causal_attention,
 }
 KEYWORDS: Spellings = {
     **by_name(_BY_NAME),
     **{
         func: partial(_in_dtype, func) for func in forms("sum", "mean", "prod", "cumsum", "cumprod")
     },
-    **{func: partial(_avg_pool, func, n) for n in (2, 3) for func in forms(f"avg_pool{n}d")},
     Tensor.__floordiv__: partial(_div, rounding_mode="floor"),
     Tensor.__rtruediv__: _over,
     functional.elu: _elu,

@@ -1,4 +1,4 @@
-"""Replaces the calls that build attention masks and that coremltools lacks."""
+"""Replaces the calls that build attention masks and that a converter lacks or gets wrong."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from remodeler.backends.respelling.forms import by_name
 from remodeler.backends.respelling.mode import Spellings
 
 
@@ -26,6 +27,12 @@ def _filled(value: int, like: Tensor, *size: Any, **named: Any) -> Tensor:
     return (torch.ones if value else torch.zeros)(shape, device=device).to(dtype)
 
 
+def _of_truths(reduce: Callable[..., Tensor], input: Tensor, *args: Any, **named: Any) -> Any:
+    """Converters cast to an integer first, which makes 0.5 false."""
+    return reduce(input != 0, *args, **named) if input.is_floating_point() else None
+
+
+TRUTHS = by_name({"any": partial(_of_truths, torch.any), "all": partial(_of_truths, torch.all)})
 MASKS: Spellings = {
     **{
         func: partial(_logical, getattr(torch, f"logical_{op}"))

@@ -1,4 +1,4 @@
-"""Replaces pooling at dynamic sizes, where a format lacks it or torch.export would freeze it."""
+"""Replaces pooling that a format lacks or gets wrong, or that torch.export would freeze."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ import torch
 from torch import SymInt, Tensor
 from torch.nn import functional
 
+from remodeler.backends.respelling.forms import forms
 from remodeler.backends.respelling.mode import Spellings
 from remodeler.providers.pytorch.trace.stand_ins import max_pool1d_as_2d
 
-_MOST_SLICES = 64  # on one axis; each is a few nodes
+_MOST_SLICES: dict[Any, int] = {torch.mean: 8, torch.amax: 64}  # on one axis; each is slow to trace
 
 
 def _adaptive(
@@ -25,16 +26,17 @@ def _adaptive(
 ) -> Tensor | None:
     """A window is a box, so it can be reduced along one axis after the other."""
     counts = output_size if isinstance(output_size, Sequence) else [output_size] * rank
+    is_dynamic = any(isinstance(size, SymInt) for size in (*input.shape[-rank:], *counts))
     if (
         return_indices
-        or not any(isinstance(size, SymInt) for size in (*input.shape[-rank:], *counts))
+        or not (is_dynamic or rank == 3 or None in counts)
         # Every exporter has the mean of all.
         or (reduce is torch.mean and all(isinstance(n, int) and n == 1 for n in counts))
     ):
         return None
     for axis, count in enumerate(counts, input.ndim - rank):
         if count is not None:
-            is_few = isinstance(count, int) and count <= _MOST_SLICES
+            is_few = isinstance(count, int) and count <= _MOST_SLICES[reduce]
             input = (_by_slices if is_few else _by_masks)(reduce, input, axis, count)
     return input
 
@@ -50,16 +52,16 @@ def _by_slices(reduce: Callable[..., Tensor], input: Tensor, axis: int, count: i
 
 
 def _by_masks(reduce: Callable[..., Tensor], input: Tensor, axis: int, count: int) -> Tensor:
-    """For any number of windows, at the cost of a copy of the input for each."""
+    """For any number of windows. A maximum costs a copy of the input for each."""
     places = torch.arange(input.shape[axis], device=input.device)
     start, stop = _window(torch.arange(count, device=input.device), input.shape[axis], count)
     inside = torch.logical_and(places >= start[:, None], places < stop[:, None])
-    rows = input.transpose(axis, -1).unsqueeze(-2)
-    pooled: Tensor
+    rows = input.transpose(axis, -1)
     if reduce is torch.mean:
-        pooled = torch.where(inside, rows, 0.0).sum(-1) / (stop - start)
+        shares = inside.float() / inside.float().sum(-1, keepdim=True)
+        pooled = rows @ shares.to(input.dtype).transpose(0, 1)
     else:
-        pooled = torch.where(inside, rows, -torch.inf).amax(-1)
+        pooled = torch.where(inside, rows.unsqueeze(-2), -torch.inf).amax(-1)
     return pooled.transpose(axis, -1)
 
 
@@ -69,6 +71,28 @@ def _max_pool1d(input: Tensor, *window: Any, return_indices: bool = False, **nam
     return max_pool1d_as_2d(torch.max_pool1d, input, *window, **named)
 
 
+def _avg_pool(func: Any, rank: int, input: Tensor, *args: Any, **named: Any) -> Any:
+    """Converters drop `divisor_override`."""
+    keys = (
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "divisor_override",
+    )
+    given = dict(zip(keys, args, strict=False)) | named
+    if not (divisor := given.pop("divisor_override", None)) or given.get("ceil_mode"):
+        return None
+    kernel = given["kernel_size"]
+    window = kernel**rank if isinstance(kernel, int) else torch.Size(kernel).numel()
+    mean: Tensor = func(input, **given | {"count_include_pad": True})
+    return mean * (window / divisor)
+
+
+DIVISORS: Spellings = {
+    func: partial(_avg_pool, func, n) for n in (2, 3) for func in forms(f"avg_pool{n}d")
+}
 MAX_POOLING: Spellings = dict.fromkeys([functional.max_pool1d, torch.max_pool1d], _max_pool1d)
 ADAPTIVE_POOLING: Spellings = {
     getattr(functional, f"adaptive_{kind}_pool{rank}d"): partial(_adaptive, reduce, rank)

@@ -8,14 +8,18 @@ from enum import Flag, auto
 import torch
 
 from remodeler.backends.respelling.attention import ATTENTION
+from remodeler.backends.respelling.curves import CURVES, LOSSES
 from remodeler.backends.respelling.dynamic import AT_DYNAMIC_SIZES
+from remodeler.backends.respelling.indexing import FROM_THE_FRONT
 from remodeler.backends.respelling.integer_division import BY_FLOORS, LONG_DIVISION
 from remodeler.backends.respelling.keywords import KEYWORDS
-from remodeler.backends.respelling.masks import MASKS
+from remodeler.backends.respelling.masks import MASKS, TRUTHS
 from remodeler.backends.respelling.mode import Respelling, Spellings
+from remodeler.backends.respelling.nearest import NEAREST
 from remodeler.backends.respelling.noise import BERNOULLI
 from remodeler.backends.respelling.packing import PACKING
-from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, MAX_POOLING
+from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, DIVISORS, MAX_POOLING
+from remodeler.backends.respelling.quotients import INTEGER_DIVISION, INTEGER_FLOORS, QUOTIENTS
 from remodeler.backends.respelling.resizing import RESIZING
 from remodeler.backends.respelling.scaling import SCALING
 from remodeler.backends.respelling.scattering import SCATTER_REDUCE
@@ -41,6 +45,13 @@ class Converter(Flag):
 
 _TABLE: list[tuple[Spellings, Converter]] = [
     (ATTENTION, Converter.ONNX | Converter.COREML | Converter.LITERT),
+    (CURVES, Converter.ONNX | Converter.COREML),
+    (QUOTIENTS, Converter.ONNX | Converter.COREML),
+    (INTEGER_DIVISION, Converter.ONNX_BY_EXPORT),
+    (INTEGER_FLOORS, Converter.ONNX_BY_SCRIPT),
+    (LOSSES, Converter.ONNX | Converter.COREML),
+    (NEAREST, Converter.ONNX | Converter.COREML),
+    (FROM_THE_FRONT, Converter.ONNX_BY_SCRIPT),
     (BERNOULLI, Converter.ONNX),
     (DYNAMIC_FORMS, Converter.ONNX | Converter.COREML | Converter.PT2 | Converter.EXECUTORCH),
     (ISTFT, Converter.ONNX | Converter.COREML),
@@ -53,6 +64,7 @@ _TABLE: list[tuple[Spellings, Converter]] = [
         MAX_POOLING,
         Converter.ONNX_BY_EXPORT | Converter.COREML | Converter.PT2 | Converter.EXECUTORCH,
     ),
+    (DIVISORS, Converter.ONNX | Converter.COREML),
     (RESIZING, Converter.COREML),
     (SCALING, Converter.ONNX | Converter.COREML),
     (KEYWORDS, Converter.COREML),
@@ -61,6 +73,7 @@ _TABLE: list[tuple[Spellings, Converter]] = [
     (LONG_DIVISION, Converter.LITERT),
     (WIDE_NUMBERS, Converter.LITERT),
     (STRIDES, Converter.EXECUTORCH),
+    (TRUTHS, Converter.ONNX_BY_SCRIPT | Converter.COREML),
     (MASKS, Converter.COREML),
 ]
 

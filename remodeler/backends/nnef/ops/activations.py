@@ -50,6 +50,10 @@ def hard_swish(build: Emitter, op: ops.Activation, x: Tensor) -> Tensor:
 
 @emits
 def silu(build: Emitter, op: ops.Activation, x: Tensor) -> Tensor:
+    if x.dtype == "float16":
+        return build.via("float32", partial(build.emit, op), x)
+    # tract's sigmoid stops short of 0, which a large factor would show.
+    x = build.select(build.binary("less", x, -40 if x.dtype == "float64" else -17), 0, x)
     return build.mul(x, build.emit(ops.Activation("sigmoid"), x))
 
 
