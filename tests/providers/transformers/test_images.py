@@ -1,12 +1,14 @@
 """docs/images.md, followed as it stands."""
 
-import numpy as np
+import json
+
 import onnxruntime
 import pytest
-import torch
 import yaml
+from PIL import Image
 
 import remodeler as rm
+from corpus.pictures import photographs
 from tests.support import ROOT, cli
 from tests.walkthrough import run_commands
 
@@ -22,33 +24,21 @@ def folder(tmp_path_factory):
     return folder
 
 
-def pictures():
-    """Stripes, rings and blots in several colours, of the size that the model takes."""
-    y, x = np.mgrid[:224, :224]
-    random = np.random.default_rng(0)
-    shapes = [x // 14 % 2, (x // 28 + y // 28) % 2, np.hypot(x - 112, y - 112) // 12 % 2]
-    shapes += [np.hypot(x - 112, y - 112) < 70, np.sin(x / 9 + np.sin(y / 15) * 3) > 0]
-    for shape in shapes * 2:
-        yield random.integers(0, 256, (2, 3), np.uint8)[shape.astype(int)]
+def test_the_top_five_are_those_of_the_pipeline(folder):
+    import transformers
 
-
-def test_the_label_is_that_of_transformers(folder):
-    from transformers import AutoImageProcessor, AutoModelForImageClassification
-
-    processor = AutoImageProcessor.from_pretrained(NAME)
-    model = AutoModelForImageClassification.from_pretrained(NAME)
-
-    def labels(images):
-        with torch.no_grad():
-            inputs = processor(images, do_resize=False, return_tensors="pt")
-            return model(**inputs).logits.argmax(-1).tolist()
-
-    due, frames = labels(list(pictures())), [rgb[..., ::-1].copy() for rgb in pictures()]
-    assert len(set(due)) > 3
-    assert labels(frames) != due  # so the order of the colours is tested too
-    for path in (folder / "onnx/model.onnx", folder / "edited/model.onnx"):
-        session = onnxruntime.InferenceSession(path)
-        assert [session.run(["label"], {"frame": frame})[0].item() for frame in frames] == due
+    pipeline = transformers.pipeline("image-classification", NAME)
+    paths = folder / "onnx/model.onnx", folder / "edited/model.onnx"
+    sessions = list(map(onnxruntime.InferenceSession, paths))
+    (subnet,) = json.loads((folder / "onnx/contract.json").read_text())["subnets"]
+    labels = subnet["outputs"][1]["labels"]
+    for rgb in photographs([(427, 640), (427, 640), (720, 1280), (333, 211), (150, 401)]):
+        due = {each["label"]: each["score"] for each in pipeline(Image.fromarray(rgb))}
+        for session in sessions:
+            scores, indices = session.run(None, {"frame": rgb[..., ::-1].copy()})
+            got = {labels[i]: score for i, score in zip(indices, scores, strict=True)}
+            assert got == pytest.approx(due, abs=0.03)  # Pillow rounds each pixel to a byte
+            assert next(iter(got)) == next(iter(due))
 
 
 def test_core_ml_takes_an_image(folder):
@@ -56,15 +46,16 @@ def test_core_ml_takes_an_image(folder):
 
     description = coremltools.utils.load_spec(str(folder / "coreml/model.mlpackage")).description
     image = description.input[0].type.imageType
-    assert (image.height, image.width, image.colorSpace) == (224, 224, image.BGR)
-    assert [output.name for output in description.output] == ["label"]
+    assert (image.imageSizeRange.heightRange.upperBound, image.colorSpace) == (4096, image.BGR)
+    assert [output.name for output in description.output] == ["top", "top_indices"]
 
 
 def test_the_starter_suggests_the_line_that_the_page_uses(tmp_path):
     assert cli("init", f"hf:{NAME}", "-o", tmp_path / "shapes.yaml").exit_code == 0
     text = (tmp_path / "shapes.yaml").read_text()
-    (line,) = (each.strip("# ") for each in text.splitlines() if "# normalize:" in each)
-    assert line in (ROOT / "docs/images.md").read_text()
+    for key in ("# normalize:", "# resize:"):
+        (line,) = (each.strip("# ") for each in text.splitlines() if key in each)
+        assert line in (ROOT / "docs/images.md").read_text()
     assert "normalize" not in yaml.safe_load(text)["model"]["inputs"]["pixel_values"]
     (tmp_path / "shapes.yaml").write_text(text.replace("# normalize:", "normalize:"))
     assert rm.check(tmp_path / "shapes.yaml") == []
