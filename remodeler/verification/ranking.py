@@ -69,11 +69,13 @@ def _detections(
 ) -> list[Array]:
     """Nothing where the source could not have given these."""
     boxes = got[0].reshape(-1, how.limit, 4).astype(np.float64)
+    is_cut = got[0].dtype.kind in "iu"  # towards 0, so each corner lay between two ends
+    ends = np.stack([boxes - is_cut * (boxes <= 0), boxes + is_cut * (boxes >= 0)], 2)
     scores = got[1].reshape(-1, how.limit).astype(np.float64)
     labels, counts = got[2].reshape(-1, how.limit).astype(np.int64), got[3].reshape(-1)
     rows = []
     for row, picture in enumerate(pictures(how, call.result, call.sizes)):
-        theirs = list(zip(boxes[row], scores[row], labels[row], strict=True))[: int(counts[row])]
+        theirs = list(zip(ends[row], scores[row], labels[row], strict=True))[: int(counts[row])]
         if (found := _followed(theirs, how, picture, tolerance)) is None:
             return []
         rows.append((picture, found))
@@ -90,16 +92,16 @@ def _followed(
     may_stay = may_be_best & (best > how.min_score - margin)[:, None]  # by candidate and class
     must_stay = best > how.min_score + margin
     found = []
-    for box, score, label in theirs:
+    for ends, score, label in theirs:
         if not 0 <= label < how.classes:
             return None
         is_next = scores[:, label] + 2 * margin >= best.max(where=must_stay, initial=-np.inf)
         options = np.flatnonzero(may_stay[:, label] & is_next)
         if not options.size:
             return None
-        errors = np.abs(picture.in_frame[options] - box).max(1) + np.abs(
-            scores[options, label] - score
-        )
+        corners = picture.in_frame[options]
+        distances = np.abs(corners - corners.clip(*ends)).max(1)
+        errors = distances + np.abs(scores[options, label] - score)
         found.append((index := int(options[errors.argmin()]), label))
         may_stay[index], must_stay[index] = False, False
         if how.iou is not None:
