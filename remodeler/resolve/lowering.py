@@ -143,6 +143,7 @@ def output_steps(tensor: ResolvedOutput, *, as_indices: bool = False) -> Iterato
         step = _postprocessing(tensor, entry, left, dtype)
         if as_indices and isinstance(step, TopK):
             yield replace(step, part=1)
+            yield from _colors(tensor, left)
             yield from _axes(tensor, left)
             return
         yield step
@@ -152,10 +153,14 @@ def output_steps(tensor: ResolvedOutput, *, as_indices: bool = False) -> Iterato
     if dtype in FLOATS:
         yield from _cast(dtype, tensor.inner.dtype)
         dtype = tensor.inner.dtype
-    if _swaps_colors(tensor) and tensor.channel_axis is not None:
-        yield Reverse(left.index(tensor.channel_axis), 3)
+    yield from _colors(tensor, left)
     yield from _axes(tensor, left)
     yield from _cast(dtype, tensor.rules.dtype or dtype)
+
+
+def _colors(tensor: ResolvedOutput, left: list[int]) -> Iterator[Step]:
+    if _swaps_colors(tensor) and tensor.channel_axis is not None:
+        yield Reverse(left.index(tensor.channel_axis), 3)
 
 
 def _postprocessing(

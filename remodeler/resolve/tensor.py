@@ -233,6 +233,8 @@ class ResolvedOutput(ResolvedTensor):
 
     def channel_axes(self, count: int) -> list[int]:
         lost = {*self.picked, *self.reduced}
+        if any(entry.function == "top_k" for entry in self.postprocess):
+            lost.add(self.rank - 1)  # its places are ranks now
         return [axis for axis in super().channel_axes(count) if axis not in lost]
 
     @cached_property
@@ -253,6 +255,9 @@ class ResolvedOutput(ResolvedTensor):
         fitting = [i for i, dim in enumerate(mask) if shape[entry.axis] in (dim, None)]
         if not fitting:
             return None
+        # Pins may make two axes alike that the model's own symbols tell apart.
+        own = self.scope.inputs[entry.mask or ""].shape
+        fitting = [i for i in fitting if own[i] == self.raw_shape[entry.axis]] or fitting
         found: list[int | None] = []
         for i, dim in enumerate(mask):
             if i == fitting[-1] or dim == 1:

@@ -170,6 +170,38 @@ def test_a_masked_mean_of_float16_gives_zeros_for_an_empty_row(tmp_path):
     assert session_of(result)(x=x, mask=mask)[0].tolist() == [[0.5] * 4, [0] * 4]
 
 
+def test_a_mask_keeps_its_axes_where_pins_make_them_alike(tmp_path):
+    text = "g (float[S,B,1] x, int64[S,B] mask) => (float[S,B,1] y) { y = Identity(x) }"
+    block = {"outputs": {"y": {"postprocess": {"mean": 0, "mask": "mask"}}}}
+    block["eval_symbols"] = {"S": 2, "B": 2}
+    path = graph_file(tmp_path, text)
+    (result,) = rm.export(path, {"model": block}, to="onnx", output=tmp_path / "out")
+    x, mask = np.array([[[1], [2]], [[3], [4]]], "f"), np.array([[1, 1], [0, 0]])
+    assert session_of(result)(x=x, mask=mask)[0].tolist() == [[1], [2]]
+
+
+def test_indices_change_colours_with_their_values(tmp_path):
+    path = graph_file(tmp_path, "g (float[3,2] x) => (float[3,2] y) { y = Identity(x) }")
+    keys = {"postprocess": {"top_k": 1}, "color": "rgb -> bgr"}
+    block = {"model": {"outputs": {"y": keys}}}
+    (result,) = rm.export(path, block, to="onnx", output=tmp_path / "out")
+    values, indices = session_of(result)(x=np.array([[1, 2], [3, 4], [6, 5]], "f"))
+    assert (values.tolist(), indices.tolist()) == ([[6], [4], [2]], [[0], [1], [1]])
+    path = graph_file(tmp_path, "g (float[2,3] x) => (float[2,3] y) { y = Identity(x) }")
+    with pytest.raises(rm.RegistryError, match="channel-axis"):
+        rm.export(path, block, to="onnx", output=tmp_path / "out")
+
+
+@pytest.mark.routes
+def test_boxes_in_whole_pixels_are_told_apart(tmp_path):
+    text = "g (float[2,7,200] x) => (float[2,7,200] raw) { raw = Identity(x) }"
+    how = {key: part for key, part in DETECTIONS.items() if key != "image"} | {"limit": 100}
+    outputs = {"boxes": {"dtype": "int32"}, "scores": {"dtype": "float16"}}
+    block = {"model": {"detections": how, "outputs": outputs}}
+    (result,) = rm.export(graph_file(tmp_path, text), block, to="onnx", output=tmp_path / "out")
+    assert result.verification.doubts == ()
+
+
 @pytest.mark.routes
 @pytest.mark.parametrize("to", ["onnx", "pt2"])
 def test_l2_normalize_leaves_float16_zeros(to, tmp_path):
