@@ -112,7 +112,7 @@ def test_a_later_opset_serves_the_registry_too(tmp_path):
 def test_a_real_file_goes_to_opset_13(name, tmp_path):
     (result,) = rm.export(fetch(name), to="onnx", output=tmp_path, opset=13)
     onnx.checker.check_model(result.path)
-    assert result.verification.sizes
+    assert result.verification.status == "verified"
     assert {e.domain: e.version for e in onnx.load(result.path).opset_import}[""] == 13
 
 

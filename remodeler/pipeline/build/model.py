@@ -70,7 +70,10 @@ class BuildModel:
         )
         place, extra = Path(model.removeprefix(HUB)), getattr(provider, "extra", "torch")
         if type(provider) is OnnxProvider:
-            files = [file for each in provider.load(model).values() for file in each.files]
+            files = []
+            for each in provider.load(model).values():
+                with each.opened() as file:  # `each.files` would infer its shapes
+                    files += [each.path, *file.weight_files]
             return self._of_files(files, "onnx")
         if type(provider) in installed.BUILT_IN and place.exists():
             return self._of_files(self._files_in(place) if place.is_dir() else [place], extra)

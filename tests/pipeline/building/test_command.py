@@ -39,6 +39,7 @@ def test_check_says_why_and_writes_nothing():
     build()
     write(rest="# a comment\nmodel:\n")
     assert statuses("--check") == statuses() == {"a": "unchanged"}
+    assert "inferring" not in build()[1]
     assert statuses("--force") == {"a": "built"}
     write(weight=3)
     assert reasons() == ["the model's weights have changed"]
