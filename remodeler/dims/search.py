@@ -259,11 +259,15 @@ def _contradict(comparisons: list[Comparison], case: _Case) -> bool:
     known: dict[Dim, float] = {}  # the least value of each sum of terms
     for dim, relation in comparisons:
         offset = dict(terms_of(dim)).get((), 0)
-        if relation == "==" and offset % gcd(*(c for m, c in terms_of(dim) if m)):
+        scale = gcd(*(c for m, c in terms_of(dim) if m))
+        if relation == "==" and offset % scale:
             return True
         for sign in {">=": [1], "==": [1, -1], "!=": []}[relation]:
             terms = sign * (dim - offset)
             known[terms] = max(known.get(terms, -inf), -sign * offset)
+            if scale > 1:
+                terms //= scale
+                known[terms] = max(known.get(terms, -inf), -(sign * offset // scale))
     if any(low + known.get(-terms, -inf) > 0 for terms, low in known.items()):
         return True
     for dim in (part.dim for part in comparisons if part.relation == "!="):

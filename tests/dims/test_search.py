@@ -84,6 +84,7 @@ def test_bisection_runs_either_way():
 def test_cases_that_exhaust_each_other_leave_no_sizes_whatever_their_arithmetic():
     area = Comparison(parse_dim("(A//14)*(B//14) - 1369"), "==")
     square = Comparison(parse_dim("A - B"), "==")
-    paths = [negated(area), all_of([area, square]), all_of([area, negated(square)])]
+    large = Comparison(parse_dim("16*(A//14)*(B//14) - 17"))
+    paths = [negated(area), all_of([area, square]), all_of([area, negated(square), large])]
     sides = dict.fromkeys("AB", SymbolRange(min=14))
     assert find_sizes(all_of(map(negated, paths)), sides, effort=100) is None
