@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import groupby, product
 from typing import TYPE_CHECKING, TypeVar
 
 from remodeler.dims import Sizes, name_of
+from remodeler.dims.conditions import holds
 from remodeler.dims.search import first_passing
 from remodeler.model.errors import RemodelerError
 from remodeler.model.frozen import FrozenDict
@@ -28,7 +30,7 @@ _Result = TypeVar("_Result")
 _Ranges = dict[str, SymbolRange]  # by FINAL symbol
 
 FEW_PATHS = 6  # for a contract that can still be narrowed
-_PROBES, _FAR = 8, 2**16
+_PROBES, _FAR, _LONGEST_PERIOD = 8, 2**16, 64
 
 _log = logging.getLogger(__name__)
 
@@ -71,7 +73,8 @@ def _attempts(
     pins = {str(plan.sizes[raw]): SymbolRange(values=(g.last,)) for raw, g in guesses.items()}
     is_processors = all(guess.is_processors for guess in guesses.values())
     path = _usual_path(source, guesses) if is_processors else None
-    if path and 2 ** len(cases := _tests_of_remainders(path)) > FEW_PATHS:
+    cases = _tests_of_remainders(path, _usual_sizes(source, guesses), guesses) if path else []
+    if 2 ** len(cases) > FEW_PATHS:
         failures.append(Uncovered(f"the model pads by cases, at {cases[0].where}"))
     else:
         yield {}, True
@@ -99,10 +102,16 @@ def _usual_path(source: Source, guesses: Mapping[str, Guess]) -> Path | None:
     return None
 
 
-def _tests_of_remainders(path: Path) -> list[Guard]:
-    """Each doubles the paths through the model."""
-    tests = {guard.condition: guard for guard in path.guards if guard.effect_at is changes}
-    return [guard for condition, guard in tests.items() if "%" in str(condition)]
+def _tests_of_remainders(path: Path, usual: Sizes, names: Iterable[str]) -> list[Guard]:
+    """Those that fail and hold again as a length grows. Each doubles the paths of the model."""
+    asked = {guard.condition: guard for guard in path.guards if guard.effect_at is changes}
+    tests: dict[object, Guard] = {}
+    for (condition, guard), name in product(asked.items(), names):
+        sizes = range(usual[name], usual[name] + _LONGEST_PERIOD + 1)
+        answers = tuple(holds(condition, {**usual, name: size}) for size in sizes)
+        if len(list(groupby(answers))) > 2:
+            tests.setdefault((name, answers), guard)
+    return list(tests.values())
 
 
 def _ranges_of(
