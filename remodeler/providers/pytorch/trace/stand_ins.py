@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from remodeler.providers.pytorch.ops import mapped
 from remodeler.providers.pytorch.trace.dynamic_forms import DYNAMIC_FORMS
+from remodeler.providers.pytorch.trace.layer_shapes import LAYER_SHAPES
 
 
 def _recurrent(op: Callable[..., Any], input: Any, state: Any, *rest: Any) -> Any:
@@ -49,7 +50,9 @@ def _adaptive_pool(op: Any, input: torch.Tensor, output_size: Any, **named: Any)
 
 
 def _resize(op: Any, input: torch.Tensor, *args: Any, **named: Any) -> Any:
-    return op(input, *args, **(named | {"mode": "nearest"} if named["mode"] == "area" else named))
+    if named["mode"] == "area":
+        named["mode"] = "nearest"
+    return op(input, *args, **named) if args else _quickly(op, (input,), named)
 
 
 _STAND_INS: dict[Any, Callable[..., Any]] = {
@@ -117,8 +120,13 @@ class RepeatedLayers:
             return func(*args, **named)
         key = func, repr(mapped((args, named), _without_values))
         if key not in self._results:
-            self._results[key] = func(*args, **named)
+            self._results[key] = _quickly(func, args, named)
         return self._results[key].detach()
+
+
+def _quickly(func: Any, args: Any, named: dict[str, Any]) -> Any:
+    result = LAYER_SHAPES[func](*args, **named) if func in LAYER_SHAPES else None
+    return func(*args, **named) if result is None else result
 
 
 def _without_values(part: Any) -> Any:
