@@ -111,6 +111,7 @@ def _signals(config: Any, name: str, masked: bool) -> Iterator[Layout]:
         yield Layout({name: ("BATCH", width, 2 * positions)})
     if frames := setting(config, "max_length"):
         yield Layout({name: ("BATCH", frames, width)})
+    yield over("SAMPLES")  # the width may be that of what the model gives
 
 
 def _with_target(model: Any, layout: Layout) -> Layout:

@@ -52,6 +52,8 @@ def subnets_of(checkpoint: Checkpoint) -> dict[str, TorchSource]:
 
 
 def _division_of(model: Any) -> Callable[[Checkpoint], Division]:
+    if hasattr(model, "generate_speech"):
+        raise Unsupported(type(model).__name__, "it generates audio step by step")
     if is_segmenter(model):
         return segmenter
     if not model.can_generate():

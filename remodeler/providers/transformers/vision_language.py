@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import torch
 
 from remodeler.model.errors import cause_of
+from remodeler.model.spelling import quoted
 from remodeler.providers.pytorch.source import TorchSource
 from remodeler.providers.pytorch.subnet import Subnet
 from remodeler.providers.transformers.agreement import sound_outputs
@@ -21,6 +22,7 @@ from remodeler.providers.transformers.twins import twin_of, with_traceable_exper
 from remodeler.providers.transformers.unsupported import Unsupported
 
 _PROJECTORS = ("projector", "connector")
+_GEOMETRY = ("image_grid_thw", "image_sizes")  # a model reads these in Python, image by image
 
 
 class _Projected(Exception):
@@ -81,6 +83,10 @@ def vision_language(checkpoint: Checkpoint) -> Division:
             return _divided(checkpoint, vision), []
         except Unsupported as refusal:
             refusals.append(refusal)
+    geometry = [name for name in _GEOMETRY if takes(vision, name)]
+    if geometry:
+        reason = f"its vision tower needs {quoted(geometry[0])} beside the pixels"
+        raise Unsupported(type(model).__name__, reason) from refusals[0]
     raise refusals[0]
 
 

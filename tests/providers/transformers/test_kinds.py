@@ -16,7 +16,7 @@ def small(architecture, **changes):
     from corpus.survey.cases import CASES
     from corpus.survey.shrinking import build
 
-    return build(architecture, CASES[architecture] | changes)
+    return build(architecture, CASES.get(architecture, {}) | changes)
 
 
 def inputs(model):
@@ -56,6 +56,18 @@ def test_a_seeded_part_of_the_survey_is_verified_and_right(turn, tmp_path):
 def test_the_subnets_of_each_kind(architecture, expected):
     found = {name: set(names) for name, names in inputs(small(architecture)).items()}
     assert found == {name: set(names.split()) for name, names in expected.items()}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "reason"),
+    [
+        ("LlavaNextForConditionalGeneration", "needs `image_sizes` beside the pixels"),
+        ("SpeechT5ForTextToSpeech", "generates audio step by step"),
+    ],
+)
+def test_a_kind_that_is_not_divided_is_refused_in_plain_words(architecture, reason):
+    with pytest.raises(rm.RemodelerError, match=reason):
+        inputs(small(architecture))
 
 
 def test_the_starter_pairs_a_hybrids_caches(tmp_path):
