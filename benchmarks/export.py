@@ -20,7 +20,7 @@ CASES = {
     "demo_nnef": (f"{DEMO}:build", "--subnet", "encoder", "--to", "nnef"),
     "resnet_nnef": ("hf:microsoft/resnet-50", "--to", "nnef"),
 }
-ROUNDS = {"minilm": 5, "smollm": 2}
+ROUNDS = {"minilm": 5, "smollm": 1}
 
 
 def commands(name: str, folder: Path) -> list[tuple[object, ...]]:

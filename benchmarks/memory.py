@@ -1,6 +1,6 @@
 """The peak memory of a verified export of 2.5 GiB of weights: from a checkpoint, and from ONNX.
 
-It needs about 4 GiB of memory, and 10 GiB of the temporary folder. Linux only.
+It needs about 5 GiB of memory, and 10 GiB of the temporary folder. Linux only.
 """
 
 import multiprocessing
