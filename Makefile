@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 PHONES := .venv-phones
 DEMO := examples/speech
 
-.PHONY: demo test test-thorough test-lowest test-routes test-tools test-models test-phones lint survey generate audit bench bench-phones fuzz vscode
+.PHONY: demo test test-thorough test-lowest test-routes test-tools test-models test-phones lint survey generate audit audit-phones bench bench-phones fuzz vscode
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -78,6 +78,9 @@ generate: $(READY)
 # The table of docs/op-audit.md, and the forms of call that an export need not audit again.
 audit: .venv/.group-models
 	OMP_NUM_THREADS=1 $(BIN)/python -m scripts.audit_ops
+
+audit-phones: $(PHONES)/.installed
+	OMP_NUM_THREADS=1 $(PHONES)/bin/python -m scripts.audit_ops --target litert --target executorch
 
 # One of benchmarks/, as in `make bench NAME=wrapper`.
 bench: .venv/.group-models .venv/.group-bench

@@ -16,6 +16,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
@@ -27,8 +28,6 @@ from remodeler.backends.audit.bench import Finding
 from remodeler.backends.audit.case import Case
 from remodeler.backends.audit.coverage import COVERED, installed
 from remodeler.backends.audit.torch_bench import TorchBench
-from remodeler.backends.nnef import backend as nnef_backend
-from remodeler.backends.nnef.runtime import Tract
 from remodeler.backends.onnx import from_torch
 from remodeler.backends.respelling import table
 
@@ -42,16 +41,23 @@ TARGETS = {
     "ir": (_ONNX_ROUTES, _ONNX_TOOLS),
     "nnef": (_ONNX_ROUTES, (*_ONNX_TOOLS, "tract")),
     "coreml": (("TorchScript", "torch.export"), ("torch", "coremltools")),
+    "litert": (
+        ("litert-torch", "litert-torch's TFL ops"),
+        ("torch", "litert-torch", "litert-converter", "ai-edge-litert"),
+    ),
+    "executorch": (("XNNPACK",), ("torch", "executorch")),
 }
 USUAL = ("onnx", "ir", "nnef", "coreml")
 _MARK = "<!-- `make audit` writes the rest. -->\n"
 
 
-_tracts: list[Tract] = []
+_tracts: list[Any] = []
 
 
-def _shared_tract() -> Tract:
+def _shared_tract() -> Any:
     """Its process takes longer to start than an op takes to audit."""
+    from remodeler.backends.nnef.runtime import Tract
+
     if not _tracts or _tracts[0]._process.poll() is not None:
         _tracts[:] = [Tract()]
     return _tracts[0]
@@ -70,7 +76,8 @@ class Auditor:
         noted = [(self._noting(spellings), users) for spellings, users in table._TABLE]
         with ExitStack() as stack:
             stack.enter_context(patch.object(table, "_TABLE", noted))
-            stack.enter_context(patch.object(nnef_backend, "Tract", _shared_tract))
+            if find_spec("tract"):  # which the phones' environment lacks
+                stack.enter_context(patch("remodeler.backends.nnef.backend.Tract", _shared_tract))
             for name in ("by_torch_export", "by_torchscript"):
                 write = self._kept(getattr(from_torch._Job, name))
                 stack.enter_context(patch.object(from_torch._Job, name, write))

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 import remodeler as rm
 from corpus import phone_apps as apps
+from remodeler.backends.audit import audit
 from remodeler.backends.respelling import table
 from tests.modules import Lambda, randn
 from tests.phones import each_target
@@ -120,3 +121,24 @@ def test_litert_gives_zeros_for_a_query_that_sees_no_key(tmp_path):
     assert result.verification.status == "verified"
     (y,) = apps.load(result.path)(x=randn(1, 2, 7, 4).numpy(), mask=np.zeros((1, 7), np.int64))
     assert (y.shape, y.any()) == ((1, 7, 4), False)
+
+
+@each_target
+def test_ops_are_right_at_values_that_no_sample_has(to, tmp_path):
+    module = Lambda(lambda x: (x.abs().rsqrt(), functional.instance_norm(x), x.abs().log1p()))
+    model = rm.Subnet(module, (randn(1, 2, 9),), axes={}, outputs=(names := list("uvw")))
+    (result,) = rm.export(model, to=to, output=tmp_path)
+    assert result.verification.status == "verified"
+    x = torch.stack([torch.arange(9) * 1e-9, 1000 + torch.arange(9) / 7])[None]
+    results = apps.call(apps.load(result.path), result.path, names, x=x.numpy())
+    for got, due, floor in zip(results, module(x), (0, 1e-3, 0), strict=True):
+        np.testing.assert_allclose(got, due, rtol=1e-3, atol=floor)
+
+
+def test_an_op_that_is_wrong_only_at_hard_values_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "_TABLE", [])
+    monkeypatch.setattr(audit, "covered_forms", lambda target, route: ())
+    monkeypatch.setattr(audit, "_found_right", set())
+    model = rm.Subnet(Lambda(lambda x: (x * x + 1).rsqrt()), (randn(9),), axes={})
+    with pytest.raises(rm.VerificationError, match="wrong-op"):
+        rm.export(model, to="litert", output=tmp_path)

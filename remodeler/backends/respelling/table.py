@@ -8,6 +8,7 @@ from enum import Flag, auto
 import torch
 
 from remodeler.backends.respelling.attention import ATTENTION
+from remodeler.backends.respelling.centring import CENTRING
 from remodeler.backends.respelling.curves import CURVES, LOSSES
 from remodeler.backends.respelling.dynamic import AT_DYNAMIC_SIZES
 from remodeler.backends.respelling.indexing import FROM_THE_FRONT
@@ -21,6 +22,7 @@ from remodeler.backends.respelling.packing import PACKING
 from remodeler.backends.respelling.pooling import ADAPTIVE_POOLING, DIVISORS, MAX_POOLING
 from remodeler.backends.respelling.quotients import INTEGER_DIVISION, INTEGER_FLOORS, QUOTIENTS
 from remodeler.backends.respelling.resizing import RESIZING
+from remodeler.backends.respelling.roots import ROOTS
 from remodeler.backends.respelling.scaling import SCALING
 from remodeler.backends.respelling.scattering import SCATTER_REDUCE
 from remodeler.backends.respelling.sorting import STABLE_SORT
@@ -45,12 +47,12 @@ class Converter(Flag):
 
 _TABLE: list[tuple[Spellings, Converter]] = [
     (ATTENTION, Converter.ONNX | Converter.COREML | Converter.LITERT),
-    (CURVES, Converter.ONNX | Converter.COREML),
+    (CURVES, Converter.ONNX | Converter.COREML | Converter.LITERT),
     (QUOTIENTS, Converter.ONNX | Converter.COREML),
     (INTEGER_DIVISION, Converter.ONNX_BY_EXPORT),
     (INTEGER_FLOORS, Converter.ONNX_BY_SCRIPT),
     (LOSSES, Converter.ONNX | Converter.COREML),
-    (NEAREST, Converter.ONNX | Converter.COREML),
+    (NEAREST, Converter.ONNX | Converter.COREML | Converter.LITERT),
     (FROM_THE_FRONT, Converter.ONNX_BY_SCRIPT),
     (BERNOULLI, Converter.ONNX),
     (DYNAMIC_FORMS, Converter.ONNX | Converter.COREML | Converter.PT2 | Converter.EXECUTORCH),
@@ -69,9 +71,11 @@ _TABLE: list[tuple[Spellings, Converter]] = [
     (SCALING, Converter.ONNX | Converter.COREML),
     (KEYWORDS, Converter.COREML),
     (AT_DYNAMIC_SIZES, Converter.LITERT_DYNAMIC),
+    (ROOTS, Converter.PHONES),
     (BY_FLOORS, Converter.PHONES),
     (LONG_DIVISION, Converter.LITERT),
     (WIDE_NUMBERS, Converter.LITERT),
+    (CENTRING, Converter.EXECUTORCH),
     (STRIDES, Converter.EXECUTORCH),
     (TRUTHS, Converter.ONNX_BY_SCRIPT | Converter.COREML),
     (MASKS, Converter.COREML),
