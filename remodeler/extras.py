@@ -22,7 +22,7 @@ _MODULES = {
 }
 # The releases that pyproject.toml allows, where we reach into a converter. ExecuTorch's native
 # code is built for one release of torch.
-_RELEASES = {
+_RELEASES: dict[str, dict[str, tuple[str, ...]]] = {
     "litert": {"litert-torch": ("0.10",), "torch": ("2.13", "2.14")},
     "executorch": {"executorch": ("1.4",), "torch": ("2.13",)},
 }

@@ -44,7 +44,7 @@ def own_modules(folder: Path) -> Iterator[None]:
     path, known = list(sys.path), set(sys.modules)
 
     def is_own(place: str) -> bool:
-        roots = (folder, *(each for each in sys.path if each not in path))
+        roots = [str(folder), *(each for each in sys.path if each not in path)]
         real = Path(place).resolve()
         is_below = any(real.is_relative_to(Path(root).resolve()) for root in roots)
         return is_below and not is_installed(str(real))

@@ -232,6 +232,7 @@ def test_every_code_in_the_source_is_explained():
     pattern = rf'{call}|code="([a-z-]+)"'
     found = {a or b for a, b in re.findall(pattern, source)}
     verification = "".join(p.read_text() for p in (ROOT / "remodeler/verification").glob("*.py"))
+    verification += (ROOT / "remodeler/backends/audit/audit.py").read_text()
     objections = re.findall(r'(?:Objection\(code=|code, advice = )"([a-z-]+)"', verification)
     assert found | set(objections) == set(catalogue())
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from remodeler.backends.audit.bench import Finding, findings
 from remodeler.backends.audit.case import Case
 from remodeler.backends.audit.coverage import covered_forms
-from remodeler.backends.backend import is_torch, load_backend
+from remodeler.backends.backend import is_torch, load_backend, release_mapped_files
 from remodeler.checking.plans import PendingPlan
 from remodeler.model.report import Doubt, Objection
 from remodeler.model.spelling import counted, quoted
@@ -93,7 +93,9 @@ def doubts_of_ops(study: Study, lowering: Lowering, near: Path) -> list[Doubt]:
         if cases:
             _log.info("auditing %s", counted(len(cases), "op"))
             _log.debug("auditing %s", "; ".join(case.form for case in cases))
-        return list(_doubts(lowering.audit(cases, bench, folder), lowering))
+        doubts = list(_doubts(lowering.audit(cases, bench, folder), lowering))
+        release_mapped_files()
+    return doubts
 
 
 def _varied(first: Sample, others: Sequence[Sample]) -> list[Sample]:

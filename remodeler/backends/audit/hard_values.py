@@ -19,6 +19,7 @@ _ENOUGH_VALUES = 200  # a small operand is drawn several times
 _MOST_DRAWS = 6
 _LARGE = 12, 18, 20, 21, 30, 50, 88, 89, 100, 101, 104, 1e3, 1e4
 _BOUNDARIES = 0, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2, 2.5, 3, 6
+_LEAST = float(np.finfo(np.float32).min)  # some targets compute float64 in float32
 _PAST_FLOAT32 = 2**24 + 1
 
 
@@ -90,7 +91,7 @@ class _Values:
         }
         meets_masks = op in kinds.MEET_MASKS and "rounding_mode" not in self._case.form
         if meets_masks or ("attention" in op.lower() and slot == 3):
-            for mask in (-1e4 if is_narrow else -1e9, float(kind.min), -np.inf):
+            for mask in (-1e4 if is_narrow else -1e9, max(float(kind.min), _LEAST), -np.inf):
                 found[f"masks of {mask:.3g}"] = lambda mask=mask: self._masked(mask)  # type: ignore[misc]
         if op in kinds.MEET_NAN:
             found["NaN and infinity"] = lambda: self._signed((np.nan, np.inf, 0, 1))

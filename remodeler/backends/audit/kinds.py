@@ -27,7 +27,8 @@ ONLY_MOVE = Ops(
     copy fill zero tri[lu]
     (alpha|feature)?dropout([123]d)? .*like new(zeros|ones|full|empty|tensor) (as)?tensor set
     requiresgrad to(copy)? type(as)? cpu float double half bfloat16 long int short char byte
-    cast shape size constant(ofshape)? assert.* sym.* viewas(real|complex) real imag"""
+    cast shape size constant(ofshape)? assert.* sym.* viewas(real|complex) real imag
+    packpaddedsequence padpackedsequence"""
 )
 MEET_MASKS = Ops(
     f"""r?(add|sub) mul div neg exp abs sign maskedfill logaddexp log(cum)?sumexp softplus
@@ -40,6 +41,7 @@ DO_ARITHMETIC = Ops(
     f"""r?(add|sub|mul|(true|floor)?div(ide)?|f?mod) remainder neg abs sign (arg)?sort topk
     {_COMPARISONS} {_EXTREMES}"""
 )
+RECURRENT = Ops("lstm gru rnn(tanh|relu)")
 COUNT_FROM_THE_END = Ops("[gs]etitem index(put)? gather(elements|nd)? take")
 BREAK_TIES_FREELY = Ops("topk kthvalue (nan)?median mode")
 # An activation's small results are added to others, so only their absolute error counts.

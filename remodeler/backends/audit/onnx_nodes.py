@@ -92,6 +92,7 @@ def cases_in(
     read = {name for node in chosen.values() for name in node.inputs if name}
     with tapped(path, read, {}) as session:
         found = dict(zip(session.outputs, session.run(arrays), strict=True))
+        del session  # it maps a file that is about to go
     cases = []
     for form, node in chosen.items():
         values = {name: found[name] for name in node.inputs if name}

@@ -136,6 +136,8 @@ class Recorder(TorchFunctionMode):
             return None
         if op in kinds.COUNT_FROM_THE_END and len(given) < 2:
             return None
+        if op in kinds.RECURRENT and not all(each.is_floating_point() for each in given):
+            return None  # a packed sequence exists only between its packing and its unpacking
         varies = any(self._is_operand(op, each) for each in given)
         named = {key: value for key, value in named.items() if key != "out"}
         form = _form_of(op, args, named)

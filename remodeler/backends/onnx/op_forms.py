@@ -57,11 +57,34 @@ def respell(
     elif op == "Resize" and 11 <= nodes.opset < 13 and len(inputs) > 2:
         empty = nodes.constant([], "float32")
         nodes.append(op, [name or empty for name in inputs], output, **given)
+    elif op == "LayerNormalization" and len(node.output) == 1 and inputs[0] in types:
+        _normalize(node, given, types[inputs[0]].tensor_type, nodes)
     elif op in SOFTMAXES and nodes.opset < 13:  # they took all axes from theirs on as one
         rank = len(types.get(inputs[0], TypeProto()).tensor_type.shape.dim)
         if given.get("axis", -1) in (-1, rank - 1):
             nodes.append(op, inputs, output, axis=rank - 1)
     return bool(nodes.nodes)
+
+
+def _normalize(
+    node: NodeProto, given: Mapping[str, Any], tensor: TypeProto.Tensor, nodes: NodeBuilder
+) -> None:
+    """Its function body takes the variance as a difference, which cancels far from zero."""
+    rank, axis = len(tensor.shape.dim), given.get("axis", -1)
+    axes = list(range(axis % rank, rank) if rank else range(axis, 0))
+    x, scale, *bias = filter(None, node.input)
+    if is_cast := tensor.elem_type != TensorProto.FLOAT:
+        x = nodes.append("Cast", [x], to=TensorProto.FLOAT)
+    centred = nodes.add("Sub", x, nodes.append("ReduceMean", [x], axes=axes))
+    squares = nodes.add("Pow", centred, nodes.constant(2, "float32"))
+    variance = nodes.append("ReduceMean", [squares], axes=axes)
+    padded = nodes.add("Add", variance, nodes.constant(given.get("epsilon", 1e-5), "float32"))
+    normed = nodes.add("Div", centred, nodes.add("Sqrt", padded))
+    if is_cast:
+        normed = nodes.append("Cast", [normed], to=tensor.elem_type)
+    scaled = nodes.append("Mul", [normed, scale], *([] if bias else node.output))
+    if bias:
+        nodes.append("Add", [scaled, *bias], node.output[0])
 
 
 def _split_unevenly(node: NodeProto, axis: int, nodes: NodeBuilder) -> None:

@@ -122,7 +122,7 @@ class _Converter:
             yield [plain]
             start = next((n for n in range(target, start) if _is_valid(plain, scope, n)), start)
         builder = NodeBuilder(self._names, target)
-        if new and respell(plain, scope.types, scope.constants, builder):
+        if respell(plain, scope.types, scope.constants, builder):
             yield [*map(_constant_node, builder.constants), *builder.nodes]
         if any(subgraphs(node)):
             return

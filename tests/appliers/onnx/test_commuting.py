@@ -46,6 +46,8 @@ def subnets(draw):
 def test_both_orders_give_the_same_signature_and_values(tmp_path_factory, subnet, data):
     folder, model = tmp_path_factory.mktemp("orders"), rm.TorchProvider().load(subnet)
     registry = data.draw(registries(rm.TorchProvider().discover_signatures(model), variants=False))
+    registry = registry.to_dict()
+    registry["model"].pop("data", None)  # its files are not there
     # The outputs have negative values, so an export to an unsigned type is rightly refused.
     (final,) = rm.TorchProvider().discover_signatures(
         model, "final", plan=rm.plan_from_registry(registry)
