@@ -10,6 +10,7 @@ from __future__ import annotations
 import dis
 import io
 import logging
+import os
 import sys
 import threading
 import traceback
@@ -56,6 +57,20 @@ def exclusive_turn() -> Iterator[None]:
     """Waits until no other thread traces or runs a model for us. It may be entered again."""
     with _turn, _assigned(_thread, "has_turn", True):
         yield
+
+
+@contextmanager
+def environment(name: str, value: str) -> Iterator[None]:
+    """For a library that has no other switch. Other threads do see this one."""
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = before
 
 
 def as_host() -> AbstractContextManager[None]:

@@ -52,7 +52,7 @@ def load_backend(target: str) -> Backend:
 
 
 def is_torch(source: Source) -> TypeGuard[TorchSource]:
-    if "torch" not in sys.modules:  # and an export from ONNX must not load it
+    if "remodeler.providers.pytorch.source" not in sys.modules:  # which would load torch
         return False
     from remodeler.providers.pytorch.source import TorchSource
 

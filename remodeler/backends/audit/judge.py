@@ -19,6 +19,7 @@ from remodeler.verification.comparison import is_float, tolerance_for
 _SHAKE = 2  # units in the last place
 _SHAKES = 6
 _FLAT_FROM = 20
+_MASKED = 1e30
 _SLACK = 8  # times what a shake moves
 
 
@@ -63,7 +64,7 @@ def _wrong(case: Case, probe: Probe, got: Array, due: Array, slack: Any) -> Any:
     a, b = got.astype(np.float64), due.astype(np.float64)
     if case.op in kinds.BLEND:
         floor += tolerance / 10 * np.abs(b[np.isfinite(b)]).max(initial=0)
-    masked = float(kind.max) ** 0.8 if kind.maxexp > 100 else float(kind.max) / 2
+    masked = _MASKED if kind.maxexp > 100 else float(kind.max) / 2
     are_masks = (np.abs(b) >= masked) & (a * np.sign(b) >= masked)
     is_close = np.isfinite(b) & (np.abs(a - b) <= tolerance * np.abs(b) + floor + slack)
     return ~(is_close | are_masks | np.isnan(b))

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -17,7 +15,7 @@ from litert_torch.backend import inline_consts, lowerings
 from litert_torch.backend.experimental import torch_tfl
 from litert_torch.backend.experimental.torch_tfl._lowerings import _ir_operation
 
-from remodeler.patches import patched
+from remodeler.patches import environment, patched
 
 aten = torch.ops.aten
 _COMPARISONS = {
@@ -59,7 +57,7 @@ def with_our_lowerings(*, in_tfl_ops: bool) -> Iterator[None]:
         patched(torch_tfl.decomps, aten.select.int, select_from_the_front),
         # It would make each infinite constant finite, and that in the user's own tensors.
         patched(inline_consts, "_clamp_inf_values", lambda tensor: tensor),
-        mock.patch.dict(os.environ, LITERT_TORCH_FULL_TFL_DECOMPS=str(in_tfl_ops)),
+        environment("LITERT_TORCH_FULL_TFL_DECOMPS", str(in_tfl_ops)),
     ):
         yield
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import copy
-import os
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -15,7 +14,7 @@ import transformers
 
 from remodeler.model.errors import RemodelerError, cause_of
 from remodeler.model.spelling import listing, quoted
-from remodeler.patches import silenced
+from remodeler.patches import environment, silenced
 from remodeler.providers.pytorch.python_draws import torch_generator_kept
 from remodeler.providers.transformers.files import Files
 from remodeler.providers.transformers.sentences import Head, read_modules
@@ -28,6 +27,7 @@ _OWN_KERNELS = {
     "use_kernels": False,
 }
 _ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", "adapter_model.bin")
+# Without it, transformers sends the name of a repository with only `.bin` weights to a service.
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 _ENVIRONMENT = threading.Lock()  # another load must not take our value for the caller's
 # Tables and counters that older releases saved, and a vector that only training uses.
@@ -51,7 +51,7 @@ def load_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     if not name:
         raise RemodelerError("`hf:` needs a model's name or folder, as in hf:openai/whisper-tiny")
     try:
-        with _ENVIRONMENT, silenced(), torch_generator_kept(), _without_conversion():
+        with _ENVIRONMENT, silenced(), torch_generator_kept(), environment(_NO_CONVERSION, "1"):
             return _loaded(Files(name, revision=revision))
     except RemodelerError:
         raise
@@ -98,20 +98,6 @@ def _loaded(root: Files) -> Checkpoint:
             weight.fill_(torch.nan)
     model.hub_revision = root.revision  # its processor is read later, and must be of that commit
     return Checkpoint(model, missing, head)
-
-
-@contextmanager
-def _without_conversion() -> Iterator[None]:
-    """transformers would send the name of a repository with only `.bin` weights to a service."""
-    before = os.environ.get(_NO_CONVERSION)
-    os.environ[_NO_CONVERSION] = "1"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[_NO_CONVERSION]
-        else:
-            os.environ[_NO_CONVERSION] = before
 
 
 def _require_supported(name: str, settings: dict[str, Any]) -> None:
