@@ -78,14 +78,16 @@ def test_a_detr_gives_the_boxes_of_its_own_post_processing(tmp_path):
     block["detections"]["min_score"], block["outputs_keep"], found = 0.1, ["logits"], 0
     _, session = exported(model, block, tmp_path)
     for frame in photographs(SIZES):
+        # Pillow resizes floats here, since random weights turn its rounding into several pixels.
+        picture = resized(frame, (64, 96), {"fit": "stretch"}, in_floats=True).astype(np.float32)
         with torch.no_grad():
-            outputs = detr(processor(frame, return_tensors="pt")["pixel_values"])
+            outputs = detr(processor(picture, do_resize=False, return_tensors="pt")["pixel_values"])
         (due,) = processor.post_process_object_detection(outputs, 0.1, [frame.shape[:2]])
         corners = due["boxes"].numpy().clip(0, frame.shape[1::-1] * 2)
         boxes, scores, labels, count = session.run(None, {"pixel_values": frame})
         assert count == len(corners)
         for box, score, label in zip(corners, due["scores"], due["labels"], strict=True):
-            is_near = (np.abs(boxes - box).max(1) < 1) & (np.abs(scores - score.item()) < 0.01)
+            is_near = (np.abs(boxes - box).max(1) < 0.01) & (np.abs(scores - score.item()) < 1e-4)
             assert label.item() in labels[is_near]
         found += count
     assert found > 5
