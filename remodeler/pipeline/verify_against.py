@@ -88,9 +88,11 @@ def judge(
             _log.debug("it failed", exc_info=True)
             hint = "-c FILE` says how its boundary differs from the model's"
             first = error.divergence and error.divergence.layer
-            is_inside = isinstance(error, Missed) or (first and first.op not in (INPUT, OUTPUT))
+            is_inside = first and first.op not in (INPUT, OUTPUT)
             is_in_doubt = config is None and not is_inside
             notes = (f"no registry was applied; `{hint}",) if is_in_doubt else ()
+            if isinstance(error, Missed):
+                notes = ("an output's `accept`, in the registry, states what is good enough",)
             return Judgement(
                 path=path,
                 status="failed",

@@ -282,3 +282,12 @@ def test_the_background_of_a_mask_does_not_decide_the_default_cosine(tmp_path):
     with pytest.raises(rm.VerificationError, match="cosine"):
         export(model, accept(cosine=0.99), data=data, precision="int8")
     assert export(model, data=data, precision="int8").verification.status == "measured"
+
+
+def test_an_output_that_noise_leaves_near_0_asks_for_data(tmp_path):
+    text = """(float[4, 64] x) => (float[4, 64] y) <float least = {-17}> {
+        a = MatMul(x, w) b = Tanh(a) c = MatMul(b, w) d = Add(c, least) y = Sigmoid(d) }"""
+    model = graphs.save(tmp_path / "m.onnx", text, w=matrix(1))
+    verification = export(model, precision="float16").verification
+    assert verification.status == "partial"
+    assert "`y` stayed near 0 on made-up inputs" in verification.doubts[-1].message

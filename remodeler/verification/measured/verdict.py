@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 
 from remodeler.appliers.examples import Array
+from remodeler.model.dtypes import FLOATS
 from remodeler.model.errors import CannotCompare, VerificationError, cause_of
 from remodeler.model.measurement import Measure, Measurement
 from remodeler.model.report import Doubt
@@ -24,6 +25,7 @@ from remodeler.verification.subjects import Runtime
 _FEW = 8  # judging samples
 _TIMED_ROUNDS, _TIMED_SECONDS = 20, 1.0
 _SLOWER = 1.1
+_SILENT = 1e-3
 _HARDLY_SMALLER, _TINY_BYTES = 0.9, 2**17
 _SHOWN = 6
 
@@ -52,7 +54,24 @@ class Judge:
             if precision != "float16" or not sampler.plan.accept.keys().isdisjoint(random):
                 raise CannotCompare(f"{told}; set its noise to 0, or pass the noise as an input")
             self.doubts.append(Doubt(code="noise", message=f"{told} in float16"))
-        self.bars = bars_of(sampler.plan, precision, random)
+        if silent := [] if data.is_real else self._silent_outputs():
+            told = f"{listing(silent)} stayed near 0 on made-up inputs, so {precision} was not"
+            self.doubts.append(Doubt(code="no-signal", message=f"{told} measured; give it `data`"))
+        self.bars = bars_of(sampler.plan, precision, [*random, *silent])
+
+    def _silent_outputs(self) -> list[str]:
+        """A detector finds nothing in noise, and what is left of its scores is rounding."""
+        plan = self._sampler.plan
+        names = {
+            slot: tensor.name
+            for slot, tensor in enumerate(plan.final.outputs)
+            if tensor.dtype in FLOATS and tensor.name not in plan.accept
+        }
+        for sample in usual_samples(self._sampler):
+            if names:
+                due = self.model(sample.boundary)
+                names = {slot: names[slot] for slot in names if (abs(due[slot]) < _SILENT).all()}
+        return list(names.values())
 
     def _random_outputs(self) -> list[str]:
         sampler = self._sampler
