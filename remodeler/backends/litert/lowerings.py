@@ -44,6 +44,8 @@ def with_our_lowerings(*, in_tfl_ops: bool) -> Iterator[None]:
             return partial(_picked, usual(target), usual(torch.ops.tfl.gather.default))
         if in_tfl_ops and (name := _COMPARISONS.get(getattr(target, "overloadpacket", None))):
             return partial(_compared, usual(target), name)
+        if in_tfl_ops and target is aten.logical_or.default:
+            return partial(_either, usual(target))
         if in_tfl_ops and target in _REDUCTIONS:
             return partial(_reduced, usual(target), _REDUCTIONS[target])
         return usual(target)
@@ -72,6 +74,14 @@ def _compared(usual: Any, name: str, context: Any, x: Any, other: Any) -> Any:
         return usual(context, x, other)
     number = lowerings.utils.splat(right, x.type.element_type)
     return _ir_operation(name, lowerings.utils.node_meta_to_ir_types(context.node), [x, number])
+
+
+def _either(usual: Any, context: Any, *pair: Any) -> Any:
+    """It cannot spread one operand along a dynamic axis of the other."""
+    if any(each.type.element_type != ir.IntegerType.get_signless(1) for each in pair):
+        return usual(context, *pair)
+    types = lowerings.utils.node_meta_to_ir_types(context.node)
+    return _ir_operation("tfl.logical_or", types, list(pair))
 
 
 def _reduced(
