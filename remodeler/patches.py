@@ -151,15 +151,20 @@ def false_in_other_threads(question: Any) -> Iterator[None]:
 
 
 @contextmanager
-def module_patched(space: Namespace, name: str, ours: Mapping[str, Function]) -> Iterator[None]:
+def module_patched(space: Namespace, name: str, ours: Mapping[str, Any]) -> Iterator[None]:
     """Replaces functions of an imported module, for this thread and this namespace only."""
-    with exclusive_turn():
-        module = space[name]
-        twin = type(module)(module.__name__)
-        vars(twin).update(vars(module))
-        vars(twin).update({key: in_our_turn(ours[key], vars(module)[key]) for key in ours})
-        with _assigned(space, name, twin):
-            yield
+    with exclusive_turn(), _assigned(space, name, _twin(space[name], ours)):
+        yield
+
+
+def _twin(module: Any, ours: Mapping[str, Any]) -> Any:
+    """A mapping among `ours` holds the functions of a submodule."""
+    twin = type(module)(module.__name__)
+    vars(twin).update(vars(module))
+    for key, each in ours.items():
+        own = getattr(module, key)
+        vars(twin)[key] = _twin(own, each) if isinstance(each, Mapping) else in_our_turn(each, own)
+    return twin
 
 
 class _CalledName(str):

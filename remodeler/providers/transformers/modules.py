@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 
+from remodeler.patches import module_patched
 from remodeler.providers.transformers.inputs import Tensors, takes
 from remodeler.providers.transformers.sentences import EMBEDDING, Head
+
+# LayerDrop draws in every call, and only training reads the draw.
+_NO_LAYER_DROP = {"random": {"uniform": lambda low, high: high}}
 
 
 class Part(torch.nn.Module):
@@ -33,9 +39,19 @@ class Plain(torch.nn.Module):
         super().__init__()
         self.model, self.outputs = model, outputs
         self.options = {"use_cache": False} if takes(model, "use_cache") else {}
+        files = {type(each).__module__ for each in model.modules() if hasattr(each, "layerdrop")}
+        self.dropping = [
+            name
+            for name in files
+            if name.startswith("transformers.") and hasattr(sys.modules[name], "np")
+        ]
 
     def forward(self, **inputs: torch.Tensor) -> Tensors:
-        result = self.model(**inputs, **self.options, return_dict=True)
+        with ExitStack() as patches:
+            for name in self.dropping:
+                space = vars(sys.modules[name])
+                patches.enter_context(module_patched(space, "np", _NO_LAYER_DROP))
+            result = self.model(**inputs, **self.options, return_dict=True)
         if isinstance(result, torch.Tensor):  # as a vocoder's is
             return {"output": result}
         names = self.outputs or [n for n, v in result.items() if isinstance(v, torch.Tensor)]
