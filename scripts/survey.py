@@ -52,7 +52,7 @@ def run(architectures, folder):
 def remark(outcome):
     """Why it failed, or else what its contract says of its lengths."""
     if outcome["why"]:
-        first = " ".join(outcome["why"].split()).partition("; ")[0]
+        first = " ".join(outcome["why"].splitlines()[0].split()).partition("; ")[0]
         return re.sub(r"\S*/(\w+\.py):\d+", r"\1", first).replace("|", r"\|")
     limits = {}
     for subnet in outcome.get("subnets", {}).values():

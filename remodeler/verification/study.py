@@ -25,7 +25,7 @@ from remodeler.search.printer import registry_lines
 from remodeler.search.runs import SPARE, Need
 from remodeler.verification.casts import hold_casts
 from remodeler.verification.comparison import COLUMN_VALUES
-from remodeler.verification.cover import Cover
+from remodeler.verification.cover import Cover, Uncovered
 from remodeler.verification.measured.data import Data
 from remodeler.verification.narrowing import Narrowing
 from remodeler.verification.noise import python_draws
@@ -158,6 +158,8 @@ def _settle_contract(
         message = "%s: with made-up settings, the source refuses %s (%s); %s"
         advice = "`--input` or `constant` gives it real ones"
         _log.warning(message, quoted(plan.final.name), sizes_text(need.refused), need.cause, advice)
+    if budget.paths and narrowing.unstated:
+        raise Uncovered(f"the model refuses {sizes_text(narrowing.unstated[0].refused)}")
     notes = list(_maxima_not_run(sampler))
     return values, Study(sampler, doubts=doubts, notes=notes, unstated=narrowing.unstated)
 

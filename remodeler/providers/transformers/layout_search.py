@@ -37,7 +37,10 @@ def find_layout(model: Any, run: Callable[[Tensors], Tensors], *, masked: bool =
         def runs_at(size: int) -> bool:
             return runs(layout, {"BATCH": 1, name: size})
 
-        return 1 if runs_at(1) else bisect_left(range(layout.sizes[name]), True, 2, key=runs_at)
+        # A model may run at multiples alone, so a small size is found before any bisection.
+        usual = layout.sizes[name]
+        enough = next(filter(runs_at, (2**n for n in range((usual - 1).bit_length()))), usual)
+        return 1 if enough == 1 else bisect_left(range(enough), True, enough // 2, key=runs_at)
 
     for layout in proposed_layouts(model, masked):
         if runs(layout, {}) and (layout.values or runs(layout, _OTHER)):

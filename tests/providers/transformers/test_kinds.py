@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -68,6 +69,24 @@ def test_the_subnets_of_each_kind(architecture, expected):
 def test_a_kind_that_is_not_divided_is_refused_in_plain_words(architecture, reason):
     with pytest.raises(rm.RemodelerError, match=reason):
         inputs(small(architecture))
+
+
+def test_a_draw_that_only_training_reads_is_not_made():
+    model = small("VitsModel")
+    source = rm.TransformersProvider().load(model)["model"]
+    example, results, states = source.subnet.example, [], []
+    for each in (source.module, model):
+        torch.manual_seed(0)
+        np.random.seed(0)
+        results.append(each(**example)["waveform"])
+        states.append(np.random.rand())
+    torch.testing.assert_close(*results)
+    assert states[0] == np.random.RandomState(0).rand() != states[1]
+
+
+def test_the_least_size_of_a_model_that_takes_only_multiples():
+    source = rm.TransformersProvider().load(small("Swin2SRForImageSuperResolution"))["model"]
+    assert source.declared.symbols["HEIGHT"].least == 4
 
 
 def test_the_starter_pairs_a_hybrids_caches(tmp_path):
