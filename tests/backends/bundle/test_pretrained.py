@@ -86,8 +86,12 @@ def test_smollm2(node, tmp_path):
     answers = node(
         """
         const chat = await lib.pipeline("text-generation", given.folder);
-        const answers = await chat(given.chats, {max_new_tokens: 20, do_sample: false});
-        return answers.map(([answer]) => answer.generated_text.at(-1).content);
+        const answers = [];
+        for (const each of given.chats) {  // in a batch, the library goes on past a row's end
+            const [answer] = await chat(each, {max_new_tokens: 20, do_sample: false});
+            answers.push(answer.generated_text.at(-1).content);
+        }
+        return answers;
         """,
         folder=bundled(name, tmp_path),
         chats=chats,
