@@ -21,12 +21,15 @@ def block(page, language):
 
 
 def readme_jobs():
-    return re.findall(r"```yaml\n# (\w+.shapes.yaml)\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
+    pattern = r"```yaml\n# (\w+).shapes.yaml\n(.*?)```"
+    return dict(re.findall(pattern, PAGES[0].read_text(), re.DOTALL))
 
 
 def test_the_readme_has_the_registries_and_models_of_the_pages_that_tests_follow():
-    for (_, text), page in zip(readme_jobs()[1:], ["images.md", "variants.md"], strict=True):
-        registry = yaml.safe_load(text)
+    for job, page in {"camera": "images.md", "static": "variants.md"}.items():
+        registry = yaml.safe_load(readme_jobs()[job])
+        if job == "camera":
+            registry["model"] |= registry["model"].pop("variants")["any"]
         command = f"$ remodeler export {registry.pop('$build')['model']} -c shapes.yaml --to onnx"
         assert registry == yaml.safe_load(block(f"docs/{page}", "yaml"))
         assert command in (ROOT / "docs" / page).read_text()
@@ -36,14 +39,13 @@ def test_the_page_on_builds_has_a_valid_block():
     assert rm.check(block("docs/build.md", "yaml")) == []
 
 
-def test_the_readmes_first_job(tmp_path, monkeypatch):
+def test_the_readmes_dynamic_batch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     graph = "g (float[1,2,3] x) => (float[1,6] y) <int64[2] s = {1,6}> { y = Reshape (x, s) }"
     onnx.save(
         onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), "model.onnx"
     )
-    name, text = readme_jobs()[0]
-    (tmp_path / name).write_text(text)
+    (tmp_path / "batch.shapes.yaml").write_text(readme_jobs()["batch"])
     assert "batched  built   verified" in cli("build").stdout
     assert run("build/batched/model.onnx", np.ones((5, 2, 3), "float32"))[0].shape == (5, 6)
 

@@ -59,8 +59,7 @@ def test_the_readmes_language_model_and_a_bundle_are_built_once():
 
     sizes = CONFIGS["LlamaForCausalLM"] | {"max_position_embeddings": 512}
     transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes)).save_pretrained("llama")
-    name, text = readme_jobs()[2]
-    Path(name).write_text(re.sub(r"hf:\S+", "llama", text))
+    Path("static.shapes.yaml").write_text(re.sub(r"hf:\S+", "llama", readme_jobs()["static"]))
     bundle = "{js: {to: onnx, bundle: transformers.js, precision: float16}}"
     Path("shapes.yaml").write_text(f"$build: {{model: llama, targets: {bundle}}}")
     rows, log = build()
