@@ -23,7 +23,7 @@ def test_one_registry_gives_the_label_of_the_source_on_every_target(tmp_path):
     torch.nn.init.normal_(model.classifier[1].weight)
     model.save_pretrained(tmp_path / "resnet")
     (tmp_path / "shapes.yaml").write_text(re.sub(r"hf:\S+", "resnet", readme_jobs()["camera"]))
-    verdicts = {row.target: row.error or row.verdict for row in rm.build(tmp_path)}
+    verdicts = {row.target: row.error or row.records[0].status for row in rm.build(tmp_path)}
     phones = {"android": "verified", "ios": "verified"}
     assert verdicts == {"server": "verified", "browser": "measured", **phones}
 
