@@ -11,32 +11,36 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import onnx
 import onnxruntime
+import torch
+from transformers import AutoModelForCausalLM
 
 import remodeler as rm
 from remodeler.backends.respelling import table
 from remodeler.dims import evaluate
 
+SECONDS = 3  # for each size and order
+
+
+def smollm():
+    """With fused attention. From `hf:` it has plain ops, none of which is respelt."""
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, num_hidden_layers=8)
+
+
 MODELS = {
-    "minilm": ("sentence-transformers/all-MiniLM-L6-v2", [{"SEQ": 16}, {"SEQ": 128}]),
-    "resnet": ("microsoft/resnet-50", [{"HEIGHT": 224, "WIDTH": 224}]),
-    "smollm": (
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
-        [{"PAST": 0, "SEQ": 64}, {"PAST": 64, "SEQ": 1}],
-    ),
+    "minilm": (lambda: "hf:sentence-transformers/all-MiniLM-L6-v2", [{"SEQ": 16}, {"SEQ": 128}]),
+    "resnet": (lambda: "hf:microsoft/resnet-50", [{"HEIGHT": 224, "WIDTH": 224}]),
+    "smollm": (smollm, [{"PAST": 0, "SEQ": 64}, {"PAST": 64, "SEQ": 1}]),
 }
-SECONDS = 10  # for each size
 
 
-def exported(name, folder):
-    (result,) = rm.export(f"hf:{name}", to="onnx", output=folder, verify=False, budget=600)
+def ratios(paths, feed):
+    """Of calls side by side, which meet the same load."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(result.path, options), result.signature
-
-
-def ratios(sessions, feed):
-    """Of calls side by side, which meet the same load."""
+    sessions = [onnxruntime.InferenceSession(path, options) for path in paths]
     end = time.process_time() + SECONDS
     while time.process_time() < end:
         seconds = []
@@ -47,16 +51,25 @@ def ratios(sessions, feed):
         yield (seconds[0] + seconds[3]) / (seconds[1] + seconds[2])
 
 
-for key in sys.argv[1:] or MODELS:
-    name, calls = MODELS[key]
-    with tempfile.TemporaryDirectory() as scratch:
-        ours, signature = exported(name, Path(scratch, "ours"))
-        with patch.object(table, "_TABLE", []):
-            plain, _ = exported(name, Path(scratch, "plain"))
+def compare(name, folder):
+    load, calls = MODELS[name]
+    model, options = load(), {"to": "onnx", "verify": False, "budget": 600}
+    (ours,) = rm.export(model, output=folder / "ours", **options)
+    with patch.object(table, "_TABLE", []):
+        (plain,) = rm.export(model, output=folder / "plain", **options)
+    paths = [ours.path, plain.path]
+    print(f"{name}: nodes", *(len(onnx.load(path).graph.node) for path in paths))
     for sizes in calls:
         feed = {
             each.name: np.ones([evaluate(n, {"BATCH": 1} | sizes) for n in each.shape], each.dtype)
-            for each in signature.inputs
+            for each in ours.signature.inputs
         }
-        ratio = statistics.median(ratios([ours, plain], feed))
-        print(f"{key} at {sizes}: {ratio:.3f}x the time", flush=True)
+        # The file that is loaded first may get slower memory, so each is in turn.
+        forth, back = (statistics.median(ratios(order, feed)) for order in (paths, paths[::-1]))
+        print(f"  at {sizes}: {(forth / back) ** 0.5:.3f}x the time", flush=True)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or MODELS:
+        with tempfile.TemporaryDirectory() as scratch:
+            compare(name, Path(scratch))

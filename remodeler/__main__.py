@@ -11,7 +11,7 @@ def run() -> None:
     # at exit, would be a tenth of the time that `check` takes.
     gc.set_threshold(500_000)
     _skip_pydantic_plugins()
-    # torch's    # torch's tracers warn from C++, past every filter of Python's.
+    # torch's tracers warn from C++, past every filter of Python's.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     try:
         from remodeler.cli.main import main, terminate

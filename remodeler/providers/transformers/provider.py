@@ -25,6 +25,8 @@ class TransformersProvider(TorchProvider):
     forms = (f"{PREFIX}NAME[@REVISION]",)
     extra = "transformers"
     revision: str | None = None  # the commit that was loaded
+    # It imports torchao where that is installed, as beside ExecuTorch.
+    noisy_loggers = ("torchao", "torch.utils._pytree")
 
     def accepts(self, model: Any) -> bool:
         if isinstance(model, str | os.PathLike):
