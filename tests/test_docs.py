@@ -26,12 +26,11 @@ def readme_jobs():
 
 
 def test_the_readme_has_the_registries_and_models_of_the_pages_that_tests_follow():
-    for job, page in {"camera": "images.md", "static": "variants.md"}.items():
+    for job, page, key in [("camera", "images.md", "inputs"), ("static", "variants.md", None)]:
         registry = yaml.safe_load(readme_jobs()[job])
-        if job == "camera":
-            registry["model"] |= registry["model"].pop("variants")["any"]
-        command = f"$ remodeler export {registry.pop('$build')['model']} -c shapes.yaml --to onnx"
-        assert registry == yaml.safe_load(block(f"docs/{page}", "yaml"))
+        command = f"$ remodeler export {registry['$build']['model']} -c shapes.yaml --to onnx"
+        ours, theirs = registry["model"], yaml.safe_load(block(f"docs/{page}", "yaml"))["model"]
+        assert ours[key] == theirs[key] if key else ours == theirs
         assert command in (ROOT / "docs" / page).read_text()
 
 

@@ -27,8 +27,8 @@ ONLY_MOVE = Ops(
     copy fill zero tri[lu]
     (alpha|feature)?dropout([123]d)? .*like new(zeros|ones|full|empty|tensor) (as)?tensor set
     requiresgrad to(copy)? type(as)? cpu float double half bfloat16 long int short char byte
-    cast shape size constant(ofshape)? assert.* sym.* viewas(real|complex) real imag
-    packpaddedsequence padpackedsequence"""
+    cast shape size constant(ofshape)? assert.* isalltrue sym.*
+    viewas(real|complex) real imag packpaddedsequence padpackedsequence"""
 )
 MEET_MASKS = Ops(
     f"""r?(add|sub) mul div neg exp abs sign maskedfill logaddexp log(cum)?sumexp softplus
