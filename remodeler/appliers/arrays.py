@@ -301,8 +301,8 @@ def _applied(step: Step, array: Array, call: Operands) -> Array:
             total = array.sum(axis, np.float64, where=counted)
             return np.array(total / np.maximum(counted.sum(axis), 1), array.dtype)
         case TopK(axis, count, part):
-            order = np.argsort(-array.astype(np.float64), axis, kind="stable")
-            places = order.take(range(count), axis).astype(np.int64)
+            ranked = np.argsort(-array.astype(np.float64), axis, kind="stable")
+            places = ranked.take(range(count), axis).astype(np.int64)
             return places if part else np.take_along_axis(array, places, axis)
         case Detect(how, part):
             return call.detected(how)[part]

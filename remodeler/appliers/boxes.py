@@ -26,7 +26,7 @@ class Picture(NamedTuple):
         with np.errstate(all="ignore"):
             shared = (np.minimum(high, high[index]) - np.maximum(low, low[index])).clip(0).prod(1)
             areas = (high - low).prod(1)
-            return np.nan_to_num(shared / (areas + areas[index] - shared))
+            return np.array(np.nan_to_num(shared / (areas + areas[index] - shared)))
 
 
 Found = Sequence[tuple[int, int]]  # the index and the class of each box, best first

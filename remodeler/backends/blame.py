@@ -89,7 +89,7 @@ def _failing_call(error: BaseException) -> tuple[str, str] | None:
 def _failing_script_node(error: BaseException) -> tuple[str, str] | None:
     nodes = (frame.f_locals.get("node") for frame, _ in _frames(error))
     for node in [each for each in nodes if isinstance(each, torch.Node)][-1:]:
-        frames = _SCRIPT_FRAME.findall(node.sourceRange())  # the innermost is first
+        frames = _SCRIPT_FRAME.findall(str(node.sourceRange()))  # the innermost is first
         return node.kind().rpartition(":")[2].strip("_"), _own_place(frames[::-1])
     return None
 

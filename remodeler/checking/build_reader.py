@@ -30,7 +30,11 @@ from remodeler.targets.table import FORMATS, TARGETS
 
 _Keys = TypeVar("_Keys", bound=Frozen)
 _EXPECTED = {"tuple_type": "a list", "dict_type": "a mapping", "string_type": "text"}
-_HOMES = {BuildKeys: f"directly under `{BUILD}`", TargetKeys: "under one target", **KEY_HOMES}
+_HOMES: dict[Any, str] = {
+    BuildKeys: f"directly under `{BUILD}`",
+    TargetKeys: "under one target",
+    **KEY_HOMES,
+}
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,7 @@ class _Reader:
             self.found.append(error("invalid-value", path, message, on_key=True))
         to = str(node.child("to") or "")
         kinds = [TARGETS[each].options for each in FORMATS if each == to or to not in FORMATS]
-        groups = [TargetKeys, CommonOptions, *kinds]
+        groups: list[type[Frozen]] = [TargetKeys, CommonOptions, *kinds]
         given = self._entries(node, path, {key: 0 for each in groups for key in each.model_fields})
         if given is None:
             return

@@ -85,8 +85,9 @@ def _verdict(result: Built) -> str | None:
 
 
 def _error_text(result: Built) -> str | None:
-    error = result.error
-    return error and (str(error) if isinstance(error, RemodelerError) else cause_of(error))
+    if (error := result.error) is None:
+        return None
+    return str(error) if isinstance(error, RemodelerError) else cause_of(error)
 
 
 def _row(result: Built) -> list[str]:

@@ -7,7 +7,7 @@ from math import inf
 from pydantic import ConfigDict, Field
 
 from remodeler.model.frozen import EMPTY, Frozen, Map
-from remodeler.model.spelling import quoted
+from remodeler.model.spelling import counted, quoted
 
 
 class Measure(Frozen):
@@ -42,7 +42,7 @@ class Measure(Frozen):
         digits = next((n for n in range(4, 17) if f"{self.value:.{n}g}" != f"{self.bar:.{n}g}"), 4)
         if self.measure == "cosine":
             digits = max(digits, 6)
-        rows = "" if self.rows is None else f" of {self.rows}"
+        rows = "" if self.rows is None else f" over {counted(self.rows, 'row')}"
         side = "at most" if self.measure == "max_error" else "at least"
         bar = f"{side} {self.bar:.12g}{' by default' if self.is_default else ''}"
         worst = f", worst on {self.worst_sample}" if self.worst_sample else ""

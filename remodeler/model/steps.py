@@ -129,7 +129,7 @@ class Taps(NamedTuple):
 
     groups: Dim
     block: int
-    count: Dim
+    count: Dim  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ class Resize:
     @property
     def counts(self) -> tuple[Dim, Dim]:
         """How many values the axes before hold, and those after."""
-        return prod(self.before), prod(self.after)  # type: ignore[arg-type]
+        return prod(self.before), prod(self.after)
 
     def taps(self, side: Side) -> Taps:
         size = side.size

@@ -84,7 +84,7 @@ def _subnets(draw: st.DrawFn, name: str) -> SubnetSignature:
     if dice.chance(3):  # the next value of a state
         outputs += (dice.one(inputs).model_copy(update={"name": "next"}),)
     if dice.chance(4):  # a detector: 4 coordinates, an objectness and 3 classes for each candidate
-        batch = dice.one([(), (1,), *((symbol(each),) for each in symbols if each == "BATCH")])
+        batch: Any = dice.one([(), (1,), *((symbol(each),) for each in symbols if each == "BATCH")])
         inputs += (TensorSignature(name="picture", dtype="float32", shape=(*batch, 3, 4, 6)),)
         outputs += (TensorSignature(name="found", dtype="float32", shape=(*batch, 8, 5)),)
     source = draw(_sources(inputs, outputs)) if draw(st.integers(0, 3)) == 0 else None

@@ -173,6 +173,7 @@ def _made_up(how: Decoding, real: Sequence[Array]) -> Iterator[tuple[str, list[A
         arrays[how.boxes.position].put(places(how.boxes), boxes * np.tile(size, 2))
         arrays[how.scores.position].put(places(how.scores), scores)
         if how.objectness:
-            shares = random.uniform(*((0, 3) if is_activated else (0.6, 1)), (batch, count))
+            low, high = (0, 3) if is_activated else (0.6, 1)
+            shares = random.uniform(low, high, (batch, count))
             arrays[how.objectness.position].put(places(how.objectness), 1 if levels else shares)
         yield label, arrays

@@ -13,6 +13,7 @@ import tract
 
 import remodeler as rm
 from remodeler.backends.audit import audit, coverage
+from remodeler.backends.audit.torch_calls import cases_in
 from remodeler.backends.nnef import emitter
 from remodeler.backends.respelling import table
 from tests.modules import Lambda, randn
@@ -125,6 +126,18 @@ def test_a_resize_is_swept_only_where_its_size_varies(tmp_path, monkeypatch, not
         rm.export(model, to="onnx", output=tmp_path)
     (result,) = rm.export(model, {"model": {"eval_symbols": {"T": 23}}}, to="onnx", output=tmp_path)
     assert result.verification.status == "verified"
+
+
+class Scaled(torch.autograd.Function):
+    generate_vmap_rule = True
+    forward = staticmethod(lambda a, b: a * b)
+    setup_context = staticmethod(lambda *_: None)
+
+
+def test_a_function_within_vmap_is_not_cut_out():
+    model = subnet(lambda x: torch.vmap(lambda row: Scaled.apply(row, x[0]))(x) + x)
+    source = rm.TorchProvider().load(model)["model"]
+    assert [case.op for case in cases_in(source, iter([source.examples.arrays]))] == ["add"]
 
 
 @torch.library.custom_op("audited::soft", mutates_args=())

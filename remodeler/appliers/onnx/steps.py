@@ -110,8 +110,8 @@ def _written(
                 return nodes.reduced("ReduceMean", value, axis, output=output)
             counted = Value(nodes, read(mask, others.inputs), "bool")
             total = Value(nodes, value, dtype).kept_or(counted, 0).reduced("ReduceSum", axis)
-            count = counted.cast(dtype).reduced("ReduceSum", axis).clipped(1)
-            return total.op("Div", count, output=output).name
+            kept = counted.cast(dtype).reduced("ReduceSum", axis).clipped(1)
+            return total.op("Div", kept, output=output).name
         case TopK(axis, count, part):
             return Value(nodes, nodes.top(value, axis, count)[part], "").named(output)
         case Detect(how, part):

@@ -94,7 +94,7 @@ def _by_loop(how: Decoding, corners: Tensor, best: Tensor, labels: Tensor) -> Te
         torch.full_like(best, -inf),
     )
     if torch.compiler.is_compiling() and not how.is_unrolled:
-        return torch.while_loop(goes_on, keep_best, state)[2]  # type: ignore[no-any-return, no-untyped-call, attr-defined]
+        return torch.while_loop(goes_on, keep_best, state)[2]  # type: ignore[no-any-return, no-untyped-call]
     for _ in range(how.limit):
         if not (how.is_unrolled or is_jit_tracing() or best.is_meta or goes_on(*state)):
             break
@@ -119,7 +119,7 @@ def _by_onnx(how: Decoding, corners: Tensor, best: Tensor, labels: Tensor) -> Te
             name, best.shape
         )
         dtype = best.dtype if name.endswith("ND") else torch.int64
-        attributes = {} if axis_i is None else {"axis": axis_i}
+        attributes: dict[str, Any] = {} if axis_i is None else {"axis": axis_i}
         return torch.onnx.ops.symbolic(name, inputs, attributes, dtype=dtype, shape=shape)
 
     return _onnx_nodes(op, *operands)  # type: ignore[no-any-return]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -37,7 +37,8 @@ def resized(frame: Tensor, step: Resize, sizes: Sizes, fixed: Sequence[Pass] = (
     x = frame.index_select(axis, rows.pixels)
     x = x.permute(*range(axis), *range(axis + 1, axis + 2 + len(step.after)), axis)
     x = x.index_select(axis, columns.pixels).to(torch_dtype(step.target))
-    across, down = step.taps(width), step.taps(height)
+    across: Any = step.taps(width)  # its dims are torch's sizes here
+    down: Any = step.taps(height)
     taps = columns.weights.shape[2], rows.weights.shape[2]
     x = _weighted(
         step, columns, x.reshape(before, across.groups, taps[0], after * down.groups * taps[1])

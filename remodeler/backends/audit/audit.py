@@ -117,5 +117,5 @@ def _doubts(found: Sequence[Finding], lowering: Lowering) -> Iterator[Doubt]:
         elif obstacle:
             message = f"{quoted(case.op)} could not be tested by itself at hard values: {obstacle}"
             yield Doubt(code="op-not-audited", message=message, where=case.where)
-        elif "::" not in case.op:  # a user's op may be defined again
+        elif "::" not in case.op and case.least == 1:  # a user's op may be defined again
             _found_right.add((lowering, case.form))

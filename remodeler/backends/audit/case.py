@@ -24,6 +24,7 @@ class Case:
         numbers: The call's own, at which its result may jump.
         oracle: Gives the right results for other operands, or raises.
         swept: The axes of the first operand whose every size is tried.
+        least: Where that begins, since the model never gives it less.
     """
 
     op: str
@@ -33,13 +34,14 @@ class Case:
     numbers: Sequence[float]
     oracle: Callable[[Sequence[Array]], list[Array]]
     swept: tuple[int, ...] = ()
+    least: int = 1
 
 
 def one_of_each_form(cases: Sequence[Case]) -> list[Case]:
     return list({case.form: case for case in reversed(cases)}.values())[::-1]
 
 
-def with_sweep(case: Case, varying: Collection[int]) -> Case:
+def with_sweep(case: Case, varying: Collection[int], least: int = 1) -> Case:
     """Its numbers then belong to its form, since they are part of the arithmetic on sizes."""
     rank = case.operands[0].ndim
     spatial = int(found[1]) if (found := re.search(r"(\d)d", case.op)) else rank - 2
@@ -50,4 +52,4 @@ def with_sweep(case: Case, varying: Collection[int]) -> Case:
     if rank - spatial == 2 and case.op != "Resize":  # whose `sizes` count the channels
         first = first[:, :_FEW_CHANNELS]
     form = f"{case.form} {list(case.numbers)} at any size"
-    return replace(case, form=form, operands=[first, *others], swept=swept)
+    return replace(case, form=form, operands=[first, *others], swept=swept, least=least)

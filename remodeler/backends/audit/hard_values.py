@@ -49,7 +49,7 @@ def probes(case: Case) -> Iterator[Probe]:
     for size in range(1, LONGEST_SWEEP + 1) if case.swept else ():
         shape = list(real[0].shape)
         for turn, axis in enumerate(reversed(case.swept)):  # two long axes at most
-            shape[axis] = (size, LONGEST_SWEEP + 1 - size, 2 + size % 7)[turn]
+            shape[axis] = case.least - 1 + (size, LONGEST_SWEEP + 1 - size, 2 + size % 7)[turn]
         first = random.standard_normal(shape).astype(real[0].dtype)
         yield Probe(f"the shape {shape}", [first, *real[1:]])
 

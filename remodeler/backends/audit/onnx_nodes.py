@@ -43,7 +43,7 @@ class _Alone:
         node.output[:] = [names.get(name, "") for name in node.output]
         for name, shape in zip(self.operands, shapes, strict=True):
             kind = helper.np_dtype_to_tensor_dtype(self.values[name].dtype)
-            graph.input.append(helper.make_tensor_value_info(names[name], kind, shape))
+            graph.input.append(helper.make_tensor_value_info(names[name], kind, shape))  # type: ignore[arg-type]
         for name in (name for name in self.values if name not in self.operands):
             graph.initializer.append(numpy_helper.from_array(self.values[name], names[name]))
         for name in filter(None, node.output):
@@ -84,7 +84,7 @@ def cases_in(
     chosen: dict[str, OnnxNode] = {}
     for node in nodes:
         varying = [tensors.get(name) for name in value_reads(node) if origins.get(name)]
-        is_plain = not (node.bodies or is_random(node) or "Sequence" in node.op_type)
+        is_plain = not (node.bodies or is_random(node.proto) or "Sequence" in node.op_type)
         is_kept = is_plain and needed.intersection(node.outputs)
         if varying and is_kept and node.op_type not in kinds.ONLY_MOVE:
             types = sorted({str(each and each.dtype) for each in varying})

@@ -53,7 +53,8 @@ class TorchBench(TorchSource):
                 for axis in case.swept if slot == 0 else ():
                     shape[axis] = f"SIZE_{i}_{axis}"
                     size = array.shape[axis]
-                    symbols[shape[axis]] = {"max": max(size, LONGEST_SWEEP), "default": size}
+                    most = max(size, case.least - 1 + LONGEST_SWEEP)
+                    symbols[shape[axis]] = {"max": most, "default": size}
                 inputs.append({"dtype": array.dtype.name, "shape": shape})
             for array in case.oracle(case.operands):
                 outputs.append({"dtype": array.dtype.name, "shape": [None] * array.ndim})

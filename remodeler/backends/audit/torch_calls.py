@@ -81,23 +81,29 @@ def cases_in(source: TorchSource, runs: Iterator[Sequence[Array]]) -> list[Case]
     """The first run gives the cases. Where an op turns on sizes, the others show which vary."""
     calls = _recorded(source, next(runs))
     sized = [call for call in calls if call.op in kinds.TURN_ON_SIZES]
-    varying: dict[Case, set[int]] = {call: set() for call in sized}
+    shapes = {call: [call.operands[0].shape] for call in sized}
     for arrays in runs if sized else ():
         again = [call for call in _recorded(source, arrays) if call.op in kinds.TURN_ON_SIZES]
         for call, other in zip(sized, again, strict=False):
-            pairs = zip(call.operands[0].shape, other.operands[0].shape, strict=False)
-            varying[call] |= {axis for axis, (a, b) in enumerate(pairs) if a != b}
-    return one_of_each_form([with_sweep(call, varying.get(call, ())) for call in calls])
+            shapes[call].append(other.operands[0].shape)
+    return one_of_each_form([_swept(call, shapes.get(call, ())) for call in calls])
+
+
+def _swept(call: Case, shapes: Sequence[Sequence[int]]) -> Case:
+    by_axis = enumerate(zip(*shapes, strict=False))
+    varying = {axis: min(sizes) for axis, sizes in by_axis if len(set(sizes)) > 1}
+    return with_sweep(call, varying, min((n for axis, n in varying.items() if axis > 1), default=1))
 
 
 def _recorded(source: TorchSource, arrays: Sequence[Array]) -> list[Case]:
     tensors = source.tensors(arrays)
+    recorder = Recorder(tensors)
     with (
         restored(source.module),
         patched(torch, "cond", plain_cond),
         torch_draws(0),
         silenced(),
-        Recorder(tensors) as recorder,
+        recorder,
     ):
         source.flat.named(tensors)
     return recorder.cases
@@ -132,7 +138,11 @@ class Recorder(TorchFunctionMode):
         self, func: Any, args: Any, named: dict[str, Any], given: list[Tensor]
     ) -> Case | None:
         op = _name_of(func)
-        if op in kinds.ONLY_MOVE or not all(map(_is_plain, given)):
+        if (
+            op in kinds.ONLY_MOVE
+            or op.startswith("higher_order::")
+            or not all(map(_is_plain, given))
+        ):
             return None
         if op in kinds.COUNT_FROM_THE_END and len(given) < 2:
             return None

@@ -30,8 +30,8 @@ def lowered(program: ExportedProgram, *, is_quantized: bool = False) -> Lowered:
     with (
         without_round_trips(),
         # torch would choose a convolution's kernel by the batch, and so hold that below 16.
-        torch.backends.mkldnn.flags(enabled=False),  # type: ignore[no-untyped-call]
-        torch.backends.nnpack.flags(enabled=False),  # type: ignore[no-untyped-call]
+        torch.backends.mkldnn.flags(enabled=False),
+        torch.backends.nnpack.flags(enabled=False),
     ):
         edge = exir.to_edge_transform_and_lower(
             program,

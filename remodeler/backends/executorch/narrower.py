@@ -48,7 +48,7 @@ from remodeler.verification.measured.mixes import Mix, Unit
 from remodeler.verification.subjects import Artifact, Runtime
 
 aten = torch.ops.aten
-_KINDS = {
+_KINDS: dict[object, str] = {
     **dict.fromkeys((aten.conv1d.default, aten.conv2d.default), "convolution"),
     aten.linear.default: "matrix",
     aten.embedding.default: "table",
@@ -170,10 +170,10 @@ class ExecutorchNarrower:
         rows = quantization.PerGroup(BLOCK) if width == "int4" else quantization.PerAxis(0)
         layer: nn.Module
         if kind == "table":
-            layer = nn.Embedding(*weight.shape, device="meta")
+            layer = nn.Embedding(weight.shape[0], weight.shape[1], device="meta")
             config = quantization.IntxWeightOnlyConfig(getattr(torch, width), rows)
         else:
-            layer = nn.Linear(*weight.shape[::-1], bias=False, device="meta")
+            layer = nn.Linear(weight.shape[1], weight.shape[0], bias=False, device="meta")
             config = quantization.Int8DynamicActivationIntxWeightConfig(getattr(torch, width), rows)
         layer.weight = nn.Parameter(weight, requires_grad=False)
         quantization.quantize_(layer, config, lambda *_: True)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.tools import flatbuffer_utils
 
 from remodeler.appliers.examples import Array
-from remodeler.backends.litert.reader import runtime_of
 from remodeler.backends.mobile.entries import Entry
 from remodeler.providers.inner_values import GraphStep, Record, record_of_graph
+from remodeler.verification.subjects import Runtime
 
 
-def record_of_file(path: Path, entry: Entry, arrays: Sequence[Array]) -> Record:
+def record_of_file(
+    path: Path, entry: Entry, runtime_of: Callable[[Any, Entry], Runtime], arrays: Sequence[Array]
+) -> Record:
     interpreter = Interpreter(
         str(path),
         experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,

@@ -18,7 +18,7 @@ from litert_torch.backend.experimental.torch_tfl._lowerings import _ir_operation
 from remodeler.patches import environment, patched
 
 aten = torch.ops.aten
-_COMPARISONS = {
+_COMPARISONS: dict[object, str] = {
     aten.eq: "tfl.equal",
     aten.ne: "tfl.not_equal",
     aten.lt: "tfl.less",
@@ -56,7 +56,7 @@ def with_our_lowerings(*, in_tfl_ops: bool) -> Iterator[None]:
 
     with (
         patched(lowerings, "lookup", lookup),
-        patched(torch_tfl.decomps, aten.select.int, select_from_the_front),
+        patched(torch_tfl.decomps, aten.select.int, select_from_the_front),  # type: ignore[arg-type]
         # It would make each infinite constant finite, and that in the user's own tensors.
         patched(inline_consts, "_clamp_inf_values", lambda tensor: tensor),
         environment("LITERT_TORCH_FULL_TFL_DECOMPS", str(in_tfl_ops)),

@@ -101,7 +101,7 @@ def open_artifact(path: Path, due: SubnetSignature) -> Artifact:
     def record(arrays: Sequence[Array]) -> Record:
         from remodeler.backends.litert.inner_values import record_of_file
 
-        return record_of_file(path, outline(path).entry_for(due), arrays)
+        return record_of_file(path, outline(path).entry_for(due), runtime_of, arrays)
 
     runtime = f"LiteRT {version('ai-edge-litert')}"
     return Artifact(load, runtime=runtime, record=record, weights=_narrowest_weights(path))
@@ -143,7 +143,7 @@ def runtime_of(interpreter: Any, entry: Entry) -> Runtime:
     import numpy as np
 
     def run_signature(arrays: Sequence[Array]) -> list[Array]:
-        names = (port.name for port in entry.inputs)
+        names = (str(port.name) for port in entry.inputs)
         results = interpreter.get_signature_runner(entry.name)(
             **dict(zip(names, arrays, strict=True))
         )

@@ -32,7 +32,7 @@ class Layer:
 
     @property
     def unit(self) -> Unit:
-        digest = hashlib.sha256(np.ascontiguousarray(self.weight)).digest()
+        digest = hashlib.sha256(np.ascontiguousarray(self.weight).data).digest()
         return Unit(self.name, self.weight.size, digest)
 
 

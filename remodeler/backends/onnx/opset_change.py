@@ -133,7 +133,8 @@ class _Converter:
                 yield self._spliced(
                     convert_version(_alone(plain, scope, start), target).graph, node
                 )
-        if target < self._own and (old.has_function or old.has_context_dependent_function):
+        has_body = old.has_function or old.has_context_dependent_function  # type: ignore[attr-defined]
+        if target < self._own and has_body:
             with suppress(RuntimeError, onnx.shape_inference.InferenceError):
                 body = inliner.inline_selected_functions(
                     _alone(node, scope, self._own),
@@ -183,7 +184,7 @@ def _without_idle_parts(node: NodeProto, old: OpSchema, new: OpSchema) -> NodePr
         if attribute.name in new.attributes or attribute.name not in old.attributes:
             return False
         default = old.attributes[attribute.name].default_value
-        return helper.get_attribute_value(attribute) == helper.get_attribute_value(default)
+        return bool(helper.get_attribute_value(attribute) == helper.get_attribute_value(default))
 
     copy = deepcopy(node)
     copy.ClearField("attribute")

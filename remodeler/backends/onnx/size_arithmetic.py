@@ -44,7 +44,7 @@ class _Nodes:
         kind = onnx_ir.DataType.from_numpy(np.dtype(dtype))
         if not isinstance(value, int | float):
             return value if value.dtype == kind else opset18.Cast(value, to=kind)
-        return opset18.Constant(value=onnx_ir.tensor(np.array(value, dtype)))
+        return opset18.Constant(value=onnx_ir.tensor(np.array(value, dtype)))  # type: ignore[arg-type]
 
     def apply(self, op: str, *operands: Any) -> Any:
         if op == "floordiv":

@@ -40,5 +40,5 @@ def _is_magnified(value: onnx_ir.Value, reach: int) -> bool:
 def _is_whole_power(node: onnx_ir.Node) -> bool:
     """A square, as in a norm or a box's size, only makes an error smaller."""
     exponent = node.inputs[-1] if node.op_type == "Pow" else None
-    known = exponent and onnx_ir.convenience.get_const_tensor(exponent)
+    known = onnx_ir.convenience.get_const_tensor(exponent) if exponent else None
     return known is not None and bool((known.numpy() >= 1).all())

@@ -27,7 +27,7 @@ def forms(*names: str) -> Iterator[Any]:
 
 def by_name(spellings: Mapping[str, Callable[..., Any]]) -> Spellings:
     """A key lists the names of one op, with spaces between them."""
-    table = {}
+    table: dict[Any, Callable[..., Any]] = {}
     for names, spelling in spellings.items():
         plain, in_place = _guarded(spelling, False), _guarded(spelling, True)
         for name in names.split():

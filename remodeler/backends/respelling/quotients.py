@@ -25,9 +25,9 @@ def _of_floats(compute: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Ten
     def spelling(input: Any, other: Any) -> Tensor | None:
         if not (_is_data(input, other) and torch.result_type(input, other).is_floating_point):
             return None
-        dtype, pair = torch.result_type(input, other), (input, other)
+        dtype, pair = torch.result_type(input, other), [input, other]
         if dtype.itemsize == 2:  # torch computes these in float32 too
-            pair = tuple(each.float() if isinstance(each, Tensor) else each for each in pair)
+            pair = [each.float() if isinstance(each, Tensor) else each for each in pair]
         return compute(*floats(*pair)).to(dtype)
 
     return spelling

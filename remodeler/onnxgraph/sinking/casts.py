@@ -37,7 +37,8 @@ def _keeps_values(source: str, target: str) -> bool:
     if source == "bool":
         return True
     if target in FLOATS:
-        return INTEGER_RANGES[source][1] < {"float32": 2**24, "float64": 2**53}.get(target, 2**8)
+        exact = {"float32": 2**24, "float64": 2**53}.get(target, 2**8)
+        return bool(INTEGER_RANGES[source][1] < exact)
     return np.can_cast(source, target)
 
 

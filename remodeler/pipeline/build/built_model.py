@@ -134,7 +134,7 @@ class _Calls(TorchFunctionMode):
 
     def __init__(self, weights: Mapping[int, str]) -> None:
         super().__init__()
-        self._weights, self._made = weights, WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._weights, self._made = weights, WeakIdKeyDictionary()
         self.log: list[object] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -148,7 +148,7 @@ class _Calls(TorchFunctionMode):
 
     def _told(self, value: Any) -> object:
         if isinstance(value, torch.Tensor):
-            return self._weights.get(id(value)) or self._made.get(value) or tensor_hash(value)
+            return self._weights.get(id(value)) or self._made.get(value) or tensor_hash(value)  # type: ignore[no-untyped-call]
         if isinstance(value, slice):
             value = value.start, value.stop, value.step
         if isinstance(value, tuple | list):

@@ -117,8 +117,8 @@ def _files_named(
         for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)):  # noqa: PTH207
             yield name, folder / name
     for _, keys in _tensor_blocks(blocks):
-        if isinstance(name := keys.get("labels"), str):
-            yield name, folder / name
+        if isinstance(labels := keys.get("labels"), str):
+            yield labels, folder / labels
 
 
 def _in(block: Mapping[str, Any], key: str) -> Iterable[tuple[str, Any]]:

@@ -156,7 +156,8 @@ class _Builder:
             result = self._result_for(target)
         except Exception as error:  # the other targets go on
             _log.debug("%s failed", name, exc_info=True)
-            result = Built(self.registry, name, "failed", target and target.output, error=error)
+            output = target.output if target else None
+            result = Built(self.registry, name, "failed", output, error=error)
         return replace(result, seconds=time.perf_counter() - began)
 
     @cached_property

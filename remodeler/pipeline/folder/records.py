@@ -55,7 +55,7 @@ def _record_of(
         tolerance=tolerance,
         contract_sha256=contract_hash(result.signature),
         companions={name_in(folder, each): hash_of(each) for each in result.companions},
-        origin=result.signature.origin and Origin.model_validate_json(result.signature.origin),
+        origin=Origin.model_validate_json(text) if (text := result.signature.origin) else None,
     )
 
 

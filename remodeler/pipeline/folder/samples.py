@@ -54,7 +54,7 @@ def store_samples(
         artifact and artifact.load(),
     )
     dtypes = sorted({tensor.dtype for tensor in plan.raw.inputs})
-    narrowest = [*dtypes, *filter(None, [artifact and artifact.precision])]
+    narrowest = [*dtypes, artifact.precision] if artifact and artifact.precision else dtypes
     arrays: dict[str, Array] = {"dtypes": np.array(dtypes, dtype=str)}
     stored, room, too_large = 0, _MOST_BYTES, []
     for sizes, inputs, expected in samples:

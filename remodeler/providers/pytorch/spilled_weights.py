@@ -45,7 +45,7 @@ def _can_move(tensor: torch.Tensor) -> bool:
         and tensor.device.type == "cpu"
         and tensor.layout == torch.strided
         and not (tensor.is_quantized or tensor.is_nested or tensor.is_complex())
-        and not (tensor.is_inference() or tensor.is_shared())
+        and not (tensor.is_inference() or tensor.is_shared())  # type: ignore[no-untyped-call]
         and tensor.is_leaf
         and tensor.is_contiguous()
         and tensor.nbytes >= LEAST_SPILLED

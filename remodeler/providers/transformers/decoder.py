@@ -127,7 +127,7 @@ class DecoderSource(_StepSource):
                 f"{type(self.module.model).__name__} counts them from its cache's length"
             )
         (rows, new), past = _tokens(example).shape[:2], length_of(example["past"])
-        counts = torch.arange(past + new, device=self.module.model.device).repeat(rows, 1)
+        counts = torch.arange(past + new, device=_tokens(example).device).repeat(rows, 1)
         more = {"attention_mask": torch.ones_like(counts), POSITION_IDS: counts[:, past:].clone()}
         axes = {
             **(self.subnet.axes or {}),

@@ -106,7 +106,7 @@ def _divided(checkpoint: Checkpoint, vision: Method) -> list[TorchSource]:
     features = vision(pixels)["image_features"]
     text, places = token_ids(model, [BATCH, LENGTH]), features.shape[1]
     text[text == image_token(model)] += 1
-    ids = torch.cat([text[:, :1], text.new_full((BATCH, places), image_token(model)), text], 1)
+    ids = torch.cat([text[:, :1], text.new_full((BATCH, places), image_token(model)), text], 1)  # type: ignore[arg-type]
     words = embedding(text)["inputs_embeds"]
     tokens = {"inputs_embeds": torch.cat([words[:, :1], features, words], 1)}
 
@@ -122,7 +122,7 @@ def _divided(checkpoint: Checkpoint, vision: Method) -> list[TorchSource]:
     if not takes(model, "token_type_ids"):
         return [*others, decoder({})]
     # Tokens of one type see each other both ways. Models differ in which type that is.
-    is_image = (ids == image_token(model)).long()
+    is_image = (ids == image_token(model)).long()  # type: ignore[attr-defined]
     with suppress(Unsupported):
         return [*others, decoder({"token_type_ids": is_image})]
     return [*others, decoder({"token_type_ids": 1 - is_image.flip(1).cummax(1).values.flip(1)})]

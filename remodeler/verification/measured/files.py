@@ -100,7 +100,7 @@ def _read_picture(path: Path, signature: SubnetSignature) -> dict[str, Array]:
             if file.mode.startswith(("I", "F")):
                 raise ValueError("it has more than 8 bits to a pixel")
             upright = ImageOps.exif_transpose(file)
-            pixels = np.atleast_3d(upright.convert({1: "L", 4: "RGBA"}.get(channels, "RGB")))  # type: ignore[arg-type]
+            pixels = np.atleast_3d(upright.convert({1: "L", 4: "RGBA"}.get(channels, "RGB")))  # type: ignore[call-overload, arg-type]
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise CannotCompare(f"the sample {path} cannot be read: {cause_of(error)}") from None
     if tensor.color == "bgr":

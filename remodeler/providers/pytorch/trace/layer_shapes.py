@@ -82,7 +82,7 @@ def _interpolate(input: Tensor, **named: Any) -> Tensor | None:
     sides, factor = named.get("size"), named.get("scale_factor")
     if input.ndim != 4 or named.get("mode") not in _RESIZES or not input.is_floating_point():
         return None
-    if sides is None and type(factor) in (int, float) and factor % 1 == 0:
+    if sides is None and isinstance(factor, int | float) and factor % 1 == 0:
         sides = [side * int(factor) for side in input.shape[2:]]
     if not isinstance(sides, Sequence) or [*map(_is_size, sides)] != [True, True]:
         return None

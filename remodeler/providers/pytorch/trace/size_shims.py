@@ -153,8 +153,8 @@ def exact_size_arithmetic(*, has_shims: bool) -> Iterator[None]:
 def _float_quotient(value: Any, by: Any) -> Any:
     """torch rounds the rounded quotient down, so that its `1 // 0.1` is 10."""
     if isinstance(by, int | float) and short_fraction(by) is not None and by > 0:
-        return torch.sym_float(math.floor(value / by))
-    return torch.sym_float(math.floor((value - value % by) / by + 0.5))
+        return torch.sym_float(math.floor(value / by))  # type: ignore[no-untyped-call]
+    return torch.sym_float(math.floor((value - value % by) / by + 0.5))  # type: ignore[no-untyped-call]
 
 
 def _attention(*args: Any, **named: Any) -> Any:

@@ -39,9 +39,15 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "pow": math.pow,
 }
 _SYNONYMS = {"truediv": "div", "mod": "remainder", "floor_divide": "floordiv"}
-_IN_PYTHON = {**_ARITHMETIC, "float": float, "round": round, "minimum": min, "maximum": max}
-_IN_PYTHON["truncdiv"] = lambda a, b: math.trunc(a / b)
-_IN_PYTHON["sign"] = lambda a: (a > 0) - (a < 0)
+_IN_PYTHON: dict[str, Any] = {
+    **_ARITHMETIC,
+    "float": float,
+    "round": round,
+    "minimum": min,
+    "maximum": max,
+    "truncdiv": lambda a, b: math.trunc(a / b),
+    "sign": lambda a: (a > 0) - (a < 0),
+}
 
 
 class _Tensors:
@@ -118,7 +124,8 @@ def float_of(op: str, *operands: Any) -> Tensor:
 def whole_of(rounding: str, value: Any) -> Any:
     if not isinstance(formula := _operand(value), Formula):
         return value
-    return as_size(ROUNDER.get(partial(as_whole, graph=TENSORS))(rounding, formula))
+    plain: Callable[[str, Formula], Any] = partial(as_whole, graph=TENSORS)
+    return as_size(ROUNDER.get(plain)(rounding, formula))
 
 
 def scaled_size(size: Any, factor: float) -> Any:

@@ -55,7 +55,7 @@ def _resize(op: Any, input: torch.Tensor, *args: Any, **named: Any) -> Any:
     return op(input, *args, **named) if args else _quickly(op, (input,), named)
 
 
-_STAND_INS: dict[Any, Callable[..., Any]] = {
+_STAND_INS: dict[Any, Any] = {
     **dict.fromkeys([torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu], _recurrent),
     **dict.fromkeys([functional.max_pool1d, torch.max_pool1d], max_pool1d_as_2d),
     **{getattr(functional, f"adaptive_avg_pool{rank}d"): _adaptive_pool for rank in (1, 2, 3)},
