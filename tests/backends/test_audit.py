@@ -67,6 +67,30 @@ def test_curves_are_right_at_hard_values(to, tmp_path):
         np.testing.assert_allclose(got, curve(HARD), rtol=1e-4, atol=2e-5, err_msg=name)
 
 
+@pytest.mark.routes
+def test_other_ways_to_call_an_op_are_right_too(tmp_path):
+    def calls(x):
+        counts, points = x.long() * 100_000 + 7, (x[0, :, None] + 1e4).expand(-1, 3)
+        return [
+            x[0, 0] % 0.1,
+            x[0, 0] // 0.1,
+            torch.div(counts, x.shape[1], rounding_mode="floor"),
+            x.logcumsumexp(axis=1),
+            x.repeat(2, 1).chunk(2, axis=0)[0],
+            torch.cdist(points, points + 1, compute_mode="donot_use_mm_for_euclid_dist"),
+            torch.nn.BCEWithLogitsLoss(reduction="none")(x, x.sigmoid()),
+            F.binary_cross_entropy_with_logits(x, torch.ones_like(x), reduce=False),
+            torch.where(x > 0, x > 1, x < -1),
+            x.half().sum(1).float(),
+        ]
+
+    (result,) = rm.export(subnet(calls), to="onnx", output=tmp_path)
+    assert result.verification.status == "verified", result.verification.doubts
+    x = torch.tensor([[1.0, -200, 200, 0, 3, 4, 5, -2], [-200, -201, 0, 0, 0, 0, 0, 0]])
+    for got, due in zip(run(result, x), calls(x), strict=True):
+        np.testing.assert_allclose(got, due, rtol=1e-5 * due.is_floating_point(), atol=1e-5)
+
+
 @pytest.mark.parametrize("route", ["TorchScript", pytest.param("any", marks=pytest.mark.routes)])
 def test_a_nearest_resize_picks_torchs_pixels_at_every_size(route, tmp_path, monkeypatch):
     if route == "TorchScript":

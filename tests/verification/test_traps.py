@@ -57,7 +57,7 @@ LOWERED = {
     "expm1": lambda net, x, n: x.clamp(max=9).expm1(),
     "angle": lambda net, x, n: torch.atan2(x, x.flip(-1)),
     "quotient": lambda net, x, n: x.round() // 0.1,
-    "nearest": lambda net, x, n: F.interpolate(x.mT, n % 60 + 30).mT,
+    "nearest": lambda net, x, n: F.interpolate(x.transpose(1, 2), n % 60 + 30).transpose(1, 2),
     "share": lambda net, x, n: x[:, : int(length(x) * (1 - 0.9)) + 1],
     "unseen": lambda net, x, n: F.scaled_dot_product_attention(
         *[x[:, None].tanh()] * 3, x[:, None, None, :, 0] > 0

@@ -38,7 +38,7 @@ class Case:
 
 
 def one_of_each_form(cases: Sequence[Case]) -> list[Case]:
-    return list({case.form: case for case in reversed(cases)}.values())[::-1]
+    return list({(case.form, case.least): case for case in reversed(cases)}.values())[::-1]
 
 
 def with_sweep(case: Case, varying: Collection[int], least: int = 1) -> Case:

@@ -33,6 +33,7 @@ def fault_in(case: Case, probe: Probe, got: Sequence[Array], due: Sequence[Array
             continue
         ours = ours.reshape(right.shape)
         with np.errstate(all="ignore"):
+            ours = ours.astype(right.dtype) if right.dtype.name == "float16" else ours
             wrong = _wrong(case, probe, ours, right, 0)
             if wrong.any() and is_float(right):
                 wrong = _wrong(case, probe, ours, right, _slack(case, probe, slot))

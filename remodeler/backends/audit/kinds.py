@@ -41,6 +41,7 @@ DO_ARITHMETIC = Ops(
     f"""r?(add|sub|mul|(true|floor)?div(ide)?|f?mod) remainder neg abs sign (arg)?sort topk
     {_COMPARISONS} {_EXTREMES}"""
 )
+DIVIDE = Ops("r?(floor)?div(ide)? r?f?mod remainder")
 RECURRENT = Ops("lstm gru rnn(tanh|relu)")
 COUNT_FROM_THE_END = Ops("[gs]etitem index(put)? gather(elements|nd)? take")
 BREAK_TIES_FREELY = Ops("topk kthvalue (nan)?median mode")
@@ -51,7 +52,7 @@ GATES = Ops("gelu silu mish")
 # These multiply another operand by a curve, and so by its error, however large it is.
 GATE_ANOTHER = Ops("(lstm|gru)(cell)? glu")
 # Each result mixes places by factors that are rounded, so it carries the error of the greatest.
-BLEND = Ops("i?stft (fft)?i?[rh]?[df]ft[2n]? interpolate upsample.* resize gridsample.*")
+BLEND = Ops("i?stft (fft)?i?[rh]?[df]ft[2n]? interpolate upsample.* resize gridsample.* cdist")
 TURN_ON_SIZES = Ops(
     "interpolate upsample.* resize .*pool[123]d.* (max|average|lp)pool gridsample.*"
 )

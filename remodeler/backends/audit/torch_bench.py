@@ -29,7 +29,9 @@ class SideBySide(torch.nn.Module):
 
     def forward(self, operands: list[Tensor]) -> list[Tensor]:
         rest = iter(operands)
-        return [out for replay, count in self._replays for out in replay(list(islice(rest, count)))]
+        results = [y for replay, count in self._replays for y in replay(list(islice(rest, count)))]
+        # onnxruntime cannot load some ops in float16 where they are the whole graph.
+        return [y.float() if y.dtype == torch.float16 else y for y in results]
 
 
 class TorchBench(TorchSource):
@@ -57,7 +59,8 @@ class TorchBench(TorchSource):
                     symbols[shape[axis]] = {"max": most, "default": size}
                 inputs.append({"dtype": array.dtype.name, "shape": shape})
             for array in case.oracle(case.operands):
-                outputs.append({"dtype": array.dtype.name, "shape": [None] * array.ndim})
+                dtype = "float32" if array.dtype.name == "float16" else array.dtype.name
+                outputs.append({"dtype": dtype, "shape": [None] * array.ndim})
         return checked_signature(
             {
                 "name": self.name,

@@ -193,6 +193,8 @@ def _name_of(func: Any) -> str:
 def _form_of(op: str, args: Any, named: dict[str, Any]) -> str:
     types = [dtype_name(each.dtype) for each in tensors_within((args, named))][:_MOST_TYPES]
     parts = set()
+    if op in kinds.DIVIDE and not any(each.ndim for each in tensors_within((args, named))):
+        parts.add("no axes")  # TorchScript's tracer cannot tell it from a size
     for key, value in [*enumerate(args), *named.items()]:
         for part in flattened(value):
             if key in _PLAIN_KEYWORDS or isinstance(part, Tensor) or part is None or part is False:

@@ -112,10 +112,12 @@ def _widened(x: Tensor) -> Tensor:
 
 
 def _cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: Any = None) -> Any:
-    """Converters take a product of matrices, which is right only where `p` is 2."""
-    if p == 2:
-        return None
-    return torch.linalg.vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
+    """Converters take a product of matrices, which cancels in float32, and needs `p` to be 2."""
+    if p != 2:
+        return torch.linalg.vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
+    a, b = x1.double(), x2.double().transpose(-2, -1)
+    squares = (a * a).sum(-1, keepdim=True) + (b * b).sum(-2, keepdim=True) - 2 * (a @ b)
+    return squares.to(x1.dtype).clamp(min=0.0).sqrt()
 
 
 def _isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8) -> Tensor:
@@ -129,11 +131,13 @@ def _cross_entropy_of_logits(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
-    size_average: None = None,
-    reduce: None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
+    if size_average is not None or reduce is not None:
+        reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
     share = 1 if pos_weight is None else (pos_weight - 1) * target + 1
     loss = (1 - target) * input - _log_sigmoid(input) * share
     loss = loss if weight is None else loss * weight

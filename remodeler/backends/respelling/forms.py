@@ -37,10 +37,16 @@ def by_name(spellings: Mapping[str, Callable[..., Any]]) -> Spellings:
     return table
 
 
+def type_of(*pair: Any) -> torch.dtype:
+    """Of an op on two tensors, numbers or sizes."""
+    a, b = (1 if isinstance(each, torch.SymInt) else each for each in pair)
+    return torch.result_type(a, b)
+
+
 def floats(*operands: Any) -> list[Tensor]:
     """Tensors and numbers, as tensors of the float type that torch would compute in."""
     like = next(each for each in operands if isinstance(each, Tensor))
-    dtype = torch.result_type(operands[0], operands[-1])
+    dtype = type_of(operands[0], operands[-1])
     dtype = dtype if dtype.is_floating_point or dtype.is_complex else torch.get_default_dtype()
     return [
         each.to(dtype) if isinstance(each, Tensor) else like.new_zeros((), dtype=dtype) + each

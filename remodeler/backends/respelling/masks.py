@@ -32,6 +32,15 @@ def _of_truths(reduce: Callable[..., Tensor], input: Tensor, *args: Any, **named
     return reduce(input != 0, *args, **named) if input.is_floating_point() else None
 
 
+def _where(*args: Any, **named: Any) -> Tensor | None:
+    """onnxruntime chooses between no booleans."""
+    if len(args) != 3 or named or any(getattr(each, "dtype", None) != torch.bool for each in args):
+        return None
+    test, yes, no = args
+    return torch.logical_or(torch.logical_and(test, yes), torch.logical_and(~test, no))
+
+
+CHOSEN_MASKS: Spellings = {torch.where: _where}
 TRUTHS = by_name({"any": partial(_of_truths, torch.any), "all": partial(_of_truths, torch.all)})
 MASKS: Spellings = {
     **{

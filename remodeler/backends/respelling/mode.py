@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 import torch
 from torch.overrides import TorchFunctionMode, redispatch_function
 
+from remodeler.providers.pytorch.ops import in_torchs_words
+
 # By torch's function, one that takes its arguments. None leaves the call as it is.
 Spellings: TypeAlias = Mapping[Any, Callable[..., Any]]
 
@@ -32,7 +34,7 @@ class Respelling(TorchFunctionMode):
                 self._at_work.append(spelling)
                 try:
                     with self:
-                        result = spelling(*args, **named)
+                        result = spelling(*args, **in_torchs_words(named))
                 finally:
                     self._at_work.pop()
                 if result is not None:

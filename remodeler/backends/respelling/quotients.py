@@ -10,22 +10,24 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import SymInt, Tensor
 
-from remodeler.backends.respelling.forms import by_name, floats
+from remodeler.backends.respelling.forms import by_name, floats, type_of
+from remodeler.torch_internals import is_jit_tracing
 
 
 def _is_data(*operands: Any) -> bool:
-    """Sizes are left to the tracer, which gives them as symbols or as tensors with no axis."""
-    has_axes = any(isinstance(each, Tensor) and each.ndim for each in operands)
-    return has_axes and all(isinstance(each, Tensor | int | float) for each in operands)
+    """Sizes are left to the tracer. TorchScript's gives them as tensors with no axis."""
+    tensors = [each for each in operands if isinstance(each, Tensor)]
+    is_real = any(each.ndim or not is_jit_tracing() for each in tensors)
+    return is_real and all(isinstance(each, Tensor | int | float | SymInt) for each in operands)
 
 
 def _of_floats(compute: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor | None]:
     def spelling(input: Any, other: Any) -> Tensor | None:
-        if not (_is_data(input, other) and torch.result_type(input, other).is_floating_point):
+        if not (_is_data(input, other) and type_of(input, other).is_floating_point):
             return None
-        dtype, pair = torch.result_type(input, other), [input, other]
+        dtype, pair = type_of(input, other), [input, other]
         if dtype.itemsize == 2:  # torch computes these in float32 too
             pair = [each.float() if isinstance(each, Tensor) else each for each in pair]
         return compute(*floats(*pair)).to(dtype)
@@ -61,6 +63,7 @@ def _integer_div(input: Any, other: Any, rounding_mode: str | None = None) -> Te
     """One exporter divides in float32, and the other rounds `//` towards zero."""
     if not (rounding_mode and _is_data(input, other) and isinstance(input, Tensor)):
         return None
+    other = input.new_zeros(()) + other if isinstance(other, SymInt) else other
     rest = (torch.remainder if rounding_mode == "floor" else torch.fmod)(input, other)
     return torch.floor_divide(input - rest, other)
 

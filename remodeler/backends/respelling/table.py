@@ -14,7 +14,7 @@ from remodeler.backends.respelling.dynamic import AT_DYNAMIC_SIZES
 from remodeler.backends.respelling.indexing import FROM_THE_FRONT
 from remodeler.backends.respelling.integer_division import BY_FLOORS, LONG_DIVISION
 from remodeler.backends.respelling.keywords import KEYWORDS
-from remodeler.backends.respelling.masks import MASKS, TRUTHS
+from remodeler.backends.respelling.masks import CHOSEN_MASKS, MASKS, TRUTHS
 from remodeler.backends.respelling.mode import Respelling, Spellings
 from remodeler.backends.respelling.nearest import NEAREST
 from remodeler.backends.respelling.noise import BERNOULLI
@@ -77,6 +77,7 @@ _TABLE: list[tuple[Spellings, Converter]] = [
     (WIDE_NUMBERS, Converter.LITERT),
     (CENTRING, Converter.EXECUTORCH),
     (STRIDES, Converter.EXECUTORCH),
+    (CHOSEN_MASKS, Converter.ONNX),
     (TRUTHS, Converter.ONNX_BY_SCRIPT | Converter.COREML),
     (MASKS, Converter.COREML),
 ]

@@ -27,6 +27,12 @@ def name_of_op(func: Any) -> str:
     return own if own in ("T", "mT", "H", "mH", "data", "real", "imag") else name
 
 
+def in_torchs_words(named: dict[str, Any]) -> dict[str, Any]:
+    """Its ops take NumPy's keywords too."""
+    words = {"axis": "dim", "keepdims": "keepdim"}
+    return {words.get(key, key): value for key, value in named.items()}
+
+
 def is_fact(name: str) -> bool:
     """Whether the call only tells of a tensor's shape or type."""
     return name in _FACTS

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from remodeler.providers.pytorch.ops import mapped
+from remodeler.providers.pytorch.ops import in_torchs_words, mapped
 from remodeler.providers.pytorch.trace.dynamic_forms import DYNAMIC_FORMS
 from remodeler.providers.pytorch.trace.layer_shapes import LAYER_SHAPES
 
@@ -100,6 +100,7 @@ def with_symbolic_sizes(func: Any, args: Any) -> Any:
 
 
 def _in_other_words(func: Any, *args: Any, **named: Any) -> Any:
+    named = in_torchs_words(named)
     result = DYNAMIC_FORMS[func](*args, **named) if func in DYNAMIC_FORMS else None
     if result is not None:
         return result
