@@ -51,6 +51,8 @@ def run(architectures, folder):
 
 def remark(outcome):
     """Why it failed, or else what its contract says of its lengths."""
+    if branch := re.search(r"(\S+) takes another way", outcome["why"]):
+        return f"{branch[1]} branches on its inputs, and an export keeps only one way"
     if outcome["why"]:
         first = " ".join(outcome["why"].splitlines()[0].split()).partition("; ")[0]
         return re.sub(r"\S*/(\w+\.py):\d+", r"\1", first).replace("|", r"\|")
