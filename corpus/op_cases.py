@@ -102,6 +102,8 @@ def cases_of(name: str) -> list[Case]:
     for call in _AT_ANY_SIZE.get(name, ()):
         x = torch.randn(1, 2, 23, 17)
         cases += [with_sweep(case, (2, 3)) for case in recorded(partial(call, x), [x])]
+    if name == "clamp":
+        cases += _clamps_to_numbers()
     if name == "nn.functional.scaled_dot_product_attention":
         cases += _masked_attention()
     return list({case.form: case for case in cases}.values())
@@ -137,6 +139,12 @@ def _in_transformer(kind: str) -> Iterator[Case]:
         inputs["decoder_input_ids"] = ids
     for case in recorded(partial(model, **inputs), list(inputs.values())):
         yield from dict.fromkeys([case, with_sweep(case, (2, 3))])
+
+
+def _clamps_to_numbers() -> Iterator[Case]:
+    for x in (torch.randn(8, 25), torch.randint(-9, 9, (8, 25))):
+        for bounds in ({"min": 1}, {"max": 3}, {"min": 1, "max": 3}):
+            yield from recorded(partial(x.clamp, **bounds), [x])
 
 
 def _masked_attention() -> Iterator[Case]:

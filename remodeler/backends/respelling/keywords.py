@@ -73,7 +73,7 @@ def _floor_div(top: Tensor, bottom: Any, dtype: torch.dtype) -> Tensor:
 
 def _clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor | None:
     """coremltools takes tensors as bounds in the wrong order, and clips integers as floats."""
-    if not any(isinstance(each, Tensor) for each in (min, max)):
+    if input.is_floating_point() and not any(isinstance(each, Tensor) for each in (min, max)):
         return None
     for bound, keep in ((min, torch.maximum), (max, torch.minimum)):
         input = input if bound is None else keep(input, _tensor(bound, input))
