@@ -48,7 +48,7 @@ test-lowest: $(READY)
 		tests/onnxgraph/file tests/onnxgraph/shapes tests/providers/onnx tests/appliers/onnx tests/search \
 		tests/backends/test_onnx_from_torch.py
 
-# The traps again, with torch.export tried first, as users get it.
+# The traps again, with torch.export tried first, as users get it, and the slower tests.
 test-routes: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 -m routes
 

@@ -23,6 +23,7 @@ def held():
     return mapped | {os.path.realpath(each) for each in Path("/proc/self/fd").iterdir()}
 
 
+@pytest.mark.routes
 @pytest.mark.parametrize("is_external", [False, True])
 @pytest.mark.parametrize("target", ["ir", "nnef", "onnx"])
 def test_no_file_is_moved_while_it_is_held(target, is_external, tmp_path, monkeypatch):

@@ -39,6 +39,7 @@ def export(forward, target, folder):
     return result.path
 
 
+@pytest.mark.routes
 @pytest.mark.parametrize(
     ("target", "forward"),
     [

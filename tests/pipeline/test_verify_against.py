@@ -95,6 +95,7 @@ def test_a_program_saved_by_hand_is_judged():
     assert run.exit_code == 0, run.output
 
 
+@pytest.mark.routes
 def test_a_mac_finishes_what_linux_began(monkeypatch):
     """The evaluator plays Apple's part."""
     import coremltools as ct

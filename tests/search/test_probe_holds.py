@@ -161,6 +161,7 @@ class Scripted(torch.nn.Module):
         return self.part(torch.cat([a, b, c]))
 
 
+@pytest.mark.routes
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize(
     ("is_taken", "example", "stated"),

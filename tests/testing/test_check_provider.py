@@ -47,6 +47,7 @@ def test_a_good_provider_passes(lock):
     check_provider(LockProvider(), model(lock))
 
 
+@pytest.mark.routes
 @pytest.mark.parametrize(
     ("provider", "breach"),
     [(IgnoresTheStage, "stage collapsed"), (IgnoresThePlan, "_names"), (object, "lacks a method")],

@@ -21,6 +21,7 @@ class Summed(nn.Module):
         return self.layers(x, src_key_padding_mask=pad).sum(1)
 
 
+@pytest.mark.routes
 @pytest.mark.filterwarnings("ignore:.*nested tensors")
 @pytest.mark.parametrize(
     "options", [{}, {"norm": nn.Linear(8, 8)}, {"enable_nested_tensor": False}]

@@ -62,6 +62,7 @@ def test_the_module_is_as_before_and_the_export_is_right(seen, tmp_path):
     assert len(list(tmp_path.iterdir())) == 4
 
 
+@pytest.mark.routes
 def test_a_wrong_export_is_still_refused(seen, tmp_path):
     module, places = seen
     module.register_forward_hook(lambda _, __, y: y + torch.onnx.is_in_onnx_export())
@@ -70,6 +71,7 @@ def test_a_wrong_export_is_still_refused(seen, tmp_path):
     assert all(places) and not is_in_a_file(module.first.weight)
 
 
+@pytest.mark.routes
 def test_with_a_full_disk_they_stay_in_memory(seen, tmp_path, monkeypatch):
     def fail(*_):
         raise OSError(28, "No space left on device")

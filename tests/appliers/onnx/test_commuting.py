@@ -40,6 +40,7 @@ def subnets(draw):
     return rm.Subnet(Lambda(forward, **layers), example, AXES, ["y", "next", "count"])
 
 
+@pytest.mark.routes
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @settings(max_examples=12, phases=[Phase.generate])  # each example is three exports
 @given(subnets(), st.data())

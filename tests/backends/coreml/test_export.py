@@ -92,6 +92,7 @@ FORMS = {
 }
 
 
+@pytest.mark.routes
 @pytest.mark.parametrize("make", [one_input, two_inputs])
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form(form, make, tmp_path):
