@@ -42,7 +42,6 @@ def _adaptive(
 
 
 def _window(index: Any, size: Any, count: Any) -> tuple[Any, Any]:
-    count = torch.sym_max(count, 1)  # type: ignore[no-untyped-call]  # for an empty result
     return index * size // count, ((index + 1) * size + count - 1) // count
 
 
