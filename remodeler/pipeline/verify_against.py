@@ -19,7 +19,6 @@ from remodeler.pipeline.data_files import data_files
 from remodeler.pipeline.folder.contents import in_a_bundle
 from remodeler.pipeline.warnings import collected_warnings, warn_of_drift
 from remodeler.providers.base import refined
-from remodeler.providers.inner_values import INPUT, OUTPUT
 from remodeler.providers.loader import open_model
 from remodeler.providers.options import ModelOptions
 
@@ -40,6 +39,7 @@ def judge(
 ) -> Judgement:
     own = [contract.name for contract in own_contracts(path)]
     from remodeler.pipeline.lossy import judge_foreign
+    from remodeler.providers.inner_values import INPUT, OUTPUT
     from remodeler.verification.measured.data import Data
     from remodeler.verification.measured.verdict import Missed
     from remodeler.verification.study import examine
