@@ -29,7 +29,8 @@ def fault_in(case: Case, probe: Probe, got: Sequence[Array], due: Sequence[Array
         if ours.size != right.size or (ours.shape != right.shape and right.ndim):
             shapes = shape_text(ours.shape), shape_text(right.shape)
             return f"on {probe.label} it gives the shape {shapes[0]}, and not {shapes[1]}"
-        if not is_float(right) and case.op in kinds.BREAK_TIES_FREELY:
+        is_free = case.op in kinds.BREAK_TIES_FREELY and "stable=True" not in case.form
+        if is_free and not is_float(right) and _has_ties(probe):
             continue
         ours = ours.reshape(right.shape)
         with np.errstate(all="ignore"):
@@ -44,6 +45,10 @@ def fault_in(case: Case, probe: Probe, got: Sequence[Array], due: Sequence[Array
             near = f", at {values}," if len(given) == len(probe.operands) else ""
             return f"on {probe.label}{near} it gives {ours[place]!s}, and not {right[place]!s}"
     return None
+
+
+def _has_ties(probe: Probe) -> bool:
+    return len(np.unique(probe.operands[0])) < probe.operands[0].size
 
 
 def _wrong(case: Case, probe: Probe, got: Array, due: Array, slack: Any) -> Any:

@@ -44,7 +44,7 @@ DO_ARITHMETIC = Ops(
 DIVIDE = Ops("r?(floor)?div(ide)? r?f?mod remainder")
 RECURRENT = Ops("lstm gru rnn(tanh|relu)")
 COUNT_FROM_THE_END = Ops("[gs]etitem index(put)? gather(elements|nd)? take")
-BREAK_TIES_FREELY = Ops("topk kthvalue (nan)?median mode")
+BREAK_TIES_FREELY = Ops("topk kthvalue (nan)?median mode (arg)?sort")
 # An activation's small results are added to others, so only their absolute error counts.
 EXACT_BESIDE_ONE = Ops("[cs]?elu tanhshrink erf logsoftmax")
 # These multiply by a curve, and so by its error, until the curve is flat.
