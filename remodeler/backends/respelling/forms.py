@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -35,6 +35,11 @@ def by_name(spellings: Mapping[str, Callable[..., Any]]) -> Spellings:
             table |= dict.fromkeys(forms(name), plain)
             table |= dict.fromkeys(forms(f"__i{name[2:]}" if is_operator else f"{name}_"), in_place)
     return table
+
+
+def each_axis(value: Any, input: Tensor) -> Sequence[Any]:
+    """A resize's size or factor, for each axis after the batch and the channels."""
+    return value if isinstance(value, Sequence) else [value] * (input.ndim - 2)
 
 
 def type_of(*pair: Any) -> torch.dtype:

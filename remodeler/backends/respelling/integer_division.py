@@ -12,14 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from remodeler.backends.respelling.forms import by_name
+from remodeler.backends.respelling.forms import by_name, type_of
 
 
 def _integer_type(input: Any, other: Any) -> torch.dtype | None:
-    pair = [1 if isinstance(each, torch.SymInt) else each for each in (input, other)]
-    if not all(isinstance(each, Tensor | int) for each in pair):
+    if not all(isinstance(each, Tensor | int | torch.SymInt) for each in (input, other)):
         return None
-    dtype = torch.result_type(*pair)
+    dtype = type_of(input, other)
     return None if dtype.is_floating_point or dtype.is_complex else dtype
 
 

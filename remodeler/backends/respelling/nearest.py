@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -12,6 +11,7 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
+from remodeler.backends.respelling.forms import each_axis
 from remodeler.backends.respelling.mode import Spellings
 from remodeler.providers.pytorch.trace.size_formulas import short_fraction
 from remodeler.providers.pytorch.trace.size_tensors import scaled_size
@@ -29,12 +29,12 @@ def _interpolate(
     antialias: bool = False,
 ) -> Tensor | None:
     olds, is_exact = input.shape[2:], mode == "nearest-exact"
-    factors = _each_axis(scale_factor, len(olds))
+    factors = each_axis(scale_factor, input)
     if not mode.startswith("nearest") or not all(
         isinstance(f, int | float | None) for f in factors
     ):
         return None
-    news = _each_axis(size, len(olds)) if size is not None else [*map(scaled_size, olds, factors)]
+    news = each_axis(size, input) if size is not None else [*map(scaled_size, olds, factors)]
     factors = [None] * len(olds) if recompute_scale_factor else factors
     if not is_exact and all(map(_is_picked_alike, olds, news, factors)):
         return None
@@ -46,10 +46,6 @@ def _interpolate(
         picked = ((places + 0.5 if is_exact else places) * step).floor()
         input = input.index_select(axis, torch.minimum(picked, zero + old - 1).long())
     return input
-
-
-def _each_axis(value: Any, rank: int) -> Sequence[Any]:
-    return value if isinstance(value, Sequence) else [value] * rank
 
 
 def _is_picked_alike(old: Any, new: Any, factor: float | None) -> bool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import SymInt, Tensor
 from torch.nn import functional
 
+from remodeler.backends.respelling.forms import each_axis
 from remodeler.backends.respelling.mode import Spellings
 from remodeler.providers.pytorch.trace.size_tensors import scaled_size
 
@@ -26,7 +26,7 @@ def _interpolate(
 ) -> Tensor | None:
     if mode not in ("nearest", *_LINEAR) or (antialias and align_corners):
         return None
-    factors = _each_axis(scale_factor, input)
+    factors = each_axis(scale_factor, input)
     if size is None:
         if not all(isinstance(each, int | float) for each in factors):
             return None
@@ -34,7 +34,7 @@ def _interpolate(
             return None
         sizes = [scaled_size(old, by) for old, by in zip(input.shape[2:], factors, strict=True)]
     else:
-        sizes = list(_each_axis(size, input))
+        sizes = list(each_axis(size, input))
         if not (antialias or any(isinstance(each, SymInt) for each in (*sizes, *input.shape[2:]))):
             return None
     for axis, (new, factor) in enumerate(zip(sizes, factors, strict=True), 2):
@@ -61,10 +61,6 @@ def _interpolate(
         low, high = _take(input, axis, below, old), _take(input, axis, below + 1, old)
         input = low * (1 - share) + high * share
     return input
-
-
-def _each_axis(value: Any, input: Tensor) -> Sequence[Any]:
-    return value if isinstance(value, Sequence) else [value] * (input.ndim - 2)
 
 
 def _averaged(input: Tensor, axis: int, centres: Tensor, reach: Tensor) -> Tensor:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
+from remodeler.backends.respelling.forms import each_axis
 from remodeler.backends.respelling.mode import Spellings
 from remodeler.providers.pytorch.trace.size_formulas import short_fraction
 from remodeler.providers.pytorch.trace.size_tensors import scaled_size
@@ -23,8 +23,7 @@ def _interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Any:
-    rank = input.ndim - 2
-    factors = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * rank
+    factors = each_axis(scale_factor, input)
     if not all(isinstance(f, int | float) for f in factors) or all(map(short_fraction, factors)):
         return None
     sizes = [scaled_size(old, by) for old, by in zip(input.shape[2:], factors, strict=True)]
